@@ -1,0 +1,160 @@
+/* The inline half of the netmod interface. Every MPICH source includes this file, so it holds
+ * only forwards into the glue. */
+#ifndef NETMOD_INLINE_H_INCLUDED
+#define NETMOD_INLINE_H_INCLUDED
+
+#include "vmi_impl.h"
+
+#include "mpidch4r.h"
+#include "netmod_am_fallback_coll.h"
+#include "netmod_am_fallback_part.h"
+#define MPIDIG_mpi_put vmi_ch4_put
+#define MPIDIG_mpi_get vmi_ch4_get
+#include "netmod_am_fallback_rma.h"
+#undef MPIDIG_mpi_put
+#undef MPIDIG_mpi_get
+#include "vmi_noinline.h"
+
+static inline int MPIDI_NM_progress(int vci, int blocking)
+{
+    return vmi_ch4_progress();
+}
+
+static inline int MPIDI_NM_mpi_isend(const void *buffer, MPI_Aint count, MPI_Datatype datatype,
+                                     int rank, int tag, MPIR_Comm *comm, int context_offset,
+                                     MPIDI_av_entry_t *address, MPIR_Request **request)
+{
+    return vmi_ch4_isend(buffer, count, datatype, tag, comm, context_offset, address, request);
+}
+
+static inline int MPIDI_NM_mpi_issend(const void *buffer, MPI_Aint count, MPI_Datatype datatype,
+                                      int rank, int tag, MPIR_Comm *comm, int context_offset,
+                                      MPIDI_av_entry_t *address, MPIR_Request **request)
+{
+    return vmi_ch4_issend(buffer, count, datatype, tag, comm, context_offset, address, request);
+}
+
+static inline int MPIDI_NM_isend_coll(const void *buffer, MPI_Aint count, MPI_Datatype datatype,
+                                      int rank, int tag, MPIR_Comm *comm, int context_offset,
+                                      MPIDI_av_entry_t *address, MPIR_Request **request,
+                                      MPIR_Errflag_t *error)
+{
+    return vmi_ch4_isend_coll(buffer, count, datatype, tag, comm, context_offset, address, request,
+                              *error);
+}
+
+static inline int MPIDI_NM_mpi_cancel_send(MPIR_Request *request)
+{
+    return vmi_ch4_cancel_send(request);
+}
+
+static inline int MPIDI_NM_mpi_irecv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank,
+                                     int tag, MPIR_Comm *comm, int context_offset,
+                                     MPIDI_av_entry_t *address, MPIR_Request **request,
+                                     MPIR_Request *partner)
+{
+    return vmi_ch4_irecv(buffer, count, datatype, rank, tag, comm, context_offset, request);
+}
+
+static inline int MPIDI_NM_mpi_imrecv(void *buffer, MPI_Aint count, MPI_Datatype datatype,
+                                      MPIR_Request *message)
+{
+    return vmi_ch4_imrecv(buffer, count, datatype, message);
+}
+
+static inline int MPIDI_NM_mpi_cancel_recv(MPIR_Request *request)
+{
+    return vmi_ch4_cancel_recv(request);
+}
+
+static inline int MPIDI_NM_mpi_iprobe(int rank, int tag, MPIR_Comm *comm, int context_offset,
+                                      MPIDI_av_entry_t *address, int *found, MPI_Status *status)
+{
+    return vmi_ch4_probe(rank, tag, comm, context_offset, found, NULL, status);
+}
+
+static inline int MPIDI_NM_mpi_improbe(int rank, int tag, MPIR_Comm *comm, int context_offset,
+                                       MPIDI_av_entry_t *address, int *found,
+                                       MPIR_Request **message, MPI_Status *status)
+{
+    return vmi_ch4_probe(rank, tag, comm, context_offset, found, message, status);
+}
+
+static inline int MPIDI_NM_am_send_hdr(int rank, MPIR_Comm *comm, int handler, const void *header,
+                                       MPI_Aint header_size, int source_vci, int target_vci)
+{
+    return vmi_ch4_active_send(comm, rank, handler, header, header_size, NULL, 0, MPI_BYTE, NULL);
+}
+
+static inline int MPIDI_NM_am_send_hdr_reply(MPIR_Comm *comm, int rank, int handler,
+                                             const void *header, MPI_Aint header_size,
+                                             int source_vci, int target_vci)
+{
+    return vmi_ch4_active_send(comm, rank, handler, header, header_size, NULL, 0, MPI_BYTE, NULL);
+}
+
+static inline int MPIDI_NM_am_isend(int rank, MPIR_Comm *comm, int handler, const void *header,
+                                    MPI_Aint header_size, const void *data, MPI_Aint count,
+                                    MPI_Datatype datatype, int source_vci, int target_vci,
+                                    MPIR_Request *request)
+{
+    return vmi_ch4_active_send(comm, rank, handler, header, header_size, data, count, datatype,
+                               request);
+}
+
+static inline int MPIDI_NM_am_isend_reply(MPIR_Comm *comm, int rank, int handler,
+                                          const void *header, MPI_Aint header_size,
+                                          const void *data, MPI_Aint count, MPI_Datatype datatype,
+                                          int source_vci, int target_vci, MPIR_Request *request)
+{
+    return vmi_ch4_active_send(comm, rank, handler, header, header_size, data, count, datatype,
+                               request);
+}
+
+static inline MPI_Aint MPIDI_NM_am_hdr_max_sz(void)
+{
+    return vmi_ch4_active_header_limit();
+}
+
+/* The next four serve MPICH's own matching over active messages, which ours replaces. */
+static inline MPI_Aint MPIDI_NM_am_eager_limit(void)
+{
+    return vmi_ch4_active_header_limit();
+}
+
+static inline MPI_Aint MPIDI_NM_am_eager_buf_limit(void)
+{
+    return vmi_ch4_active_header_limit();
+}
+
+static inline bool MPIDI_NM_am_check_eager(MPI_Aint header_size, MPI_Aint data_size,
+                                           const void *data, MPI_Aint count, MPI_Datatype datatype,
+                                           MPIR_Request *request)
+{
+    return true;
+}
+
+static inline MPIDIG_recv_data_copy_cb MPIDI_NM_am_get_data_copy_cb(uint32_t attributes)
+{
+    return NULL;
+}
+
+static inline void MPIDI_NM_am_request_init(MPIR_Request *request)
+{
+}
+
+static inline void MPIDI_NM_am_request_finalize(MPIR_Request *request)
+{
+}
+
+static inline int MPIDI_NM_comm_get_gpid(MPIR_Comm *comm, int rank, uint64_t *id, bool is_remote)
+{
+    return vmi_ch4_process_id(comm, rank, id, is_remote);
+}
+
+static inline int MPIDI_NM_rank_is_local(int rank, MPIR_Comm *comm)
+{
+    return MPIDIU_rank_is_local(rank, comm);
+}
+
+#endif

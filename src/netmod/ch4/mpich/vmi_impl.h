@@ -1,0 +1,50 @@
+/* The glue's entry points that MPICH's inline code and our patches call. */
+#ifndef VMI_IMPL_H_INCLUDED
+#define VMI_IMPL_H_INCLUDED
+
+#include <mpidimpl.h>
+
+int vmi_ch4_progress(void);
+/* One round of a blocking call: makes progress, and spins or sleeps if there was none.
+ * It may release MPICH's global lock. */
+int vmi_ch4_wait_step(MPIDI_VMI_wait_t *wait);
+
+/* The blocking forms may finish the operation and give no request. */
+int vmi_ch4_send(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, int tag,
+                 MPIR_Comm *comm, int context_offset, MPIR_Request **request);
+int vmi_ch4_recv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, int tag,
+                 MPIR_Comm *comm, int context_offset, MPI_Status *status, MPIR_Request **request);
+
+int vmi_ch4_isend(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int tag,
+                  MPIR_Comm *comm, int context_offset, MPIDI_av_entry_t *address,
+                  MPIR_Request **request);
+int vmi_ch4_issend(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int tag,
+                   MPIR_Comm *comm, int context_offset, MPIDI_av_entry_t *address,
+                   MPIR_Request **request);
+int vmi_ch4_isend_coll(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int tag,
+                       MPIR_Comm *comm, int context_offset, MPIDI_av_entry_t *address,
+                       MPIR_Request **request, MPIR_Errflag_t error);
+int vmi_ch4_cancel_send(MPIR_Request *request);
+
+int vmi_ch4_irecv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, int tag,
+                  MPIR_Comm *comm, int context_offset, MPIR_Request **request);
+int vmi_ch4_imrecv(void *buffer, MPI_Aint count, MPI_Datatype datatype, MPIR_Request *message);
+int vmi_ch4_cancel_recv(MPIR_Request *request);
+/* With message, a matched probe. */
+int vmi_ch4_probe(int rank, int tag, MPIR_Comm *comm, int context_offset, int *found,
+                  MPIR_Request **message, MPI_Status *status);
+
+/* With no request, a header alone, which is copied. */
+int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *header,
+                        MPI_Aint header_size, const void *data, MPI_Aint count,
+                        MPI_Datatype datatype, MPIR_Request *request);
+MPI_Aint vmi_ch4_active_header_limit(void);
+
+int vmi_ch4_put(const void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
+                MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win);
+int vmi_ch4_get(void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
+                MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win);
+
+int vmi_ch4_process_id(MPIR_Comm *comm, int rank, uint64_t *id, bool is_remote);
+
+#endif

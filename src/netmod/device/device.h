@@ -1,0 +1,81 @@
+/* A device moves frames to a peer over a rail, in order. It knows nothing of matching or MPI.
+ * Calls on one rail never overlap. */
+#ifndef VMI_NETMOD_DEVICE_H
+#define VMI_NETMOD_DEVICE_H
+
+#include "netmod/device/frame.h"
+#include "util/counters.h"
+#include "util/roster.h"
+
+struct vmi_device {
+    const struct vmi_device_ops *ops;
+};
+
+/* A device's own type starts with this. */
+struct vmi_rail {
+    const struct vmi_device_ops *ops;
+    size_t body_limit; /* at least 4 KiB */
+    void *receiver;    /* set by the owner; handed to deliver and place */
+};
+
+/* What a device calls, from its poll. deliver and place may send, but never poll. */
+struct vmi_device_owner {
+    void *context;
+    /* A peer has sent on a rail that we have not opened: the owner calls connect. */
+    void (*meet)(void *context, uint32_t peer);
+    /* body is 8-byte aligned unless placed, and lasts for the call. */
+    void (*deliver)(void *receiver, struct vmi_head head, const void *body, size_t size);
+    /* Optional to call, for the next frame to be delivered: where its body belongs, or NULL. */
+    void *(*place)(void *receiver, struct vmi_head head, size_t size);
+};
+
+struct vmi_device_setup {
+    const struct vmi_config *config;
+    const struct vmi_link_config *link; /* of the class that the device serves */
+    const struct vmi_device_config *device;
+    const struct vmi_roster *roster;
+    struct vmi_counters *counters;
+    struct vmi_device_owner owner;
+};
+
+struct vmi_device_ops {
+    enum vmi_device_kind kind;
+    /* Writes to card what a peer needs to connect. */
+    vmi_status (*open)(const struct vmi_device_setup *setup, struct vmi_writer *card,
+                       struct vmi_device **device, struct vmi_error *error);
+    /* Also closes its rails. */
+    void (*close)(struct vmi_device *device);
+    vmi_status (*connect)(struct vmi_device *device, uint32_t peer, struct vmi_reader *card,
+                          struct vmi_rail **rail, struct vmi_error *error);
+
+    /* Never blocks. After VMI_SENT_NOTHING, room on the rail wakes an armed device. */
+    enum vmi_sent (*send)(struct vmi_rail *rail, struct vmi_head head, const void *body,
+                          size_t size, unsigned flags);
+    /* Returns how many things happened. */
+    unsigned (*poll)(struct vmi_device *device);
+
+    /* From arm until disarm, anything for poll to do makes the returned descriptor readable.
+     * The caller polls once more in between, before it sleeps. */
+    int (*arm)(struct vmi_device *device);
+    void (*disarm)(struct vmi_device *device);
+    /* Wakes the peer if it is armed, for news that reached it some other way. May be NULL. */
+    void (*nudge)(struct vmi_rail *rail);
+
+    /* The rest are NULL where a device cannot reach a peer's memory. After any failure of theirs
+     * the protocol streams the chunk in frames. */
+    vmi_status (*expose)(struct vmi_rail *rail, void *memory, size_t size, bool writable,
+                         struct vmi_region *region);
+    void (*withdraw)(struct vmi_rail *rail, struct vmi_region *region);
+    /* VMI_OK: done. VMI_PENDING: chunk->done follows. VMI_BUSY: try again after a poll.
+     * VMI_REFUSED: the peer has recalled the region. */
+    vmi_status (*put)(struct vmi_rail *rail, struct vmi_chunk *chunk);
+    /* These two exist where a copy takes a processor, so that both ranks can share the work. get
+     * finishes before it returns. recall is true if the peer's put has not begun, and never will.
+     */
+    vmi_status (*get)(struct vmi_rail *rail, struct vmi_chunk *chunk);
+    bool (*recall)(struct vmi_rail *rail, struct vmi_region *region);
+};
+
+extern const struct vmi_device_ops vmi_shm_ops;
+
+#endif

@@ -1,0 +1,49 @@
+/* A frame is the unit that devices and links move: a fixed head, which only the protocols read,
+ * and a body of bounded size. */
+#ifndef VMI_NETMOD_DEVICE_FRAME_H
+#define VMI_NETMOD_DEVICE_FRAME_H
+
+#include "util/status.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Two words, so that it travels in registers. Little-endian on a wire. */
+struct vmi_head {
+    uint64_t first, second;
+};
+
+enum vmi_send_flags {
+    /* May be written into the receiver's polled slots, if a credit is free. */
+    VMI_SEND_SHORT = 1 << 0,
+    /* The caller does not wait, and more may follow, so the frame may be gathered with them. It
+     * still leaves within a millisecond or so, whatever the application does. */
+    VMI_SEND_GATHER = 1 << 1,
+    /* For links only: never refuse; keep a copy, and send it when there is room. */
+    VMI_SEND_KEEP = 1 << 2,
+};
+
+/* In both successes the body may be reused at once. */
+enum vmi_sent { VMI_SENT_SHORT, VMI_SENT_EAGER, VMI_SENT_NOTHING };
+
+enum { VMI_REGION_KEY_LIMIT = 496 };
+
+/* Memory that one peer may reach. The key travels to that peer in a frame. */
+struct vmi_region {
+    void *handle; /* the device's */
+    uint32_t key_size;
+    uint8_t key[VMI_REGION_KEY_LIMIT];
+};
+
+/* A copy between our memory and the start of a peer's region, plus offset. */
+struct vmi_chunk {
+    void *local;
+    size_t size, offset;
+    const uint8_t *key; /* lasts as long as the chunk */
+    uint32_t key_size;
+    /* After VMI_PENDING, from a poll. VMI_OK: the bytes are in place, and a frame sent now arrives
+     * after them. Otherwise the device touches the memory no more, and the protocol streams it. */
+    void (*done)(struct vmi_chunk *chunk, vmi_status status);
+};
+
+#endif

@@ -1,0 +1,35 @@
+/* A rank's side of its launcher, over PMIx: under vmieyes, under srun, or alone as a job of one.
+ * There is one job to a process, as there is one PMIx client. */
+#ifndef VMI_NETMOD_JOB_H
+#define VMI_NETMOD_JOB_H
+
+#include "util/roster.h"
+#include "util/status.h"
+
+struct vmi_job {
+    struct vmi_roster roster;
+    const char *name; /* the PMIx namespace */
+    uint32_t universe_size;
+    uint32_t application; /* which of mpirun's programs this rank runs */
+};
+
+/* *job lasts until vmi_job_leave. */
+vmi_status vmi_job_join(const struct vmi_job **job, struct vmi_error *error);
+
+/* Collective: publishes how to reach this rank, and returns once every rank has. */
+vmi_status vmi_job_exchange_cards(const void *card, size_t size, struct vmi_error *error);
+/* After the exchange, from any thread. The bytes last until vmi_job_leave. */
+vmi_status vmi_job_card(uint32_t rank, struct vmi_reader *card, struct vmi_error *error);
+
+/* Starts a barrier of all ranks. done may be called from another thread, or before the return. */
+vmi_status vmi_job_fence(void (*done)(void *context), void *context, struct vmi_error *error);
+
+/* Hands the report of util/counters.h to mpirun. Without one it does nothing. */
+void vmi_job_report(const void *report, size_t size);
+
+/* Ends every rank at every site. The launcher prints the reason, with the rank and host. */
+_Noreturn void vmi_job_abort(int exit_code, const char *reason);
+
+void vmi_job_leave(void);
+
+#endif

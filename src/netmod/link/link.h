@@ -1,0 +1,87 @@
+/* One ordered, reliable link to each peer, opened on first use, over whichever device suits the
+ * pair. A link outlives its connections. A frame that a link has taken leaves without any further
+ * call, even if the application computes for days. A link that is lost for good ends the job
+ * through vmi_fatal.
+ *
+ * One thread at a time calls these functions, except where noted. The handlers run only inside
+ * vmi_links_poll, on that thread. */
+#ifndef VMI_NETMOD_LINK_H
+#define VMI_NETMOD_LINK_H
+
+#include "netmod/device/frame.h"
+#include "util/counters.h"
+#include "util/roster.h"
+
+struct vmi_links;
+struct vmi_link;
+
+/* deliver and place may send, on any link, and open links. */
+struct vmi_link_handlers {
+    void *context;
+    /* A peer has opened a link that we have not: the handler calls vmi_link_open. */
+    void (*meet)(void *context, uint32_t peer);
+    /* body is 8-byte aligned unless placed, and lasts for the call. */
+    void (*deliver)(void *receiver, struct vmi_head head, const void *body, size_t size);
+    /* Where the body of the link's next frame belongs, or NULL. It changes nothing, so it may be
+     * skipped or asked again. The place stays valid until that frame is delivered. */
+    void *(*place)(void *receiver, struct vmi_head head, size_t size);
+};
+
+/* All that this points to outlives the links. */
+struct vmi_links_setup {
+    const struct vmi_config *config;
+    const struct vmi_roster *roster;
+    struct vmi_counters *counters;
+    struct vmi_link_handlers handlers;
+    /* From any thread, after vmi_links_start. */
+    vmi_status (*find_card)(uint32_t rank, struct vmi_reader *card, struct vmi_error *error);
+};
+
+/* Opens the devices that the job's layout needs, and writes how to reach this rank to card. */
+vmi_status vmi_links_create(const struct vmi_links_setup *setup, struct vmi_writer *card,
+                            struct vmi_links **links, struct vmi_error *error);
+/* Once every rank's card can be found. */
+vmi_status vmi_links_start(struct vmi_links *links, struct vmi_error *error);
+/* Whether nothing that a link has taken still waits in this process to be sent. */
+bool vmi_links_flushed(struct vmi_links *links);
+/* From here on a peer that goes away is no fault. Called before the job's last barrier. */
+void vmi_links_expect_end(struct vmi_links *links);
+void vmi_links_destroy(struct vmi_links *links);
+
+/* Returns how many things happened. */
+unsigned vmi_links_poll(struct vmi_links *links);
+
+/* To sleep: arm, poll and retry what was refused, sleep if nothing happened, disarm. The sleep
+ * ends for a frame, for room after a refusal, for a nudge and for vmi_links_wake. */
+void vmi_links_arm(struct vmi_links *links);
+/* Other threads may use the links meanwhile, except to arm, sleep and disarm. */
+void vmi_links_sleep(struct vmi_links *links, uint64_t most_nanoseconds);
+void vmi_links_disarm(struct vmi_links *links);
+/* From any thread: ends the current sleep, or the next. */
+void vmi_links_wake(struct vmi_links *links);
+
+/* Once for each peer, which may be this rank itself. Never waits. receiver goes to the handlers. */
+struct vmi_link *vmi_link_open(struct vmi_links *links, uint32_t peer, void *receiver);
+
+/* The largest body of a frame: at least 4 KiB, and constant. */
+size_t vmi_link_body_limit(const struct vmi_link *link);
+enum vmi_device_kind vmi_link_device(const struct vmi_link *link);
+/* How many bytes sent with VMI_SEND_KEEP are still waiting for room. */
+size_t vmi_link_backlog(const struct vmi_link *link);
+
+/* Never blocks. */
+enum vmi_sent vmi_link_send(struct vmi_link *link, struct vmi_head head, const void *body,
+                            size_t size, unsigned flags);
+/* Wakes a peer on this host if it sleeps, after a write to memory that it polls. */
+void vmi_link_nudge(struct vmi_link *link);
+
+/* As in struct vmi_device_ops. Where the link cannot do it: VMI_UNSUPPORTED, or false. */
+vmi_status vmi_link_expose(struct vmi_link *link, void *memory, size_t size, bool writable,
+                           struct vmi_region *region);
+void vmi_link_withdraw(struct vmi_link *link, struct vmi_region *region);
+vmi_status vmi_link_put(struct vmi_link *link, struct vmi_chunk *chunk);
+bool vmi_link_can_get(const struct vmi_link *link);
+vmi_status vmi_link_get(struct vmi_link *link, struct vmi_chunk *chunk);
+bool vmi_link_recall(struct vmi_link *link, struct vmi_region *region);
+
+#endif

@@ -1,0 +1,61 @@
+/* What a rank counts while it runs, and the report in which it hands that to its mpirun. */
+#ifndef VMI_UTIL_COUNTERS_H
+#define VMI_UTIL_COUNTERS_H
+
+#include "util/config.h"
+#include "util/wire.h"
+
+enum vmi_path { VMI_PATH_SHORT, VMI_PATH_EAGER, VMI_PATH_RENDEZVOUS, VMI_PATHS };
+
+/* Placement looks at the application's own traffic alone. */
+enum vmi_origin { VMI_ORIGIN_APPLICATION, VMI_ORIGIN_COLLECTIVE, VMI_ORIGINS };
+
+/* Bucket b holds sizes from 4^b up to 4^(b+1); the first starts at 0 and the last has no end. */
+enum { VMI_SIZE_BUCKETS = 16 };
+
+static inline unsigned vmi_size_bucket(uint64_t size)
+{
+    return size >> 32 ? VMI_SIZE_BUCKETS - 1 : (63U ^ (unsigned) __builtin_clzll(size | 1)) / 2;
+}
+
+struct vmi_tally {
+    uint64_t messages, bytes;
+};
+
+/* What one rank sent to one peer. */
+struct vmi_traffic {
+    struct vmi_tally sent[VMI_ORIGINS][VMI_PATHS][VMI_SIZE_BUCKETS];
+};
+
+/* name, whether a job's figure is the largest of its ranks' and not their sum, meaning */
+#define VMI_COUNTERS(X)                                                                            \
+    X(unexpected_pooled, false, "unexpected messages kept in pooled buffers")                      \
+    X(unexpected_copied_out, false, "unexpected messages copied out, past eagerunexcount")         \
+    X(unexpected_offers, false, "rendezvous messages that came before their receive")              \
+    X(unexpected_peak_bytes, true, "most bytes of unexpected messages held by one rank")           \
+    X(budget_rendezvous, false, "small messages sent by rendezvous to a receiver over budget")     \
+    X(isend_copied, false, "nonblocking sends copied to complete at once")                         \
+    X(isend_held, false, "eager nonblocking sends that waited for room, past eagerisendcopy")      \
+    X(chunks, false, "rendezvous chunks")                                                          \
+    X(chunks_zero_copy, false, "rendezvous chunks moved straight between user buffers")            \
+    X(chunks_in_flight_peak, true, "most chunks of one transfer in flight")                        \
+    X(registration_hits, false, "registration-cache hits")                                         \
+    X(registration_misses, false, "registration-cache misses")                                     \
+    X(link_resumes, false, "connections re-opened after a break")                                  \
+    X(collective_calls, false, "collective calls")                                                 \
+    X(wait_nanoseconds, false, "nanoseconds spent waiting")                                        \
+    X(sleeps, false, "times a waiting rank slept")
+
+struct vmi_counters {
+#define VMI_COUNTER_FIELD(name, is_peak, meaning) uint64_t name;
+    VMI_COUNTERS(VMI_COUNTER_FIELD)
+#undef VMI_COUNTER_FIELD
+};
+
+/* A report is a head, then one entry for each peer that the rank sent to. */
+void vmi_report_write_head(struct vmi_writer *report, uint32_t rank,
+                           const struct vmi_counters *counters);
+void vmi_report_write_peer(struct vmi_writer *report, uint32_t peer, enum vmi_device_kind device,
+                           const struct vmi_traffic *traffic);
+
+#endif

@@ -1,0 +1,13 @@
+## A unit test is test/unit/<layer>/<subject>_test.c, a cmocka program, listed in check_PROGRAMS by
+## test/unit/<layer>/Makefile.mk.
+if HAVE_CMOCKA
+include test/unit/util/Makefile.mk
+include test/unit/net/Makefile.mk
+include test/unit/coll/Makefile.mk
+include test/unit/profile/Makefile.mk
+include test/unit/grid/Makefile.mk
+include test/unit/launch/Makefile.mk
+include test/unit/device/Makefile.mk
+include test/unit/link/Makefile.mk
+include test/unit/protocol/Makefile.mk
+endif
