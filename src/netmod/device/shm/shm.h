@@ -1,0 +1,100 @@
+/* The shared-memory device's own types. Each rank owns one segment, into which the others write:
+ *
+ *   header   the doorbell, and who waits for room
+ *   queue    one lane that every peer shares: the eager path
+ *   rings    lanes with one writer each, taken by the first peers to prove busy: the short path
+ */
+#ifndef VMI_NETMOD_DEVICE_SHM_H
+#define VMI_NETMOD_DEVICE_SHM_H
+
+#include "netmod/device/device.h"
+#include "netmod/device/shm/doorbell.h"
+#include "netmod/device/shm/lane.h"
+#include "util/shared_memory.h"
+
+#include <sys/types.h>
+
+enum { VMI_SHM_RINGS = 32, VMI_SHM_CLAIMS = 256, VMI_SHM_RANK_LIMIT = 8192 };
+
+struct vmi_shm_header {
+    uint32_t version;
+    uint32_t credits; /* 0: this rank wants no short messages */
+    struct vmi_lane_shape queue_shape, ring_shape;
+    _Alignas(VMI_LANE_APART) struct vmi_doorbell doorbell;
+    _Alignas(VMI_LANE_APART) atomic_uint rings_taken; /* may count past VMI_SHM_RINGS */
+    atomic_bool someone_waits;
+    _Alignas(VMI_LANE_APART) _Atomic uint64_t waiting[VMI_SHM_RANK_LIMIT / 64];
+    /* One for each exposed chunk. Whoever makes it odd does the copy. */
+    _Atomic uint64_t claims[VMI_SHM_CLAIMS];
+};
+
+struct vmi_shm_rail {
+    struct vmi_rail rail;
+    struct vmi_lane ring; /* no memory until we have taken one */
+    struct vmi_shm_header *header;
+    uint16_t sent, received;
+    uint16_t own_index;
+    bool fenced;
+    bool single_copy;
+    uint32_t sends_until_ring; /* 0: we will not ask, or not again */
+    struct vmi_shm *device;
+    struct vmi_lane queue;
+    struct vmi_shared_memory memory; /* empty on the rail to ourselves */
+    pid_t process;
+};
+
+/* A peer's index is its place among the ranks of this host. */
+struct vmi_shm {
+    struct vmi_device device;
+    struct vmi_device_owner owner;
+    struct vmi_shm_header *header;
+    struct vmi_shm_rail **rails;
+    uint32_t ring_count;
+    struct vmi_lane queue;
+    struct vmi_lane rings[VMI_SHM_RINGS];
+    uint32_t *ranks;
+    uint32_t rank_count, own_index;
+    bool single_copy;
+    int doorbell;
+    struct vmi_shared_memory memory;
+    uint16_t free_claims[VMI_SHM_CLAIMS];
+    uint32_t free_claim_count;
+};
+
+static inline struct vmi_shm_rail *vmi_shm_rail_of(struct vmi_rail *rail)
+{
+    return VMI_CONTAINER_OF(rail, struct vmi_shm_rail, rail);
+}
+
+static inline struct vmi_shm *vmi_shm_of(struct vmi_device *device)
+{
+    return VMI_CONTAINER_OF(device, struct vmi_shm, device);
+}
+
+static inline size_t vmi_shm_ring_offset(const struct vmi_shm_header *header, uint32_t ring)
+{
+    return sizeof *header + vmi_lane_size(header->queue_shape) +
+           ring * vmi_lane_size(header->ring_shape);
+}
+
+static inline struct vmi_lane vmi_shm_ring(struct vmi_shm_header *header, uint32_t ring)
+{
+    return vmi_lane_at((uint8_t *) header + vmi_shm_ring_offset(header, ring), header->ring_shape);
+}
+
+/* frames.c */
+enum vmi_sent vmi_shm_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
+                           size_t size, unsigned flags);
+unsigned vmi_shm_poll(struct vmi_device *device);
+void vmi_shm_nudge(struct vmi_rail *rail);
+
+/* single_copy.c */
+void vmi_shm_single_copy_start(struct vmi_shm *shm, bool wanted);
+vmi_status vmi_shm_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
+                          struct vmi_region *region);
+void vmi_shm_withdraw(struct vmi_rail *rail, struct vmi_region *region);
+vmi_status vmi_shm_put(struct vmi_rail *rail, struct vmi_chunk *chunk);
+vmi_status vmi_shm_get(struct vmi_rail *rail, struct vmi_chunk *chunk);
+bool vmi_shm_recall(struct vmi_rail *rail, struct vmi_region *region);
+
+#endif
