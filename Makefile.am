@@ -16,6 +16,7 @@ AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(WE
 AM_LDFLAGS = -Wl,--as-needed
 
 include src/util/Makefile.mk
+include specfiles/Makefile.mk
 include src/net/Makefile.mk
 include src/coll/Makefile.mk
 include src/profile/Makefile.mk

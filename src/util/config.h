@@ -56,6 +56,8 @@ struct vmi_link_config {
 struct vmi_config {
     char specfile[VMI_CONFIG_TEXT]; /* as the user named it */
     struct vmi_link_config links[VMI_LINK_CLASSES];
+    char specfile_note[VMI_CONFIG_TEXT]; /* for -v; often empty */
+    uint64_t wan_eagerlen; /* as given; links[VMI_LINK_WAN].eagerlen is what applies */
     uint64_t eagerunexcount;
     uint64_t mmapthreshold;
     bool disable_single_copy;
@@ -75,6 +77,16 @@ struct vmi_config {
 
 /* From the VMI_* environment and the specfile that it names or carries. */
 vmi_status vmi_config_load(struct vmi_config *config, struct vmi_error *error);
+
+/* For mpirun, once its flags are in the environment (see util/tunables.h): loads as above, but
+ * always from the file, whose bytes it adds to the environment for hosts that lack it. Ranks need
+ * every VMI_* variable. */
+vmi_status vmi_config_load_and_carry(struct vmi_config *config, struct vmi_error *error);
+
+/* Every tunable as "name=value", with spaces between. Release with free. */
+char *vmi_config_describe(const struct vmi_config *config);
+/* Prints the devices, the note and the tunables, at the level of -v. */
+void vmi_config_log(const struct vmi_config *config);
 
 const char *vmi_link_class_name(enum vmi_link_class link_class);
 const char *vmi_device_kind_name(enum vmi_device_kind kind);

@@ -11,8 +11,8 @@
 struct vmi_option {
     const char *names;     /* without dashes, aliases after the first: "np n" */
     const char *arguments; /* a word for each value: "N", "NAME VALUE", or "" for a switch */
-    const char *help;
-    int id; /* the tool's own */
+    const char *help;      /* NULL keeps the option out of -help */
+    int id;                /* the tool's own */
 };
 
 struct vmi_command {
@@ -44,5 +44,22 @@ vmi_status vmi_parse_count(const char *text, uint64_t least, uint64_t most, uint
 /* 16384, 16k, 16K, 16KB, 16KiB, 1M, 2g: all powers of two. */
 vmi_status vmi_parse_size(const char *text, uint64_t least, uint64_t most, uint64_t *bytes,
                           struct vmi_error *error);
+
+/* The shortest exact form that vmi_parse_size reads back. */
+struct vmi_size_text {
+    char text[24];
+};
+struct vmi_size_text vmi_size_text(uint64_t bytes);
+
+/* Where word stands among words, which spaces separate; or -1. */
+int vmi_word_index(const char *words, const char *word, size_t length, bool any_case);
+
+/* The known name most like a misspelt one. Starts as zeros; show it each list of words. */
+enum { VMI_NAME_SIZE = 64 };
+struct vmi_nearest {
+    char name[VMI_NAME_SIZE];
+    size_t distance;
+};
+void vmi_nearest_consider(struct vmi_nearest *nearest, const char *given, const char *words);
 
 #endif

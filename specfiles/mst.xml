@@ -1,0 +1,14 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- mst, infiniband and xsite-mst-tcp: shared memory in a host, verbs in a site, TCP between sites.
+     Copy this file, edit it, and pass it to mpirun -specfile. The schema is in tunables.md. -->
+<specfile version="1">
+  <link class="host">
+    <device type="shm"/>
+  </link>
+  <link class="site">
+    <device type="verbs"/>
+  </link>
+  <link class="wan">
+    <device type="tcp"/>
+  </link>
+</specfile>
