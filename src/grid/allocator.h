@@ -1,0 +1,63 @@
+/* Runs the allocator that gives a grid job's ranks to its subjobs. Each run is a process of its
+ * own, so a module that crashes or hangs costs one job and never the CRM. */
+#ifndef VMI_GRID_ALLOCATOR_H
+#define VMI_GRID_ALLOCATOR_H
+
+#include "util/status.h"
+#include "util/wire.h"
+
+struct event_base;
+struct vmi_allocators;
+struct vmi_allocation;
+
+/* default, random and mincut, and the modules of file, which may be NULL. mincut proves itself to
+ * a profile server with secret_file; NULL means the usual one. */
+vmi_status vmi_allocators_load(const char *file, const char *secret_file,
+                               struct vmi_allocators **allocators, struct vmi_error *error);
+void vmi_allocators_free(struct vmi_allocators *allocators);
+
+size_t vmi_allocators_count(const struct vmi_allocators *allocators);
+const char *vmi_allocators_name(const struct vmi_allocators *allocators, size_t index);
+/* What the module's VMI_Grid_AllocatorName says. */
+const char *vmi_allocators_version(const struct vmi_allocators *allocators, size_t index);
+
+/* Whether uri names a known allocator, so that a subjob can be refused when it arrives. */
+vmi_status vmi_allocators_check(const struct vmi_allocators *allocators, const char *uri,
+                                struct vmi_error *error);
+
+/* In mpirun, before it joins: writes what the allocator should know from this site, which is the
+ * user, the command and, where uri can use it, an earlier run's traffic from the local store.
+ * command is the program and its arguments, ended by NULL. Fails only for a malformed uri. */
+vmi_status vmi_allocator_write_hint(const char *uri, char *const *command, uint32_t job_size,
+                                    struct vmi_writer *hint, struct vmi_error *error);
+
+struct vmi_allocation_subjob {
+    const char *site;
+    uint32_t size, host_count;
+    const uint32_t *host_of_slot; /* size of them, each below host_count */
+    struct vmi_reader hint;       /* may be empty */
+};
+
+struct vmi_allocation_request {
+    const char *uri; /* NULL or empty: default */
+    const char *key;
+    /* The subjob that must hold rank 0, then the others in order of arrival. */
+    const struct vmi_allocation_subjob *subjobs;
+    uint32_t subjob_count;
+    uint64_t time_limit; /* nanoseconds; 0: the usual 30 s */
+};
+
+/* ranks has one entry for each slot, subjob after subjob, and is a checked permutation; message is
+ * then empty or a remark for the user. After a failure ranks is NULL and message says why. Both
+ * last for the call, and the allocation is gone when it returns. */
+typedef void vmi_allocation_done(void *context, const uint32_t *ranks, const char *message);
+
+/* After VMI_OK, done follows once, from the event loop. request is needed only for this call. */
+vmi_status vmi_allocation_start(const struct vmi_allocators *allocators,
+                                const struct vmi_allocation_request *request,
+                                struct event_base *events, vmi_allocation_done *done, void *context,
+                                struct vmi_allocation **allocation, struct vmi_error *error);
+/* Only before done, which then never comes. */
+void vmi_allocation_cancel(struct vmi_allocation *allocation);
+
+#endif

@@ -1,0 +1,36 @@
+/* mpirun's side of profiling: gathers its ranks' reports and the other sites' shares, then prints
+ * -stats and stores the profile. Nothing here fails a job; trouble gives one warning. */
+#ifndef VMI_PROFILE_RECORDER_H
+#define VMI_PROFILE_RECORDER_H
+
+#include "util/roster.h"
+
+struct vmi_recorder;
+
+struct vmi_recorder_setup {
+    /* Its job, size, hosts and sites are copied. Every site must have the same job number. */
+    const struct vmi_roster *roster;
+    uint32_t site; /* ours */
+    const struct vmi_config *config;
+    char *const *command;    /* the program and its arguments, ended by NULL */
+    const char *server;      /* -profile-server, or NULL */
+    const char *secret_file; /* -grid-secret, or NULL */
+};
+
+/* Starts the job's clock, so call it just before the ranks start. */
+struct vmi_recorder *vmi_recorder_create(const struct vmi_recorder_setup *setup);
+void vmi_recorder_free(struct vmi_recorder *recorder);
+
+/* What a rank gave to vmi_job_report. */
+void vmi_recorder_add_report(struct vmi_recorder *recorder, const void *report, size_t size);
+
+/* In a grid job, once its ranks have ended, every site writes its share, whatever its flags, and
+ * adds those of the others. Adding its own does no harm. */
+void vmi_recorder_write_share(const struct vmi_recorder *recorder, struct vmi_writer *share);
+void vmi_recorder_add_share(struct vmi_recorder *recorder, const void *share, size_t size);
+
+/* Call it after the ranks' last output. It blocks: for milliseconds as a rule, and for a few
+ * seconds if the store or the server does not answer. */
+void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code);
+
+#endif
