@@ -11,3 +11,8 @@ include test/unit/device/Makefile.mk
 include test/unit/link/Makefile.mk
 include test/unit/protocol/Makefile.mk
 endif
+
+## Builds the unit programs without running them.
+unit-programs: $(BUILT_SOURCES)
+	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
+.PHONY: unit-programs
