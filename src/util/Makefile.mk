@@ -4,8 +4,10 @@ libutil_a_SOURCES = \
     src/util/base.h src/util/clock.h src/util/list.h src/util/roster.h \
     src/util/config.c src/util/config.h \
     src/util/counters.c src/util/counters.h \
+    src/util/job_data.c src/util/job_data.h \
     src/util/log.c src/util/log.h \
     src/util/memory.c src/util/memory.h \
+    src/util/names.c src/util/names.h \
     src/util/options.c src/util/options.h \
     src/util/specfile.c src/util/specfile.h \
     src/util/tunables.c src/util/tunables.h \

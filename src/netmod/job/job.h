@@ -27,6 +27,31 @@ vmi_status vmi_job_fence(void (*done)(void *context), void *context, struct vmi_
 /* Hands the report of util/counters.h to mpirun. Without one it does nothing. */
 void vmi_job_report(const void *report, size_t size);
 
+/* How this rank answers when mpirun asks what it waits for. describe is called on another thread,
+ * at any time, and returns lines of text from malloc, or NULL if the rank is in no MPI call. */
+void vmi_job_on_describe(char *(*describe)(void) );
+
+struct vmi_spawn_program {
+    const char *command;
+    char *const *arguments; /* those after the command, ending in NULL; may itself be NULL */
+    uint32_t count;
+    /* MPI's info keys "wdir", "host" and "path"; NULL where not given. */
+    const char *directory, *hosts, *path;
+};
+
+/* Starts a new job at this rank's site, and returns once its processes exist. One rank calls it.
+ * After a failure, such as a missing program, none was started and this job goes on. */
+vmi_status vmi_job_spawn(const struct vmi_spawn_program *programs, size_t count,
+                         const char *parent_port, struct vmi_error *error);
+/* What the parent gave to vmi_job_spawn, or NULL if this job was not spawned. */
+const char *vmi_job_parent_port(void);
+
+/* Names shared by a job and those that it spawns. Publishing a name twice is VMI_REFUSED, and a
+ * name that is not published is VMI_NOT_FOUND. The caller frees *value. */
+vmi_status vmi_job_publish(const char *name, const char *value, struct vmi_error *error);
+vmi_status vmi_job_lookup(const char *name, char **value, struct vmi_error *error);
+vmi_status vmi_job_unpublish(const char *name, struct vmi_error *error);
+
 /* Ends every rank at every site. The launcher prints the reason, with the rank and host. */
 _Noreturn void vmi_job_abort(int exit_code, const char *reason);
 

@@ -1,0 +1,29 @@
+/* What the files of this folder share. */
+#ifndef VMI_NETMOD_JOB_CLIENT_H
+#define VMI_NETMOD_JOB_CLIENT_H
+
+#include "util/job_data.h"
+
+#include <pmix.h>
+
+enum vmi_launcher { VMI_LAUNCHER_NONE, VMI_LAUNCHER_VMIEYES, VMI_LAUNCHER_FOREIGN };
+
+enum vmi_launcher vmi_job_launcher(void);
+
+/* Explains a failed PMIx call. action completes "cannot ...". */
+vmi_status vmi_pmix_failure(pmix_status_t status, const char *action, struct vmi_error *error);
+
+/* Collective: publishes bytes under key, unless they are NULL, and waits for every rank. */
+vmi_status vmi_pmix_share(const char *key, const void *bytes, size_t size, struct vmi_error *error);
+/* Appends to bytes what a rank of self's job shared. With optional, asks no server. */
+pmix_status_t vmi_pmix_fetch(const pmix_proc_t *self, pmix_rank_t rank, const char *key,
+                             bool optional, struct vmi_writer *bytes);
+uint32_t vmi_pmix_number(const pmix_proc_t *self, pmix_rank_t rank, const char *key,
+                         uint32_t fallback);
+
+/* The job data that vmieyes would have given, for a process that has none. */
+vmi_status vmi_job_data_alone(struct vmi_writer *encoded, struct vmi_error *error);
+vmi_status vmi_job_data_foreign(const pmix_proc_t *self, struct vmi_writer *encoded,
+                                struct vmi_error *error);
+
+#endif

@@ -1,0 +1,255 @@
+#include "netmod/job/job.h"
+
+#include "netmod/job/client.h"
+#include "util/log.h"
+#include "util/memory.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#define CARD_KEY "vmi.card"
+
+static struct {
+    enum vmi_launcher launcher;
+    pmix_proc_t self;
+    struct vmi_writer encoded; /* data points into it */
+    struct vmi_job_data data;
+    struct vmi_job job;
+    struct vmi_writer *cards; /* by rank, fetched on first use */
+    char *(*_Atomic describe)(void);
+} state;
+
+static pthread_mutex_t cards_lock = PTHREAD_MUTEX_INITIALIZER;
+
+enum vmi_launcher vmi_job_launcher(void)
+{
+    return state.launcher;
+}
+
+static long number_in_environment(const char *name)
+{
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+/* Several copies that each took themselves for the whole job would give wrong results silently. */
+static vmi_status refuse_other_launchers(struct vmi_error *error)
+{
+    long tasks = number_in_environment("SLURM_STEP_NUM_TASKS");
+    if (tasks > 1)
+        return vmi_fail(error, VMI_UNSUPPORTED,
+                        "srun started %ld tasks without PMIx, so they cannot find each other. "
+                        "Use \"srun --mpi=pmix\", or mpirun.",
+                        tasks);
+    if (number_in_environment("PMI_SIZE") > 1 && (getenv("PMI_FD") || getenv("PMI_PORT")))
+        return vmi_fail(error, VMI_UNSUPPORTED,
+                        "this program was started by another MPI's launcher, which has no PMIx. "
+                        "Use the mpirun of MPICH-VMI.");
+    return VMI_OK;
+}
+
+static pmix_info_t directive_of(const char *key, const void *bytes, size_t size)
+{
+    pmix_info_t directive = {.value = {PMIX_BYTE_OBJECT, {.bo = {(char *) bytes, size}}}};
+    PMIX_LOAD_KEY(directive.key, key);
+    return directive;
+}
+
+static void ignore_reply(pmix_status_t status, pmix_info_t *results, size_t count, void *context,
+                         pmix_release_cbfunc_t release, void *release_context)
+{
+    (void) status, (void) results, (void) count, (void) context;
+    if (release)
+        release(release_context);
+}
+
+static void send_waits(void)
+{
+    char *(*describe)(void) = atomic_load(&state.describe);
+    char *waits = describe ? describe() : vmi_text_copy("in MPI_Init");
+    const char *text = waits ? waits : "";
+    pmix_info_t directive = directive_of(VMI_PMIX_WAITS, text, strlen(text) + 1);
+    PMIx_Job_control_nb(&state.self, 1, &directive, 1, ignore_reply, NULL);
+    free(waits);
+}
+
+static void on_event(size_t handler, pmix_status_t code, const pmix_proc_t *source,
+                     pmix_info_t *details, size_t detail_count, pmix_info_t *results,
+                     size_t result_count, pmix_event_notification_cbfunc_fn_t done, void *context)
+{
+    (void) handler, (void) source, (void) details, (void) detail_count;
+    (void) results, (void) result_count;
+    /* With vmieyes gone, nobody else would end a rank that a script started. */
+    if (code == PMIX_ERR_LOST_CONNECTION)
+        _exit(1);
+    send_waits();
+    done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
+}
+
+static void ignore_registration(pmix_status_t status, size_t handler, void *context)
+{
+    (void) status, (void) handler, (void) context;
+}
+
+static void attach_to_vmieyes(void)
+{
+    static pmix_status_t codes[] = {VMI_PMIX_DESCRIBE_WAITS, PMIX_ERR_LOST_CONNECTION};
+    PMIx_Register_event_handler(codes, 2, NULL, 0, on_event, ignore_registration, NULL);
+    /* An MPI program that this rank runs in turn is a job of its own, and not this rank again. */
+    unsetenv("PMIX_NAMESPACE");
+    unsetenv("PMI_FD");
+    state.launcher = VMI_LAUNCHER_VMIEYES;
+}
+
+static vmi_status connect_to_launcher(struct vmi_error *error)
+{
+    /* PMIx's thread inherits the mask, which leaves the application's signals to its own. */
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pmix_status_t status = PMIx_Init(&state.self, NULL, 0);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (status != PMIX_SUCCESS)
+        return vmi_pmix_failure(status, "reach the launcher that PMIX_NAMESPACE names", error);
+    if (vmi_pmix_fetch(&state.self, PMIX_RANK_WILDCARD, VMI_PMIX_JOB_DATA, true, &state.encoded) ==
+        PMIX_SUCCESS) {
+        attach_to_vmieyes();
+        return VMI_OK;
+    }
+    state.launcher = VMI_LAUNCHER_FOREIGN;
+    return vmi_job_data_foreign(&state.self, &state.encoded, error);
+}
+
+static vmi_status stand_alone(struct vmi_error *error)
+{
+    vmi_status status = refuse_other_launchers(error);
+    return status == VMI_OK ? vmi_job_data_alone(&state.encoded, error) : status;
+}
+
+vmi_status vmi_job_join(const struct vmi_job **job, struct vmi_error *error)
+{
+    if (state.self.nspace[0])
+        setenv("PMIX_NAMESPACE", state.self.nspace, 1); /* joining again, for a new session */
+    vmi_status status = getenv("PMIX_NAMESPACE") ? connect_to_launcher(error) : stand_alone(error);
+    if (status == VMI_OK)
+        status = vmi_job_data_read(vmi_reader_of(state.encoded.bytes, state.encoded.size),
+                                   &state.data, error);
+    if (status != VMI_OK)
+        return status;
+    state.job = (struct vmi_job){state.data.roster, state.self.nspace, state.data.universe_size, 0};
+    state.job.roster.rank = state.self.rank;
+    if (state.launcher == VMI_LAUNCHER_NONE)
+        state.job.name = "alone";
+    else
+        state.job.application = vmi_pmix_number(&state.self, state.self.rank, PMIX_APPNUM, 0);
+    state.cards = vmi_allocate_zeroed(state.job.roster.size, sizeof *state.cards);
+    *job = &state.job;
+    return VMI_OK;
+}
+
+vmi_status vmi_job_exchange_cards(const void *card, size_t size, struct vmi_error *error)
+{
+    /* As a blob, so that an empty card differs from a missing one. */
+    struct vmi_writer *own = &state.cards[state.self.rank];
+    own->size = 0;
+    vmi_write_blob(own, card, size);
+    if (state.launcher == VMI_LAUNCHER_NONE)
+        return VMI_OK;
+    return vmi_pmix_share(CARD_KEY, own->bytes, own->size, error);
+}
+
+vmi_status vmi_job_card(uint32_t rank, struct vmi_reader *card, struct vmi_error *error)
+{
+    if (rank >= state.job.roster.size)
+        return vmi_fail(error, VMI_INVALID, "the job has no rank %" PRIu32, rank);
+    pthread_mutex_lock(&cards_lock);
+    struct vmi_writer *kept = &state.cards[rank];
+    pmix_status_t status =
+        kept->size ? PMIX_SUCCESS : vmi_pmix_fetch(&state.self, rank, CARD_KEY, false, kept);
+    struct vmi_reader blob = vmi_reader_of(kept->bytes, kept->size);
+    pthread_mutex_unlock(&cards_lock);
+    if (status != PMIX_SUCCESS)
+        return vmi_pmix_failure(status, "get the address of another rank", error);
+    *card = vmi_read_blob(&blob);
+    return VMI_OK;
+}
+
+struct fence {
+    void (*done)(void *context);
+    void *context;
+};
+
+static void on_fence(pmix_status_t status, void *context)
+{
+    struct fence fence = *(struct fence *) context;
+    free(context);
+    /* The launcher is ending the job, and the rank has nothing left to wait for. */
+    if (status != PMIX_SUCCESS)
+        vmi_log(VMI_LOG_ERROR, "a barrier of the job failed: %s", PMIx_Error_string(status));
+    fence.done(fence.context);
+}
+
+vmi_status vmi_job_fence(void (*done)(void *context), void *context, struct vmi_error *error)
+{
+    if (state.launcher == VMI_LAUNCHER_NONE) {
+        done(context);
+        return VMI_OK;
+    }
+    struct fence *fence = vmi_duplicate(&(struct fence){done, context}, sizeof *fence);
+    pmix_status_t status = PMIx_Fence_nb(NULL, 0, NULL, 0, on_fence, fence);
+    if (status == PMIX_OPERATION_SUCCEEDED) {
+        on_fence(PMIX_SUCCESS, fence);
+    } else if (status != PMIX_SUCCESS) {
+        free(fence);
+        return vmi_pmix_failure(status, "wait for the other ranks", error);
+    }
+    return VMI_OK;
+}
+
+void vmi_job_report(const void *report, size_t size)
+{
+    if (state.launcher != VMI_LAUNCHER_VMIEYES)
+        return;
+    /* No need to wait: the goodbye of vmi_job_leave follows it on the same connection. */
+    pmix_info_t directive = directive_of(VMI_PMIX_REPORT, report, size);
+    PMIx_Job_control_nb(&state.self, 1, &directive, 1, ignore_reply, NULL);
+}
+
+void vmi_job_on_describe(char *(*describe)(void) )
+{
+    atomic_store(&state.describe, describe);
+}
+
+const char *vmi_job_parent_port(void)
+{
+    const char *port = state.data.parent_port;
+    return port && *port ? port : NULL;
+}
+
+void vmi_job_abort(int exit_code, const char *reason)
+{
+    fflush(NULL);
+    if (state.launcher != VMI_LAUNCHER_VMIEYES)
+        vmi_log(VMI_LOG_ALWAYS, "%s", reason);
+    if (state.launcher != VMI_LAUNCHER_NONE)
+        PMIx_Abort(exit_code, reason, NULL, 0);
+    /* Only the low byte reaches the parent, and a failure must not turn into success. */
+    _exit(exit_code != 0 && exit_code % 256 == 0 ? 1 : exit_code);
+}
+
+void vmi_job_leave(void)
+{
+    if (state.launcher != VMI_LAUNCHER_NONE)
+        PMIx_Finalize(NULL, 0);
+    state.launcher = VMI_LAUNCHER_NONE;
+    for (uint32_t rank = 0; rank < state.job.roster.size; rank++)
+        vmi_writer_free(&state.cards[rank]);
+    free(state.cards);
+    state.cards = NULL;
+    state.job = (struct vmi_job){0};
+    vmi_job_data_free(&state.data);
+    vmi_writer_free(&state.encoded);
+}
