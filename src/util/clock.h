@@ -8,6 +8,7 @@
 #define VMI_MICROSECOND UINT64_C(1000)
 #define VMI_MILLISECOND UINT64_C(1000000)
 #define VMI_SECOND UINT64_C(1000000000)
+#define VMI_NEVER UINT64_MAX
 
 static inline uint64_t vmi_clock_now(void)
 {

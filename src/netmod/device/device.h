@@ -1,5 +1,7 @@
 /* A device moves frames to a peer over a rail, in order. It knows nothing of matching or MPI.
- * Calls on one rail never overlap. */
+ *
+ * Calls on one device never overlap, though the link thread makes some of them. The exception is
+ * shared memory, whose send may overlap any call but another send on the same rail. */
 #ifndef VMI_NETMOD_DEVICE_H
 #define VMI_NETMOD_DEVICE_H
 
@@ -27,6 +29,10 @@ struct vmi_device_owner {
     void (*deliver)(void *receiver, struct vmi_head head, const void *body, size_t size);
     /* Optional to call, for the next frame to be delivered: where its body belongs, or NULL. */
     void *(*place)(void *receiver, struct vmi_head head, size_t size);
+    /* The rail to peer is lost for good. From any call on the device, which must then refuse or
+     * drop frames for it. The owner gives the launcher time to name a dead peer, then ends the
+     * job. */
+    void (*failed)(void *context, uint32_t peer, const struct vmi_error *why);
 };
 
 struct vmi_device_setup {
@@ -45,14 +51,27 @@ struct vmi_device_ops {
                        struct vmi_device **device, struct vmi_error *error);
     /* Also closes its rails. */
     void (*close)(struct vmi_device *device);
+    /* NULL where the device has offer and join. */
     vmi_status (*connect)(struct vmi_device *device, uint32_t peer, struct vmi_reader *card,
                           struct vmi_rail **rail, struct vmi_error *error);
+
+    /* For a device whose rails need a word from the other end. Both ends call offer, swap what it
+     * wrote over their TCP connection, and call join. Neither sends until both have joined, and the
+     * rail has its receiver before the next poll. If either end fails, both drop the rail. */
+    vmi_status (*offer)(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
+                        struct vmi_rail **rail, struct vmi_error *error);
+    vmi_status (*join)(struct vmi_rail *rail, struct vmi_reader *offer, struct vmi_error *error);
+    void (*drop)(struct vmi_rail *rail);
 
     /* Never blocks. After VMI_SENT_NOTHING, room on the rail wakes an armed device. */
     enum vmi_sent (*send)(struct vmi_rail *rail, struct vmi_head head, const void *body,
                           size_t size, unsigned flags);
     /* Returns how many things happened. */
     unsigned (*poll)(struct vmi_device *device);
+
+    /* Pushes taken frames along, and delivers none. True while some still wait in this process.
+     * The link thread calls it about every millisecond after a send, until false. May be NULL. */
+    bool (*advance)(struct vmi_device *device);
 
     /* From arm until disarm, anything for poll to do makes the returned descriptor readable.
      * The caller polls once more in between, before it sleeps. */
