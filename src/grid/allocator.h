@@ -8,7 +8,7 @@
 
 struct event_base;
 struct vmi_allocators;
-struct vmi_allocation;
+struct vmi_allocator_run;
 
 /* default, random and mincut, and the modules of file, which may be NULL. mincut proves itself to
  * a profile server with secret_file; NULL means the usual one. */
@@ -31,33 +31,33 @@ vmi_status vmi_allocators_check(const struct vmi_allocators *allocators, const c
 vmi_status vmi_allocator_write_hint(const char *uri, char *const *command, uint32_t job_size,
                                     struct vmi_writer *hint, struct vmi_error *error);
 
-struct vmi_allocation_subjob {
+struct vmi_allocator_subjob {
     const char *site;
-    uint32_t size, host_count;
-    const uint32_t *host_of_slot; /* size of them, each below host_count */
-    struct vmi_reader hint;       /* may be empty */
+    uint32_t host_count;
+    const uint32_t *host_sizes; /* ranks on each host; slots go host after host */
+    struct vmi_reader hint;     /* the profile of vmi_subjob_request; may be empty */
 };
 
-struct vmi_allocation_request {
+struct vmi_allocator_request {
     const char *uri; /* NULL or empty: default */
     const char *key;
     /* The subjob that must hold rank 0, then the others in order of arrival. */
-    const struct vmi_allocation_subjob *subjobs;
+    const struct vmi_allocator_subjob *subjobs;
     uint32_t subjob_count;
     uint64_t time_limit; /* nanoseconds; 0: the usual 30 s */
 };
 
 /* ranks has one entry for each slot, subjob after subjob, and is a checked permutation; message is
  * then empty or a remark for the user. After a failure ranks is NULL and message says why. Both
- * last for the call, and the allocation is gone when it returns. */
-typedef void vmi_allocation_done(void *context, const uint32_t *ranks, const char *message);
+ * last for the call, and the run is gone when it returns. */
+typedef void vmi_allocator_done(void *context, const uint32_t *ranks, const char *message);
 
 /* After VMI_OK, done follows once, from the event loop. request is needed only for this call. */
-vmi_status vmi_allocation_start(const struct vmi_allocators *allocators,
-                                const struct vmi_allocation_request *request,
-                                struct event_base *events, vmi_allocation_done *done, void *context,
-                                struct vmi_allocation **allocation, struct vmi_error *error);
+vmi_status vmi_allocator_start(const struct vmi_allocators *allocators,
+                               const struct vmi_allocator_request *request,
+                               struct event_base *events, vmi_allocator_done *done, void *context,
+                               struct vmi_allocator_run **run, struct vmi_error *error);
 /* Only before done, which then never comes. */
-void vmi_allocation_cancel(struct vmi_allocation *allocation);
+void vmi_allocator_cancel(struct vmi_allocator_run *run);
 
 #endif
