@@ -72,11 +72,15 @@ void vmi_channel_pause(struct vmi_channel *channel, bool paused);
 uint64_t vmi_channel_last_heard(const struct vmi_channel *channel);
 /* The socket or the input; -1 while there is none. */
 int vmi_channel_descriptor(const struct vmi_channel *channel);
+/* Which of its secrets the peer of an open, accepted channel has proven; else NULL. */
+const struct vmi_secret *vmi_channel_user(const struct vmi_channel *channel);
 
 /* Sends the backlog and then closes our direction, so that the peer's closed is called. Messages
  * still arrive, until our own closed. */
 void vmi_channel_finish(struct vmi_channel *channel);
 /* Closes at once, and drops the backlog. Takes NULL. */
 void vmi_channel_free(struct vmi_channel *channel);
+/* The same, but a peer over TCP sees a reset, and so does not take us for gone. */
+void vmi_channel_reset(struct vmi_channel *channel);
 
 #endif

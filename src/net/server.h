@@ -29,4 +29,8 @@ void vmi_server_free(struct vmi_server *server);
  * loop until SIGINT or SIGTERM. */
 void vmi_server_run(struct event_base *base);
 
+/* How many descriptors this process may open, and raising that as far as it is allowed. */
+size_t vmi_descriptor_limit(void);
+void vmi_descriptor_limit_raise(void);
+
 #endif

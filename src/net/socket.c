@@ -1,0 +1,177 @@
+#include "net/socket.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { KEEPALIVE_PROBES = 6 };
+
+static void set_option(int descriptor, int level, int name, int value)
+{
+    setsockopt(descriptor, level, name, &value, sizeof value);
+}
+
+static int new_socket(int family)
+{
+    return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+/* -1 and errno on failure. */
+static int listen_on(const struct vmi_address *address)
+{
+    int descriptor = new_socket(address->any.sa_family);
+    if (descriptor < 0)
+        return -1;
+    set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (address->any.sa_family == AF_INET6)
+        set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    if (bind(descriptor, &address->any, vmi_address_size(address)) == 0 &&
+        listen(descriptor, SOMAXCONN) == 0)
+        return descriptor;
+    int cause = errno;
+    close(descriptor);
+    errno = cause;
+    return -1;
+}
+
+static struct vmi_address wildcard(void)
+{
+    struct vmi_address address = {0};
+    int probe = new_socket(AF_INET6);
+    address.any.sa_family = probe >= 0 ? AF_INET6 : AF_INET;
+    if (probe >= 0)
+        close(probe);
+    return address;
+}
+
+static vmi_status list_addresses(const struct vmi_address *bound, struct vmi_addresses *list,
+                                 struct vmi_error *error)
+{
+    list->count = 0;
+    if (!vmi_address_is_wildcard(bound)) {
+        vmi_addresses_add(list, bound);
+        return VMI_OK;
+    }
+    vmi_status status =
+        vmi_host_addresses(bound->any.sa_family == AF_INET ? "0.0.0.0/0" : NULL, list, error);
+    for (unsigned i = 0; i < list->count; i++)
+        vmi_address_set_port(&list->items[i], vmi_address_port(bound));
+    return status;
+}
+
+static vmi_status listen_in_range(struct vmi_address address, unsigned low, unsigned high,
+                                  struct vmi_listener *listener, struct vmi_error *error)
+{
+    int descriptor = -1;
+    for (unsigned port = low; port <= high && descriptor < 0; port++) {
+        vmi_address_set_port(&address, (uint16_t) port);
+        descriptor = listen_on(&address);
+        if (descriptor < 0 && errno != EADDRINUSE)
+            break;
+    }
+    if (descriptor < 0 && low < high && errno == EADDRINUSE)
+        return vmi_fail(error, VMI_FAILED, "every port of -port-range %u:%u is in use", low, high);
+    if (descriptor < 0) {
+        const char *cause = strerror(errno);
+        if (vmi_address_is_wildcard(&address))
+            return vmi_fail(error, VMI_FAILED, "cannot listen on port %u: %s",
+                            vmi_address_port(&address), cause);
+        return vmi_fail(error, VMI_FAILED, "cannot listen on %s: %s",
+                        vmi_address_text(&address).text, cause);
+    }
+    socklen_t size = sizeof address;
+    getsockname(descriptor, &address.any, &size);
+    vmi_status status = list_addresses(&address, &listener->addresses, error);
+    if (status == VMI_OK)
+        listener->descriptor = descriptor;
+    else
+        close(descriptor);
+    return status;
+}
+
+vmi_status vmi_socket_listen(const struct vmi_listen_rules *rules, struct vmi_listener *listener,
+                             struct vmi_error *error)
+{
+    const char *iface = rules->loopback_only ? "lo" : rules->iface;
+    if (!iface || iface[0] == '\0')
+        return listen_in_range(wildcard(), rules->port_low, rules->port_high, listener, error);
+    struct vmi_addresses matching;
+    vmi_status status = vmi_host_addresses(iface, &matching, error);
+    if (status != VMI_OK)
+        return status;
+    return listen_in_range(matching.items[0], rules->port_low, rules->port_high, listener, error);
+}
+
+vmi_status vmi_socket_listen_at(const struct vmi_endpoint *endpoint, struct vmi_listener *listener,
+                                struct vmi_error *error)
+{
+    if (endpoint->host[0] == '\0')
+        return listen_in_range(wildcard(), endpoint->port, endpoint->port, listener, error);
+    struct vmi_addresses found;
+    vmi_status status = vmi_endpoint_resolve(endpoint, &found, error);
+    if (status != VMI_OK)
+        return status;
+    return listen_in_range(found.items[0], endpoint->port, endpoint->port, listener, error);
+}
+
+vmi_status vmi_socket_accept(int listener, int *descriptor, struct vmi_address *from)
+{
+    struct vmi_address peer = {0};
+    int accepted = -1;
+    do {
+        socklen_t size = sizeof peer;
+        accepted = accept4(listener, &peer.any, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    } while (accepted < 0 && (errno == EINTR || errno == ECONNABORTED));
+    if (accepted < 0)
+        return errno == EAGAIN ? VMI_BUSY : VMI_FAILED;
+    set_option(accepted, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (from)
+        *from = peer;
+    *descriptor = accepted;
+    return VMI_OK;
+}
+
+vmi_status vmi_socket_dial(const struct vmi_address *address, int *descriptor,
+                           struct vmi_error *error)
+{
+    int dialed = new_socket(address->any.sa_family);
+    if (dialed < 0)
+        return vmi_fail(error, VMI_FAILED, "%s", strerror(errno));
+    set_option(dialed, IPPROTO_TCP, TCP_NODELAY, 1);
+    if (connect(dialed, &address->any, vmi_address_size(address)) != 0 && errno != EINPROGRESS) {
+        vmi_error_set(error, "%s", strerror(errno));
+        close(dialed);
+        return VMI_FAILED;
+    }
+    *descriptor = dialed;
+    return VMI_OK;
+}
+
+vmi_status vmi_socket_dialed(int descriptor, struct vmi_error *error)
+{
+    int cause = 0;
+    socklen_t size = sizeof cause;
+    if (getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &cause, &size) != 0)
+        cause = errno;
+    return cause == 0 ? VMI_OK : vmi_fail(error, VMI_FAILED, "%s", strerror(cause));
+}
+
+void vmi_socket_keep_alive(int descriptor, unsigned seconds)
+{
+    set_option(descriptor, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(descriptor, IPPROTO_TCP, TCP_KEEPIDLE, (int) seconds);
+    set_option(descriptor, IPPROTO_TCP, TCP_KEEPINTVL, (int) seconds);
+    set_option(descriptor, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+}
+
+void vmi_socket_limit_unsent(int descriptor, unsigned bytes)
+{
+    set_option(descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, (int) bytes);
+}
+
+void vmi_socket_reset_on_close(int descriptor, bool reset)
+{
+    struct linger linger = {.l_onoff = reset};
+    setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &linger, sizeof linger);
+}
