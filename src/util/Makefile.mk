@@ -5,6 +5,7 @@ libutil_a_SOURCES = \
     src/util/config.c src/util/config.h \
     src/util/counters.c src/util/counters.h \
     src/util/job_data.c src/util/job_data.h \
+    src/util/id_table.c src/util/id_table.h \
     src/util/log.c src/util/log.h \
     src/util/memory.c src/util/memory.h \
     src/util/names.c src/util/names.h \

@@ -1,0 +1,106 @@
+/* The protocols' frames. A head is: kind (8 bits), marks (8), extra (16), id (32), value (64).
+ *
+ *   kind         id        value           body
+ *   MESSAGE      context   source, tag     a whole eager message
+ *   BEGIN        context   source, tag     size u64, send u32 if synchronous, else 0
+ *   MORE                   offset          the next bytes of the message that began
+ *   OFFER        context   source, tag     struct vmi_offer_body, then a key if it may be read
+ *   PUBLISH      send      offset          struct vmi_publish_body, then a key if it may be written
+ *   DATA         transfer  offset          bytes of a published chunk
+ *   WRITTEN      transfer  offset          (that chunk was put)
+ *   RELEASE      send                      (matched, if synchronous; read, if offered)
+ *   CANCEL       send
+ *   CANCELLED    send
+ *   THROTTLE               1 or 0          (use rendezvous, or stop doing so)
+ *   ACTIVE       handler   size of data    header of `extra` bytes, padded to 8; the data if it
+ * fits ACTIVE_MORE            offset          the next bytes of that data
+ */
+#ifndef VMI_NETMOD_PROTOCOL_FRAMES_H
+#define VMI_NETMOD_PROTOCOL_FRAMES_H
+
+#include "netmod/link/link.h"
+#include "netmod/protocol/protocol.h"
+
+/* Bodies go out as they lie in memory, and so do the application's own data. */
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "frames are little-endian");
+
+enum vmi_frame_kind {
+    VMI_FRAME_MESSAGE,
+    VMI_FRAME_BEGIN,
+    VMI_FRAME_MORE,
+    VMI_FRAME_OFFER,
+    VMI_FRAME_PUBLISH,
+    VMI_FRAME_DATA,
+    VMI_FRAME_WRITTEN,
+    VMI_FRAME_RELEASE,
+    VMI_FRAME_CANCEL,
+    VMI_FRAME_CANCELLED,
+    VMI_FRAME_THROTTLE,
+    VMI_FRAME_ACTIVE,
+    VMI_FRAME_ACTIVE_MORE,
+    VMI_FRAME_KINDS
+};
+
+struct vmi_begin_body {
+    uint64_t size, send;
+};
+
+struct vmi_offer_body {
+    uint64_t size;
+    uint32_t send, chunk_size, pipeline, is_contiguous;
+};
+
+struct vmi_publish_body {
+    uint64_t accepted; /* of the whole message */
+    uint32_t transfer, size;
+};
+
+static inline struct vmi_head vmi_head_of(enum vmi_frame_kind kind, uint32_t id, uint64_t value)
+{
+    return (struct vmi_head){(uint64_t) id << 32 | kind, value};
+}
+
+static inline struct vmi_head vmi_head_of_envelope(enum vmi_frame_kind kind,
+                                                   struct vmi_envelope envelope, unsigned flags)
+{
+    struct vmi_head head =
+        vmi_head_of(kind, envelope.context,
+                    (uint64_t) (uint32_t) envelope.tag << 32 | (uint32_t) envelope.source);
+    head.first |= (flags & VMI_MESSAGE_MARKS) << 8;
+    return head;
+}
+
+static inline struct vmi_head vmi_head_with_extra(struct vmi_head head, uint16_t extra)
+{
+    return (struct vmi_head){head.first | (uint64_t) extra << 16, head.second};
+}
+
+static inline unsigned vmi_head_kind(struct vmi_head head)
+{
+    return (uint8_t) head.first;
+}
+
+static inline uint16_t vmi_head_extra(struct vmi_head head)
+{
+    return (uint16_t) (head.first >> 16);
+}
+
+static inline uint32_t vmi_head_id(struct vmi_head head)
+{
+    return (uint32_t) (head.first >> 32);
+}
+
+static inline uint64_t vmi_head_value(struct vmi_head head)
+{
+    return head.second;
+}
+
+static inline struct vmi_arrival vmi_head_arrival(struct vmi_head head, size_t size)
+{
+    return (struct vmi_arrival){
+        {vmi_head_id(head), (int32_t) (uint32_t) head.second, (int32_t) (head.second >> 32)},
+        (head.first >> 8) & VMI_MESSAGE_MARKS,
+        size};
+}
+
+#endif

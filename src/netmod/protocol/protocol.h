@@ -1,0 +1,176 @@
+/* Point-to-point messages with MPI's matching and ordering rules, over the links, and active
+ * messages beside them. It knows nothing of MPICH.
+ *
+ * One thread at a time calls these functions. The caller owns each operation's struct, fills in the
+ * fields above the line, and keeps it until the operation is over: at once if the call returns
+ * VMI_OK, and when `done` is called if it returns VMI_PENDING. A callback may start operations, but
+ * must not wait. */
+#ifndef VMI_NETMOD_PROTOCOL_H
+#define VMI_NETMOD_PROTOCOL_H
+
+#include "netmod/protocol/match_table.h"
+#include "util/counters.h"
+#include "util/roster.h"
+
+struct vmi_engine;
+struct vmi_links;
+struct vmi_peer;
+/* One that has arrived, and that no receive has taken yet. */
+struct vmi_message;
+
+/* Turns scattered data into a stream, or back. Each call continues where the last one stopped. */
+struct vmi_packer {
+    void (*pack)(struct vmi_packer *packer, void *bytes, size_t size);
+    void (*unpack)(struct vmi_packer *packer, const void *bytes, size_t size);
+};
+
+struct vmi_data {
+    uint8_t *bytes; /* unless there is a packer */
+    size_t size;
+    struct vmi_packer *packer;
+};
+
+/* Data on its way out. */
+struct vmi_outflow {
+    struct vmi_data data;
+    size_t offset;
+    void *refused; /* packed bytes that the link had no room for */
+};
+
+enum vmi_message_flags {
+    VMI_MESSAGE_COLLECTIVE = 1 << 0,   /* counted apart from the application's own traffic */
+    VMI_MESSAGE_NONBLOCKING = 1 << 1,  /* may be gathered with others, and copied to finish early */
+    VMI_MESSAGE_SYNCHRONOUS = 1 << 2,  /* not over until a receive has matched it */
+    VMI_MESSAGE_NO_HANDSHAKE = 1 << 3, /* eager at any size, while the receiver is within budget */
+    /* Two bits that reach the receiver and take no part in matching. */
+    VMI_MESSAGE_MARKS = 3 << 4,
+};
+
+struct vmi_send {
+    struct vmi_envelope envelope;
+    unsigned flags;
+    struct vmi_data data;
+    void (*done)(struct vmi_send *send);
+    /* ---- */
+    bool cancelled;
+    bool begun, awaits_receiver;
+    uint32_t id; /* 0 unless the receiver has to name this send */
+    struct vmi_peer *peer;
+    struct vmi_outflow flow;
+    struct vmi_list queue;
+    struct vmi_transfer_out *transfer;
+};
+
+/* What is known of a message before its content. */
+struct vmi_arrival {
+    struct vmi_envelope envelope;
+    unsigned marks;
+    size_t size;
+};
+
+struct vmi_receive {
+    struct vmi_data data;
+    void (*done)(struct vmi_receive *receive);
+    /* ---- */
+    struct vmi_arrival arrival; /* larger than data.size: the message was cut short */
+    bool posted;
+    uint64_t order;
+    struct vmi_match_node node;
+};
+
+enum { VMI_ACTIVE_HEADER_LIMIT = 3968 };
+
+/* Where the data of an active message goes, piece by piece, in order. */
+struct vmi_active_sink {
+    uint8_t *bytes; /* if not NULL, all of it goes here and write is not called */
+    void (*write)(struct vmi_active_sink *sink, const void *bytes, size_t size);
+    void (*done)(struct vmi_active_sink *sink);
+};
+
+struct vmi_active_handlers {
+    /* A message that came in one piece. */
+    void (*whole)(unsigned handler, const void *header, const void *data, size_t size);
+    struct vmi_active_sink *(*begin)(unsigned handler, const void *header, size_t size);
+};
+
+/* All that this points to outlives the engine. */
+struct vmi_engine_setup {
+    const struct vmi_config *config;
+    const struct vmi_roster *roster;
+    vmi_status (*find_card)(uint32_t rank, struct vmi_reader *card, struct vmi_error *error);
+    struct vmi_active_handlers active;
+};
+
+/* Writes how to reach this rank to card. Start the engine once every rank's can be found. */
+vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_writer *card,
+                             struct vmi_engine **engine, struct vmi_error *error);
+vmi_status vmi_engine_start(struct vmi_engine *engine, struct vmi_error *error);
+void vmi_engine_destroy(struct vmi_engine *engine);
+struct vmi_links *vmi_engine_links(struct vmi_engine *engine);
+struct vmi_counters *vmi_engine_counters(struct vmi_engine *engine);
+/* In the form of util/counters.h. */
+void vmi_engine_report(struct vmi_engine *engine, struct vmi_writer *report);
+
+/* By rank in the job. The first call opens the link. */
+struct vmi_peer *vmi_engine_peer(struct vmi_engine *engine, uint32_t rank);
+uint32_t vmi_peer_rank(const struct vmi_peer *peer);
+/* Wakes a peer on this host if it sleeps, after a write to memory that one of its hooks polls. */
+void vmi_peer_nudge(struct vmi_peer *peer);
+
+/* The short cut for a small message that can leave at once. If false, use vmi_send_start. */
+bool vmi_send_now(struct vmi_peer *peer, struct vmi_envelope envelope, const void *bytes,
+                  size_t size, unsigned flags);
+/* It may poll the links, and so finish other operations. */
+vmi_status vmi_send_start(struct vmi_peer *peer, struct vmi_send *send);
+/* `done` follows either way, perhaps inside this call, with send->cancelled saying how it ended. */
+void vmi_send_cancel(struct vmi_send *send);
+
+vmi_status vmi_receive_start(struct vmi_engine *engine, struct vmi_envelope wanted,
+                             struct vmi_receive *receive);
+/* True if the receive had not matched; it is then over, and `done` is not called. */
+bool vmi_receive_cancel(struct vmi_engine *engine, struct vmi_receive *receive);
+
+/* The first waiting message that matches, or NULL. */
+struct vmi_message *vmi_probe(struct vmi_engine *engine, struct vmi_envelope wanted);
+const struct vmi_arrival *vmi_message_arrival(const struct vmi_message *message);
+/* Hides a probed message from matching, until vmi_receive_reserved takes it. */
+void vmi_message_reserve(struct vmi_message *message);
+vmi_status vmi_receive_reserved(struct vmi_message *message, struct vmi_receive *receive);
+
+/* Active messages to one peer arrive in order among themselves. The header is copied. The data is
+ * in use until the call returns VMI_OK or, after VMI_PENDING, until done(context) if there is one.
+ */
+vmi_status vmi_active_send(struct vmi_peer *peer, unsigned handler, const void *header,
+                           size_t header_size, struct vmi_data data, void (*done)(void *context),
+                           void *context);
+
+/* Runs in every round of progress, and in the last look before a rank sleeps. */
+struct vmi_progress_hook {
+    unsigned (*run)(struct vmi_progress_hook *hook); /* returns how many things happened */
+    struct vmi_progress_hook *next;
+};
+
+void vmi_progress_add_hook(struct vmi_engine *engine, struct vmi_progress_hook *hook);
+/* One round. Returns how many things happened. */
+unsigned vmi_progress(struct vmi_engine *engine);
+/* Ends the sleep of threads in vmi_wait_idle, after a change that progress did not make. */
+void vmi_progress_wake(struct vmi_engine *engine);
+
+/* All zeros when a wait begins, and again whenever something has happened. */
+struct vmi_wait {
+    uint64_t idle_since;
+    uint32_t polls;
+};
+
+/* The lock that keeps threads apart, which a waiting thread gives up while it is off the core. */
+struct vmi_wait_lock {
+    int (*release)(void);
+    void (*acquire)(int released);
+};
+
+/* After a round in which nothing happened: spins, yields or sleeps, by how long the wait has been
+ * and who else wants the core. lock may be NULL. Check the awaited condition after every call. */
+void vmi_wait_idle(struct vmi_engine *engine, struct vmi_wait *wait,
+                   const struct vmi_wait_lock *lock);
+
+#endif

@@ -1,0 +1,271 @@
+/* Rendezvous, receiver side. The receiver cuts the message into chunks, and keeps at most
+ * `pipeline` of them in flight.
+ *
+ *   event                         action
+ *   matched, or a chunk landed    PUBLISH more chunks, exposing each if the device can write it
+ *   progress, buffer is readable  copy the next chunk ourselves, so that both ranks work
+ *   ... and none is unpublished   recall a chunk that the sender has not begun, and copy it
+ *   all landed                    RELEASE if the sender exposed its buffer; over
+ */
+#include "netmod/protocol/engine.h"
+
+#include "util/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Below this, a second system call and its two frames cost more than half the copy saves. */
+#define SHARED_COPY_FROM (32 * VMI_KIB)
+#define PAGE (4 * VMI_KIB)
+
+struct transfer {
+    struct vmi_peer *peer;
+    struct vmi_receive *receive;
+    uint32_t id, send;
+    size_t size, chunk_size, unpublished_from, landed;
+    uint32_t pipeline, published_count;
+    bool is_direct;   /* both buffers are contiguous */
+    bool is_readable; /* and the sender's is exposed, and reading it has not failed */
+    struct vmi_list published, in_readable;
+    uint32_t key_size;
+    uint8_t key[];
+};
+
+struct chunk_in {
+    struct vmi_list in_transfer;
+    size_t offset, size, streamed;
+    bool is_exposed;
+    struct vmi_region region;
+};
+
+static struct chunk_in *chunk_of(struct vmi_list *node)
+{
+    return VMI_CONTAINER_OF(node, struct chunk_in, in_transfer);
+}
+
+static void note_in_flight(struct transfer *transfer, uint64_t count)
+{
+    struct vmi_counters *counters = &transfer->peer->engine->counters;
+    counters->chunks_in_flight_peak = VMI_MAX(counters->chunks_in_flight_peak, count);
+}
+
+static void publish(struct transfer *transfer, size_t offset, size_t size, unsigned flags)
+{
+    struct vmi_peer *peer = transfer->peer;
+    struct chunk_in *chunk = vmi_allocate(sizeof *chunk);
+    chunk->offset = offset;
+    chunk->size = size;
+    chunk->streamed = 0;
+    chunk->is_exposed =
+        transfer->is_direct && vmi_link_expose(peer->link, transfer->receive->data.bytes + offset,
+                                               size, true, &chunk->region) == VMI_OK;
+    vmi_list_append(&transfer->published, &chunk->in_transfer);
+    note_in_flight(transfer, ++transfer->published_count);
+
+    const struct vmi_publish_body fields = {transfer->size, transfer->id, (uint32_t) size};
+    size_t key_size = chunk->is_exposed ? chunk->region.key_size : 0;
+    uint8_t body[sizeof fields + VMI_REGION_KEY_LIMIT];
+    memcpy(body, &fields, sizeof fields);
+    memcpy(body + sizeof fields, chunk->region.key, key_size);
+    vmi_peer_control(peer, vmi_head_of(VMI_FRAME_PUBLISH, transfer->send, offset), body,
+                     sizeof fields + key_size, flags);
+}
+
+static void unpublish(struct transfer *transfer, struct chunk_in *chunk)
+{
+    if (chunk->is_exposed)
+        vmi_link_withdraw(transfer->peer->link, &chunk->region);
+    vmi_list_remove(&chunk->in_transfer);
+    transfer->published_count--;
+    free(chunk);
+}
+
+static size_t take_next_chunk(struct transfer *transfer, size_t *offset)
+{
+    size_t size = VMI_MIN(transfer->chunk_size, transfer->size - transfer->unpublished_from);
+    *offset = transfer->unpublished_from;
+    transfer->unpublished_from += size;
+    return size;
+}
+
+static bool may_publish(const struct transfer *transfer)
+{
+    size_t unpublished = transfer->size - transfer->unpublished_from;
+    if (!transfer->is_readable)
+        return unpublished > 0 && transfer->published_count < transfer->pipeline;
+    /* One place in the pipeline, and as many bytes as the sender has, stay ours. */
+    uint32_t after = transfer->published_count + 1;
+    return after < transfer->pipeline && unpublished > after * transfer->chunk_size;
+}
+
+static void fill_pipeline(struct transfer *transfer)
+{
+    while (may_publish(transfer)) {
+        size_t offset, size = take_next_chunk(transfer, &offset);
+        publish(transfer, offset, size, transfer->landed == 0 ? VMI_SEND_GATHER : 0);
+    }
+}
+
+static void release_sender(struct vmi_peer *peer, uint32_t send)
+{
+    vmi_peer_control(peer, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, 0);
+}
+
+static void land(struct transfer *transfer, size_t size, bool zero_copy)
+{
+    struct vmi_engine *engine = transfer->peer->engine;
+    engine->counters.chunks++;
+    engine->counters.chunks_zero_copy += zero_copy;
+    transfer->landed += size;
+    if (transfer->landed < transfer->size) {
+        fill_pipeline(transfer);
+        return;
+    }
+    if (transfer->key_size > 0)
+        release_sender(transfer->peer, transfer->send);
+    struct vmi_receive *receive = transfer->receive;
+    vmi_list_remove(&transfer->in_readable);
+    vmi_id_table_remove(&engine->transfers, transfer->id);
+    free(transfer);
+    receive->done(receive);
+}
+
+vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *receive,
+                                 const uint8_t *offer, size_t offer_size)
+{
+    struct vmi_offer_body offered;
+    memcpy(&offered, offer, sizeof offered);
+    if (offered.chunk_size == 0 || offered.pipeline == 0)
+        vmi_peer_broke_protocol(peer, "it offered a transfer with no room for a chunk");
+    size_t size = VMI_MIN(offered.size, receive->data.size);
+    if (size == 0) {
+        release_sender(peer, offered.send);
+        return VMI_OK;
+    }
+
+    size_t key_size = offer_size - sizeof offered;
+    struct transfer *transfer = vmi_allocate(sizeof *transfer + key_size);
+    *transfer = (struct transfer){
+        .peer = peer,
+        .receive = receive,
+        .id = vmi_id_table_add(&peer->engine->transfers, transfer),
+        .send = offered.send,
+        .size = size,
+        .chunk_size = VMI_MIN(offered.chunk_size, peer->config->rdmachunk),
+        .pipeline = (uint32_t) VMI_MIN(offered.pipeline, peer->config->rdmapipeline),
+        .is_direct = offered.is_contiguous && !receive->data.packer,
+        .key_size = (uint32_t) key_size,
+    };
+    memcpy(transfer->key, offer + sizeof offered, key_size);
+    vmi_list_init(&transfer->published);
+    vmi_list_init(&transfer->in_readable);
+    transfer->is_readable = transfer->is_direct && key_size > 0;
+    if (transfer->is_readable) {
+        vmi_list_append(&peer->engine->readable, &transfer->in_readable);
+        if (size >= SHARED_COPY_FROM && transfer->pipeline > 1)
+            transfer->chunk_size =
+                VMI_MIN(transfer->chunk_size, VMI_ROUND_UP(size / 2 + size % 2, PAGE));
+    }
+    fill_pipeline(transfer);
+    return VMI_PENDING;
+}
+
+/* The sender works from the first published chunk, so we take the last. */
+static size_t recall_chunk(struct transfer *transfer, size_t *offset)
+{
+    struct chunk_in *chunk = chunk_of(transfer->published.previous);
+    if (!chunk->is_exposed || !vmi_link_recall(transfer->peer->link, &chunk->region))
+        return 0;
+    size_t size = chunk->size;
+    *offset = chunk->offset;
+    unpublish(transfer, chunk);
+    return size;
+}
+
+static struct transfer *readable_of(struct vmi_list *node)
+{
+    return VMI_CONTAINER_OF(node, struct transfer, in_readable);
+}
+
+void vmi_rendezvous_read(struct vmi_engine *engine)
+{
+    struct transfer *transfer = readable_of(engine->readable.next);
+    size_t offset, size = take_next_chunk(transfer, &offset);
+    if (size == 0)
+        size = recall_chunk(transfer, &offset);
+    /* With its own share done, a transfer goes last, which gives the sender time for the rest. */
+    if (transfer->unpublished_from == transfer->size) {
+        vmi_list_remove(&transfer->in_readable);
+        if (size == 0)
+            return;
+        vmi_list_append(&engine->readable, &transfer->in_readable);
+    }
+
+    note_in_flight(transfer, transfer->published_count + 1);
+    struct vmi_chunk chunk = {.local = transfer->receive->data.bytes + offset,
+                              .size = size,
+                              .offset = offset,
+                              .key = transfer->key,
+                              .key_size = transfer->key_size};
+    if (vmi_link_get(transfer->peer->link, &chunk) == VMI_OK) {
+        land(transfer, size, true);
+        return;
+    }
+    transfer->is_readable = transfer->is_direct = false;
+    vmi_list_remove(&transfer->in_readable);
+    publish(transfer, offset, size, 0);
+    fill_pipeline(transfer);
+}
+
+/* The published chunk whose next bytes are these, or NULL. */
+static struct chunk_in *find_chunk(struct vmi_peer *peer, struct vmi_head head, size_t size,
+                                   struct transfer **transfer)
+{
+    *transfer = vmi_id_table_find(&peer->engine->transfers, vmi_head_id(head));
+    if (!*transfer || (*transfer)->peer != peer)
+        return NULL;
+    vmi_list_for_each (node, &(*transfer)->published) {
+        struct chunk_in *chunk = chunk_of(node);
+        if (chunk->offset + chunk->streamed == vmi_head_value(head))
+            return size <= chunk->size - chunk->streamed ? chunk : NULL;
+    }
+    return NULL;
+}
+
+static void land_published(struct transfer *transfer, struct chunk_in *chunk, bool zero_copy)
+{
+    size_t size = chunk->size;
+    unpublish(transfer, chunk);
+    land(transfer, size, zero_copy);
+}
+
+void *vmi_rendezvous_place_data(struct vmi_peer *peer, struct vmi_head head, size_t size)
+{
+    struct transfer *transfer;
+    if (!find_chunk(peer, head, size, &transfer))
+        return NULL;
+    return vmi_data_place(&transfer->receive->data, vmi_head_value(head), size);
+}
+
+void vmi_rendezvous_on_data(struct vmi_peer *peer, struct vmi_head head, const uint8_t *body,
+                            size_t size)
+{
+    struct transfer *transfer;
+    struct chunk_in *chunk = find_chunk(peer, head, size, &transfer);
+    if (!chunk)
+        vmi_peer_broke_protocol(peer, "it sent a chunk that was not published");
+    vmi_data_store(&transfer->receive->data, vmi_head_value(head), body, size);
+    chunk->streamed += size;
+    if (chunk->streamed == chunk->size)
+        land_published(transfer, chunk, false);
+}
+
+void vmi_rendezvous_on_written(struct vmi_peer *peer, struct vmi_head head,
+                               const uint8_t *body VMI_UNUSED, size_t size VMI_UNUSED)
+{
+    struct transfer *transfer;
+    struct chunk_in *chunk = find_chunk(peer, head, 0, &transfer);
+    if (!chunk || !chunk->is_exposed)
+        vmi_peer_broke_protocol(peer, "it wrote a chunk that was not exposed");
+    land_published(transfer, chunk, true);
+}

@@ -1,0 +1,192 @@
+/* Rendezvous, sender side. The buffer is ours until the send is over.
+ *
+ *   event                       action
+ *   offered                     expose the buffer, where the receiver can read a share itself
+ *   PUBLISH with a key          put the chunk, then WRITTEN; if the put fails, stream it
+ *   PUBLISH without             stream the chunk as DATA
+ *   all accepted bytes are out  over, unless the buffer is exposed
+ *   RELEASE                     over
+ */
+#include "netmod/protocol/engine.h"
+
+#include "util/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct vmi_transfer_out {
+    size_t accepted, moved;
+    uint32_t receiver_id;
+    unsigned puts_pending;
+    struct vmi_list chunks;
+    bool is_exposed;
+    struct vmi_region region;
+};
+
+struct chunk_out {
+    struct vmi_chunk put;
+    struct vmi_send *send;
+    size_t offset, streamed;
+    struct vmi_list in_peer, in_transfer;
+    uint8_t key[];
+};
+
+bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
+{
+    struct vmi_peer *peer = send->peer;
+    if (!send->transfer) {
+        send->transfer = vmi_allocate(sizeof *send->transfer);
+        memset(send->transfer, 0, offsetof(struct vmi_transfer_out, region.key));
+        vmi_list_init(&send->transfer->chunks);
+        send->transfer->is_exposed = !send->data.packer && vmi_link_can_get(peer->link) &&
+                                     vmi_link_expose(peer->link, send->data.bytes, send->data.size,
+                                                     false, &send->transfer->region) == VMI_OK;
+    }
+    const struct vmi_offer_body offer = {send->data.size, send->id,
+                                         (uint32_t) peer->config->rdmachunk,
+                                         (uint32_t) peer->config->rdmapipeline, !send->data.packer};
+    size_t key_size = send->transfer->is_exposed ? send->transfer->region.key_size : 0;
+    uint8_t body[sizeof offer + VMI_REGION_KEY_LIMIT];
+    memcpy(body, &offer, sizeof offer);
+    memcpy(body + sizeof offer, send->transfer->region.key, key_size);
+    struct vmi_head head = vmi_head_of_envelope(VMI_FRAME_OFFER, send->envelope, send->flags);
+    return vmi_link_send(peer->link, head, body, sizeof offer + key_size, flags) !=
+           VMI_SENT_NOTHING;
+}
+
+static void drop(struct chunk_out *chunk)
+{
+    vmi_list_remove(&chunk->in_peer);
+    vmi_list_remove(&chunk->in_transfer);
+    free(chunk);
+}
+
+void vmi_rendezvous_end(struct vmi_send *send)
+{
+    struct vmi_transfer_out *transfer = send->transfer;
+    if (transfer->puts_pending > 0)
+        vmi_peer_broke_protocol(send->peer, "it ended a transfer that is still being written");
+    /* Those that are left were recalled before we came to them. */
+    vmi_list_for_each (node, &transfer->chunks)
+        drop(VMI_CONTAINER_OF(node, struct chunk_out, in_transfer));
+    if (transfer->is_exposed)
+        vmi_link_withdraw(send->peer->link, &transfer->region);
+    free(transfer);
+    send->transfer = NULL;
+}
+
+static void enqueue(struct chunk_out *chunk)
+{
+    vmi_list_append(&chunk->send->peer->chunks, &chunk->in_peer);
+    vmi_peer_backlog(chunk->send->peer);
+}
+
+static void finish_chunk(struct chunk_out *chunk)
+{
+    struct vmi_send *send = chunk->send;
+    send->transfer->moved += chunk->put.size;
+    drop(chunk);
+    if (send->transfer->moved == send->transfer->accepted && !send->transfer->is_exposed)
+        vmi_send_finish(send);
+}
+
+static void finish_put(struct chunk_out *chunk)
+{
+    uint32_t id = chunk->send->transfer->receiver_id;
+    vmi_peer_control(chunk->send->peer, vmi_head_of(VMI_FRAME_WRITTEN, id, chunk->offset), NULL, 0,
+                     0);
+    finish_chunk(chunk);
+}
+
+static void on_put_done(struct vmi_chunk *put, vmi_status status)
+{
+    struct chunk_out *chunk = VMI_CONTAINER_OF(put, struct chunk_out, put);
+    chunk->send->transfer->puts_pending--;
+    if (status == VMI_OK) {
+        finish_put(chunk);
+        return;
+    }
+    chunk->put.key_size = 0;
+    enqueue(chunk);
+}
+
+void vmi_rendezvous_on_publish(struct vmi_peer *peer, struct vmi_head head, const uint8_t *body,
+                               size_t size)
+{
+    struct vmi_send *send = vmi_send_named(peer, head);
+    struct vmi_publish_body publish;
+    if (!send->transfer || size < sizeof publish || size > sizeof publish + VMI_REGION_KEY_LIMIT)
+        vmi_peer_broke_protocol(peer, "it published a chunk that was not offered");
+    memcpy(&publish, body, sizeof publish);
+    size_t offset = vmi_head_value(head);
+    if (publish.accepted > send->data.size || offset >= publish.accepted ||
+        publish.size > publish.accepted - offset)
+        vmi_peer_broke_protocol(peer, "it asked for bytes beyond a message");
+    send->transfer->accepted = publish.accepted;
+    send->transfer->receiver_id = publish.transfer;
+
+    size_t key_size = send->data.packer ? 0 : size - sizeof publish;
+    struct chunk_out *chunk = vmi_allocate(sizeof *chunk + key_size);
+    memcpy(chunk->key, body + sizeof publish, key_size);
+    chunk->put = (struct vmi_chunk){.local = key_size ? send->data.bytes + offset : NULL,
+                                    .size = publish.size,
+                                    .key = chunk->key,
+                                    .key_size = (uint32_t) key_size,
+                                    .done = on_put_done};
+    chunk->send = send;
+    chunk->offset = offset;
+    chunk->streamed = 0;
+    vmi_list_append(&send->transfer->chunks, &chunk->in_transfer);
+    enqueue(chunk);
+}
+
+/* These two return whether anything moved; the chunk has left the queue if it is finished with. */
+static bool stream_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
+{
+    struct vmi_outflow *flow = &chunk->send->flow;
+    size_t start = chunk->offset + chunk->streamed;
+    if (flow->data.packer && flow->offset != start)
+        vmi_peer_broke_protocol(peer, "it asked for scattered data out of order");
+    flow->offset = start;
+    /* Whatever follows in the queue goes out in this same push. */
+    unsigned flags = chunk->in_peer.next != &peer->chunks ? VMI_SEND_GATHER : 0;
+    if (vmi_flow_send_until(peer, flow, VMI_FRAME_DATA, chunk->send->transfer->receiver_id,
+                            chunk->offset + chunk->put.size, flags)) {
+        finish_chunk(chunk);
+        return true;
+    }
+    chunk->streamed = flow->offset - chunk->offset;
+    return flow->offset != start;
+}
+
+static bool put_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
+{
+    switch (vmi_link_put(peer->link, &chunk->put)) {
+    case VMI_BUSY:
+        return false;
+    case VMI_OK:
+        finish_put(chunk);
+        break;
+    case VMI_PENDING:
+        chunk->send->transfer->puts_pending++;
+        vmi_list_remove(&chunk->in_peer);
+        break;
+    case VMI_REFUSED:
+        drop(chunk);
+        break;
+    default:
+        chunk->put.key_size = 0;
+    }
+    return true;
+}
+
+unsigned vmi_rendezvous_push(struct vmi_peer *peer)
+{
+    unsigned count = 0;
+    for (; !vmi_list_is_empty(&peer->chunks); count++) {
+        struct chunk_out *chunk = VMI_CONTAINER_OF(peer->chunks.next, struct chunk_out, in_peer);
+        if (!(chunk->put.key_size ? put_chunk(peer, chunk) : stream_chunk(peer, chunk)))
+            break;
+    }
+    return count;
+}

@@ -1,0 +1,171 @@
+#include "netmod/protocol/engine.h"
+
+#include "util/memory.h"
+
+#include <stdlib.h>
+
+#define BUDGET (8 * VMI_MIB)
+#define POOL_IDLE_LIMIT (4 * VMI_MIB)
+
+static struct vmi_message *message_of(struct vmi_list *node)
+{
+    return VMI_CONTAINER_OF(node, struct vmi_message, in_order);
+}
+
+void vmi_unexpected_init(struct vmi_unexpected *unexpected)
+{
+    vmi_list_init(&unexpected->in_order);
+    vmi_list_init(&unexpected->throttled);
+    vmi_match_table_init(&unexpected->table);
+    for (unsigned pool = 0; pool < VMI_POOLS; pool++)
+        vmi_list_init(&unexpected->pools[pool]);
+}
+
+static void free_messages(struct vmi_list *list)
+{
+    vmi_list_for_each (node, list)
+        free(message_of(node));
+}
+
+void vmi_unexpected_free(struct vmi_unexpected *unexpected)
+{
+    free_messages(&unexpected->in_order);
+    for (unsigned pool = 0; pool < VMI_POOLS; pool++)
+        free_messages(&unexpected->pools[pool]);
+    vmi_match_table_free(&unexpected->table);
+}
+
+static unsigned pool_for(size_t size)
+{
+    size_t beyond_smallest = (size - (size > 0)) >> VMI_POOL_SMALLEST_BITS;
+    return beyond_smallest ? 64U - (unsigned) __builtin_clzll(beyond_smallest) : 0;
+}
+
+static struct vmi_message *allocate(struct vmi_unexpected *unexpected, size_t size, bool pooled)
+{
+    struct vmi_list *pool = pooled ? &unexpected->pools[pool_for(size)] : NULL;
+    if (pool && !vmi_list_is_empty(pool)) {
+        struct vmi_message *idle = message_of(pool->previous);
+        vmi_list_remove(&idle->in_order);
+        unexpected->pooled_idle_bytes -= sizeof *idle + idle->capacity;
+        return idle;
+    }
+    size_t capacity = pooled ? (size_t) 1 << (pool_for(size) + VMI_POOL_SMALLEST_BITS) : size;
+    struct vmi_message *message = vmi_allocate(sizeof *message + capacity);
+    message->capacity = capacity;
+    message->is_pooled = pooled;
+    return message;
+}
+
+static void index_message(struct vmi_unexpected *unexpected, struct vmi_message *message,
+                          unsigned pattern)
+{
+    message->nodes[pattern].key = vmi_envelope_widen(message->arrival.envelope, pattern);
+    vmi_match_table_append(&unexpected->table, &message->nodes[pattern]);
+}
+
+static void tell_budget(struct vmi_peer *peer, bool exceeded)
+{
+    vmi_peer_control(peer, vmi_head_of(VMI_FRAME_THROTTLE, 0, exceeded), NULL, 0, 0);
+}
+
+static void charge(struct vmi_message *message)
+{
+    struct vmi_peer *peer = message->peer;
+    struct vmi_unexpected *unexpected = &peer->engine->unexpected;
+    struct vmi_counters *counters = &peer->engine->counters;
+    unexpected->bytes += sizeof *message + message->capacity;
+    counters->unexpected_peak_bytes = VMI_MAX(counters->unexpected_peak_bytes, unexpected->bytes);
+    if (unexpected->bytes > BUDGET && vmi_list_is_empty(&peer->in_throttled)) {
+        vmi_list_append(&unexpected->throttled, &peer->in_throttled);
+        tell_budget(peer, true);
+    }
+}
+
+struct vmi_message *vmi_unexpected_add(struct vmi_peer *peer, struct vmi_arrival arrival,
+                                       size_t kept, bool is_offer)
+{
+    struct vmi_engine *engine = peer->engine;
+    struct vmi_unexpected *unexpected = &engine->unexpected;
+    if (kept > SIZE_MAX / 2 || arrival.envelope.source < 0 || arrival.envelope.tag < 0)
+        vmi_peer_broke_protocol(peer, "a message has an impossible size, source or tag");
+    bool pooled = !is_offer && pool_for(kept) < VMI_POOLS &&
+                  unexpected->pooled_in_use < engine->setup.config->eagerunexcount;
+    unexpected->pooled_in_use += pooled;
+    engine->counters.unexpected_offers += is_offer;
+    engine->counters.unexpected_pooled += pooled;
+    engine->counters.unexpected_copied_out += !is_offer && !pooled;
+
+    struct vmi_message *message = allocate(unexpected, kept, pooled);
+    message->arrival = arrival;
+    message->peer = peer;
+    message->send = 0;
+    message->is_offer = is_offer;
+    message->kept = kept;
+    vmi_list_append(&unexpected->in_order, &message->in_order);
+    for (unsigned patterns = unexpected->indexed; patterns; patterns &= patterns - 1)
+        index_message(unexpected, message, (unsigned) __builtin_ctz(patterns));
+    charge(message);
+    return message;
+}
+
+struct vmi_message *vmi_probe(struct vmi_engine *engine, struct vmi_envelope wanted)
+{
+    struct vmi_unexpected *unexpected = &engine->unexpected;
+    if (vmi_list_is_empty(&unexpected->in_order))
+        return NULL;
+    struct vmi_message *oldest = message_of(unexpected->in_order.next);
+    if (vmi_envelope_matches(wanted, oldest->arrival.envelope))
+        return oldest;
+
+    unsigned pattern = vmi_envelope_pattern(wanted);
+    if (!(unexpected->indexed & 1U << pattern)) {
+        unexpected->indexed |= 1U << pattern;
+        vmi_list_for_each (node, &unexpected->in_order)
+            index_message(unexpected, message_of(node), pattern);
+    }
+    struct vmi_match_node *node = vmi_match_table_first(&unexpected->table, wanted);
+    return node ? VMI_CONTAINER_OF(node - pattern, struct vmi_message, nodes) : NULL;
+}
+
+const struct vmi_arrival *vmi_message_arrival(const struct vmi_message *message)
+{
+    return &message->arrival;
+}
+
+void vmi_message_reserve(struct vmi_message *message)
+{
+    struct vmi_unexpected *unexpected = &message->peer->engine->unexpected;
+    for (unsigned patterns = unexpected->indexed; patterns; patterns &= patterns - 1)
+        vmi_match_table_remove(&unexpected->table, &message->nodes[__builtin_ctz(patterns)]);
+    vmi_list_remove(&message->in_order);
+    if (vmi_list_is_empty(&unexpected->in_order))
+        unexpected->indexed = 0;
+}
+
+void vmi_unexpected_release(struct vmi_message *message)
+{
+    struct vmi_unexpected *unexpected = &message->peer->engine->unexpected;
+    size_t footprint = sizeof *message + message->capacity;
+    unexpected->bytes -= footprint;
+    unexpected->pooled_in_use -= message->is_pooled;
+    if (message->is_pooled && unexpected->pooled_idle_bytes + footprint <= POOL_IDLE_LIMIT) {
+        unexpected->pooled_idle_bytes += footprint;
+        vmi_list_append(&unexpected->pools[pool_for(message->capacity)], &message->in_order);
+    } else {
+        free(message);
+    }
+    if (unexpected->bytes < BUDGET / 2)
+        vmi_list_for_each (node, &unexpected->throttled) {
+            vmi_list_remove(node);
+            tell_budget(VMI_CONTAINER_OF(node, struct vmi_peer, in_throttled), false);
+        }
+}
+
+struct vmi_message *vmi_unexpected_find_send(struct vmi_peer *peer, uint32_t send)
+{
+    vmi_list_for_each (node, &peer->engine->unexpected.in_order)
+        if (message_of(node)->peer == peer && message_of(node)->send == send)
+            return message_of(node);
+    return NULL;
+}

@@ -1,0 +1,47 @@
+/* Messages that arrived before their receive: where they are kept, how they are found, and the
+ * budget past which their senders are told to use rendezvous. */
+#ifndef VMI_NETMOD_PROTOCOL_UNEXPECTED_H
+#define VMI_NETMOD_PROTOCOL_UNEXPECTED_H
+
+#include "netmod/protocol/protocol.h"
+
+struct vmi_message {
+    struct vmi_arrival arrival;
+    struct vmi_peer *peer;
+    uint32_t send; /* the sender's id for it, or 0 */
+    bool is_offer; /* bytes holds the offer, not the content */
+    bool is_pooled;
+    size_t kept, capacity;
+    struct vmi_list in_order; /* or in its pool */
+    struct vmi_match_node nodes[VMI_PATTERNS];
+    uint8_t bytes[];
+};
+
+/* Pools hold buffers of 64 bytes, 128 bytes and so on. */
+enum { VMI_POOL_SMALLEST_BITS = 6, VMI_POOLS = 15 };
+
+struct vmi_unexpected {
+    struct vmi_list in_order;
+    /* A bit for each pattern that the table holds. One is added when a receive first asks for it.
+     */
+    unsigned indexed;
+    struct vmi_match_table table;
+    size_t bytes;
+    uint64_t pooled_in_use;
+    size_t pooled_idle_bytes;
+    struct vmi_list pools[VMI_POOLS];
+    struct vmi_list throttled; /* peers */
+};
+
+void vmi_unexpected_init(struct vmi_unexpected *unexpected);
+void vmi_unexpected_free(struct vmi_unexpected *unexpected);
+
+/* Queues a message with room for `kept` bytes, which the caller fills. */
+struct vmi_message *vmi_unexpected_add(struct vmi_peer *peer, struct vmi_arrival arrival,
+                                       size_t kept, bool is_offer);
+/* Of a message that has been reserved. */
+void vmi_unexpected_release(struct vmi_message *message);
+/* The queued message that its sender knows by this id, or NULL. */
+struct vmi_message *vmi_unexpected_find_send(struct vmi_peer *peer, uint32_t send);
+
+#endif

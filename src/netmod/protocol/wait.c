@@ -1,0 +1,150 @@
+/* What a waiting rank does with its core. Containers and test hosts share cores that each believes
+ * its own, so contention is judged by how long sched_yield takes.
+ *
+ *   a yield returns    so the core is          and a wait
+ *   at once            ours                    spins, with a yield now and then; sleeps after 1 ms
+ *   soon               shared with waiters     yields after every poll; sleeps after 1 ms
+ *   a time slice late  shared with computing   sleeps after 10 us, since a wake-up preempts
+ */
+#include "netmod/protocol/engine.h"
+
+#include "util/clock.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { POLLS_PER_LOOK = 32, QUICK_YIELDS_TO_SPIN_AGAIN = 8 };
+
+#define SPIN_BEFORE_YIELD (10 * VMI_MICROSECOND)
+#define SPIN_BEFORE_SLEEP VMI_MILLISECOND
+#define YIELD_RAN_ANOTHER (2 * VMI_MICROSECOND)
+#define YIELD_LOST_A_SLICE (700 * VMI_MICROSECOND)
+#define HOGGED_FOR (20 * VMI_MILLISECOND)
+#define LONGEST_SLEEP (200 * VMI_MILLISECOND)
+
+static int release(const struct vmi_wait_lock *lock)
+{
+    return lock ? lock->release() : 0;
+}
+
+static void acquire(const struct vmi_wait_lock *lock, int released)
+{
+    if (lock)
+        lock->acquire(released);
+}
+
+/* Adds the time since the last look, by any thread, to the time spent waiting. */
+static void account(struct vmi_engine *engine, const struct vmi_wait *wait, uint64_t now)
+{
+    uint64_t from = VMI_MAX(engine->contention.last_look, wait->idle_since);
+    if (now > from)
+        engine->counters.wait_nanoseconds += now - from;
+    engine->contention.last_look = VMI_MAX(now, from);
+}
+
+static void yield(struct vmi_engine *engine, struct vmi_wait *wait,
+                  const struct vmi_wait_lock *lock, uint64_t start)
+{
+    int released = release(lock);
+    sched_yield();
+    uint64_t now = vmi_clock_now();
+    acquire(lock, released);
+    account(engine, wait, now);
+
+    struct vmi_contention *contention = &engine->contention;
+    if (now - start > YIELD_LOST_A_SLICE) {
+        contention->hogged_until = now + HOGGED_FOR;
+        contention->quick_yields_needed = 0;
+    } else if (now - start > YIELD_RAN_ANOTHER) {
+        contention->quick_yields_needed = QUICK_YIELDS_TO_SPIN_AGAIN;
+    } else if (contention->quick_yields_needed > 0) {
+        contention->quick_yields_needed--;
+    }
+}
+
+static void wake_followers(struct vmi_engine *engine)
+{
+    atomic_fetch_add(&engine->wakeups, 1);
+    syscall(SYS_futex, &engine->wakeups, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+void vmi_progress_wake(struct vmi_engine *engine)
+{
+    if (engine->link_sleeper)
+        vmi_links_wake(engine->links);
+    else if (engine->sleepers > 0)
+        wake_followers(engine);
+}
+
+/* One thread sleeps on the links, and wakes the others when it wakes. */
+static void follow(struct vmi_engine *engine, const struct vmi_wait_lock *lock, uint64_t most)
+{
+    struct timespec timeout = vmi_clock_timespec(most);
+    unsigned seen = atomic_load(&engine->wakeups);
+    engine->sleepers++;
+    int released = release(lock);
+    syscall(SYS_futex, &engine->wakeups, FUTEX_WAIT_PRIVATE, seen, &timeout, NULL, 0);
+    acquire(lock, released);
+    engine->sleepers--;
+}
+
+/* False if there was work to do instead. */
+static bool sleep_on_links(struct vmi_engine *engine, const struct vmi_wait_lock *lock,
+                           uint64_t most)
+{
+    vmi_links_arm(engine->links);
+    bool is_idle = vmi_progress(engine) == 0;
+    if (is_idle) {
+        engine->counters.sleeps++;
+        engine->link_sleeper = true;
+        engine->sleepers++;
+        int released = release(lock);
+        vmi_links_sleep(engine->links, most);
+        acquire(lock, released);
+        engine->link_sleeper = false;
+        if (--engine->sleepers > 0)
+            wake_followers(engine);
+    }
+    vmi_links_disarm(engine->links);
+    return is_idle;
+}
+
+VMI_NOINLINE static void look_around(struct vmi_engine *engine, struct vmi_wait *wait,
+                                     const struct vmi_wait_lock *lock)
+{
+    uint64_t now = vmi_clock_now();
+    if (wait->idle_since == 0)
+        wait->idle_since = now;
+    account(engine, wait, now);
+    uint64_t idle = now - wait->idle_since;
+    bool is_hogged = now < engine->contention.hogged_until;
+
+    /* Some polls first, since a caller's own state may need a few rounds to settle. */
+    if (wait->polls >= POLLS_PER_LOOK &&
+        idle >= (is_hogged ? SPIN_BEFORE_YIELD : SPIN_BEFORE_SLEEP)) {
+        /* Not everything that ends a wait rings a bell: another thread may complete a generalised
+         * request. So a sleep is a fraction of the wait so far. */
+        uint64_t most = VMI_MIN(VMI_MAX(idle / 8, VMI_MILLISECOND), LONGEST_SLEEP);
+        if (engine->link_sleeper) {
+            follow(engine, lock, most);
+        } else if (!sleep_on_links(engine, lock, most)) {
+            *wait = (struct vmi_wait){0};
+            return;
+        }
+        account(engine, wait, vmi_clock_now());
+    } else if (!is_hogged &&
+               (idle >= SPIN_BEFORE_YIELD || engine->contention.quick_yields_needed > 0)) {
+        yield(engine, wait, lock, now);
+    }
+}
+
+void vmi_wait_idle(struct vmi_engine *engine, struct vmi_wait *wait,
+                   const struct vmi_wait_lock *lock)
+{
+    if (VMI_UNLIKELY(++wait->polls % POLLS_PER_LOOK == 0 ||
+                     engine->contention.quick_yields_needed > 0))
+        look_around(engine, wait, lock);
+}
