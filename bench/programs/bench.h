@@ -1,0 +1,117 @@
+/* What the benchmark programs share. Each takes cases such as "latency/8" as its arguments, and
+ * rank 0 prints a line "result CASE VALUE UNIT" for each. */
+#ifndef BENCH_H
+#define BENCH_H
+
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static inline int bench_rank(void)
+{
+    int rank;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    return rank;
+}
+
+static inline int bench_size(void)
+{
+    int size;
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    return size;
+}
+
+_Noreturn static inline void bench_fail(const char *name, const char *reason)
+{
+    fprintf(stderr, "%s: %s\n", name, reason);
+    MPI_Abort(MPI_COMM_WORLD, 1);
+    exit(1);
+}
+
+/* A unit that ends in "/s" marks a figure where more is better. */
+static inline void bench_report(const char *name, double value, const char *unit)
+{
+    if (bench_rank() != 0)
+        return;
+    printf("result %s %.6g %s\n", name, value, unit);
+    fflush(stdout);
+}
+
+/* True of the case KIND and of every KIND/SIZE. */
+static inline bool bench_case_is(const char *name, const char *kind)
+{
+    size_t length = strlen(kind);
+    return strncmp(name, kind, length) == 0 && (name[length] == '/' || name[length] == '\0');
+}
+
+/* The bytes that a case's last part names: 8, 64k or 4M. */
+static inline size_t bench_case_size(const char *name)
+{
+    const char *slash = strrchr(name, '/');
+    if (!slash)
+        return 0;
+    char *unit;
+    size_t number = strtoul(slash + 1, &unit, 10);
+    return *unit == 'M' ? number << 20 : *unit == 'k' ? number << 10 : number;
+}
+
+/* Page-aligned and already touched. */
+static inline void *bench_allocate(size_t size, int fill)
+{
+    void *memory = aligned_alloc(4096, (size / 4096 + 1) * 4096);
+    if (!memory)
+        bench_fail("bench", "out of memory");
+    return memset(memory, fill, size);
+}
+
+static inline int bench_compare(const void *a, const void *b)
+{
+    double left = *(const double *) a, right = *(const double *) b;
+    return (left > right) - (left < right);
+}
+
+static inline double bench_median(double *values, int count)
+{
+    qsort(values, (size_t) count, sizeof *values, bench_compare);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+typedef void bench_loop(void *context, long iterations);
+
+/* The slowest rank's time. */
+static inline double bench_time_batch(bench_loop *loop, void *context, long iterations)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    double start = MPI_Wtime();
+    loop(context, iterations);
+    double own = MPI_Wtime() - start, slowest;
+    MPI_Allreduce(&own, &slowest, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return slowest;
+}
+
+/* Seconds for one iteration: the median of several batches that together last about
+ * $BENCH_SECONDS. The batches that find the right length also warm the path up. Collective. */
+static inline double bench_time(bench_loop *loop, void *context)
+{
+    enum { FEWEST = 3, USUAL = 15, MOST = 64 };
+    const char *setting = getenv("BENCH_SECONDS");
+    double budget = setting ? strtod(setting, NULL) : 0.2;
+    MPI_Bcast(&budget, 1, MPI_DOUBLE, 0, MPI_COMM_WORLD);
+
+    long iterations = 1;
+    bench_time_batch(loop, context, iterations);
+    while (bench_time_batch(loop, context, iterations) < budget / USUAL / 2)
+        iterations *= 2;
+
+    double times[MOST], total = 0;
+    int count = 0;
+    while (count < FEWEST || (count < MOST && total < budget)) {
+        times[count] = bench_time_batch(loop, context, iterations);
+        total += times[count++];
+    }
+    return bench_median(times, count) / (double) iterations;
+}
+
+#endif
