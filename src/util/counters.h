@@ -58,4 +58,38 @@ void vmi_report_write_head(struct vmi_writer *report, uint32_t rank,
 void vmi_report_write_peer(struct vmi_writer *report, uint32_t peer, enum vmi_device_kind device,
                            const struct vmi_traffic *traffic);
 
+/* One cell of a rank's traffic to a peer. */
+struct vmi_flow {
+    uint32_t sender, receiver;
+    uint8_t device, origin, path, bucket;
+    struct vmi_tally tally;
+};
+
+struct vmi_report_reader {
+    struct vmi_reader entries, cells;
+    struct vmi_flow flow; /* sender is the reporting rank */
+};
+
+/* False if the head is malformed or of another version. */
+bool vmi_report_read_head(struct vmi_report_reader *reader, const void *report, size_t size,
+                          struct vmi_counters *counters);
+/* Moves reader->flow on. False at the end; entries.failed then says if the report was malformed. */
+bool vmi_report_read_flow(struct vmi_report_reader *reader);
+/* Whether its device, origin, path and bucket exist. */
+bool vmi_flow_is_valid(const struct vmi_flow *flow);
+
+/* The counters as a table. */
+enum { VMI_COUNTER_COUNT = sizeof(struct vmi_counters) / sizeof(uint64_t) };
+struct vmi_counter_kind {
+    const char *name, *meaning;
+    bool is_peak;
+    size_t offset;
+};
+extern const struct vmi_counter_kind vmi_counter_kinds[VMI_COUNTER_COUNT];
+uint64_t vmi_counter_get(const struct vmi_counters *counters, size_t index);
+void vmi_counter_set(struct vmi_counters *counters, size_t index, uint64_t value);
+
+const char *vmi_path_name(enum vmi_path path);
+const char *vmi_origin_name(enum vmi_origin origin);
+
 #endif

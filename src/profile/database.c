@@ -1,0 +1,210 @@
+#include "profile/database.h"
+
+#include "util/memory.h"
+
+#include <errno.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { SCHEMA_VERSION = 1, QUICK_BUSY_MILLISECONDS = 4000, BUSY_MILLISECONDS = 20000 };
+
+#define OF_JOB "job INTEGER NOT NULL REFERENCES jobs(id) ON DELETE CASCADE, "
+
+static const char schema[] =
+    "CREATE TABLE jobs(id INTEGER PRIMARY KEY, user TEXT, program TEXT, arguments TEXT,"
+    " started_microseconds INTEGER, wall_microseconds INTEGER, ranks INTEGER, reported INTEGER,"
+    " exit_code INTEGER, program_name TEXT);"
+    "CREATE INDEX jobs_by_start ON jobs(started_microseconds);"
+    "CREATE TABLE sites(" OF_JOB "site INTEGER, name TEXT, tunables TEXT,"
+    " PRIMARY KEY(job, site)) WITHOUT ROWID;"
+    "CREATE TABLE hosts(" OF_JOB "host INTEGER, name TEXT, site INTEGER,"
+    " PRIMARY KEY(job, host)) WITHOUT ROWID;"
+    "CREATE TABLE ranks(" OF_JOB "rank INTEGER, host INTEGER, reported INTEGER,"
+    " PRIMARY KEY(job, rank)) WITHOUT ROWID;"
+    "CREATE TABLE counters(" OF_JOB "rank INTEGER, name TEXT, value INTEGER,"
+    " PRIMARY KEY(job, rank, name)) WITHOUT ROWID;"
+    "CREATE TABLE traffic(" OF_JOB "sender INTEGER, receiver INTEGER, device INTEGER,"
+    " origin INTEGER, path INTEGER, bucket INTEGER, messages INTEGER, bytes INTEGER,"
+    " PRIMARY KEY(job, sender, receiver, device, origin, path, bucket)) WITHOUT ROWID;"
+    "PRAGMA user_version = 1;";
+
+void vmi_sql_fail(struct vmi_store *store, const char *cause)
+{
+    if (!store->failed)
+        vmi_error_set(&store->failure, "%s: %s", store->path, cause);
+    store->failed = true;
+}
+
+static void check(struct vmi_store *store, int result)
+{
+    if (result == SQLITE_OK || result == SQLITE_ROW || result == SQLITE_DONE)
+        return;
+    int system_error = sqlite3_system_errno(store->database);
+    const char *cause = sqlite3_errmsg(store->database);
+    struct vmi_error explained;
+    if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB)
+        vmi_error_set(&explained, "%s; move it away to start a new store", cause);
+    else if ((result == SQLITE_CANTOPEN || result == SQLITE_IOERR) && system_error)
+        vmi_error_set(&explained, "%s (%s)", cause, strerror(system_error));
+    else
+        vmi_error_set(&explained, "%s", cause);
+    vmi_sql_fail(store, explained.text);
+}
+
+static void execute(struct vmi_store *store, const char *sql)
+{
+    if (!store->failed)
+        check(store, sqlite3_exec(store->database, sql, NULL, NULL, NULL));
+}
+
+void vmi_sql_begin(struct vmi_store *store, bool to_write)
+{
+    execute(store, to_write ? "BEGIN IMMEDIATE" : "BEGIN");
+}
+
+vmi_status vmi_sql_end(struct vmi_store *store, struct vmi_error *error)
+{
+    execute(store, "COMMIT");
+    if (!store->failed)
+        return VMI_OK;
+    if (store->database && !sqlite3_get_autocommit(store->database))
+        sqlite3_exec(store->database, "ROLLBACK", NULL, NULL, NULL);
+    store->failed = false;
+    return vmi_fail(error, VMI_FAILED, "%s", store->failure.text);
+}
+
+sqlite3_stmt *vmi_sql_prepare(struct vmi_store *store, const char *sql)
+{
+    sqlite3_stmt *statement = NULL;
+    if (!store->failed)
+        check(store, sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL));
+    return statement;
+}
+
+void vmi_sql_bind(struct vmi_store *store, sqlite3_stmt *statement,
+                  const struct vmi_sql_value *values, size_t count)
+{
+    sqlite3_reset(statement);
+    for (int i = 0; (size_t) i < count && !store->failed; i++)
+        check(store, values[i].text
+                         ? sqlite3_bind_text(statement, i + 1, values[i].text, -1, SQLITE_STATIC)
+                         : sqlite3_bind_int64(statement, i + 1, values[i].number));
+}
+
+bool vmi_sql_step(struct vmi_store *store, sqlite3_stmt *statement)
+{
+    if (store->failed)
+        return false;
+    int result = sqlite3_step(statement);
+    check(store, result);
+    return result == SQLITE_ROW;
+}
+
+const char *vmi_sql_text(sqlite3_stmt *statement, int column)
+{
+    const unsigned char *text = sqlite3_column_text(statement, column);
+    return text ? (const char *) text : "";
+}
+
+static int read_number(struct vmi_store *store, const char *sql)
+{
+    sqlite3_stmt *statement = vmi_sql_prepare(store, sql);
+    int number = vmi_sql_step(store, statement) ? sqlite3_column_int(statement, 0) : 0;
+    sqlite3_finalize(statement);
+    return number;
+}
+
+static vmi_status prepare_schema(struct vmi_store *store, struct vmi_error *error)
+{
+    bool is_new = read_number(store, "PRAGMA user_version") == 0;
+    if (is_new)
+        execute(store, "PRAGMA auto_vacuum = FULL"); /* so that pruning gives space back */
+    vmi_sql_begin(store, is_new);
+    int version = read_number(store, "PRAGMA user_version");
+    if (version == 0 && read_number(store, "SELECT count(*) FROM sqlite_master") > 0)
+        vmi_sql_fail(store, "this database is not a profile store");
+    else if (version == 0)
+        execute(store, schema);
+    else if (version != SCHEMA_VERSION)
+        vmi_sql_fail(store, "its schema is not version 1, the only one that this release knows");
+    return vmi_sql_end(store, error);
+}
+
+static char *usual_path(void)
+{
+    const char *given = getenv("VMI_PROFILE_DB"), *state = getenv("XDG_STATE_HOME");
+    if (given && *given)
+        return vmi_text_copy(given);
+    if (state && *state == '/')
+        return vmi_text_format("%s/vmi/profile.db", state);
+    const char *home = getenv("HOME");
+    if (!home || !*home) {
+        const struct passwd *account = getpwuid(getuid());
+        home = account ? account->pw_dir : "/nonexistent";
+    }
+    return vmi_text_format("%s/.local/state/vmi/profile.db", home);
+}
+
+/* Arguments can hold secrets, so the store is private. SQLite would make it readable by all. */
+static void make_file(struct vmi_store *store)
+{
+    if (access(store->path, F_OK) == 0)
+        return;
+    int cause = 0;
+    for (char *slash = store->path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(store->path, S_IRWXU) != 0 && errno != EEXIST && !cause)
+            cause = errno;
+        *slash = '/';
+    }
+    /* Unlike open and close, this cannot drop the locks of another connection in this process. */
+    if (mknod(store->path, S_IFREG | S_IRUSR | S_IWUSR, 0) != 0 && errno == ENOENT && cause)
+        vmi_sql_fail(store, strerror(cause));
+}
+
+vmi_status vmi_store_open(const char *path, enum vmi_store_mode mode, struct vmi_store **store,
+                          struct vmi_error *error)
+{
+    struct vmi_store *opened = vmi_allocate_zeroed(1, sizeof *opened);
+    opened->path = path && *path ? vmi_text_copy(path) : usual_path();
+    if (mode != VMI_STORE_EXISTING) {
+        make_file(opened);
+    } else if (access(opened->path, F_OK) != 0 && errno == ENOENT) {
+        vmi_error_set(error, "there is no profile store at %s", opened->path);
+        vmi_store_close(opened);
+        return VMI_NOT_FOUND;
+    }
+    if (!opened->failed)
+        check(opened, sqlite3_open_v2(opened->path, &opened->database,
+                                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, NULL));
+    if (!opened->failed)
+        sqlite3_busy_timeout(opened->database,
+                             mode == VMI_STORE_QUICK ? QUICK_BUSY_MILLISECONDS : BUSY_MILLISECONDS);
+    /* The journal stays a rollback journal: a write-ahead log fails on an NFS home. */
+    if (mode == VMI_STORE_QUICK)
+        execute(opened, "PRAGMA synchronous = OFF");
+    execute(opened, "PRAGMA foreign_keys = ON");
+    vmi_status status = prepare_schema(opened, error);
+    if (status == VMI_OK)
+        *store = opened;
+    else
+        vmi_store_close(opened);
+    return status;
+}
+
+void vmi_store_close(struct vmi_store *store)
+{
+    if (!store)
+        return;
+    sqlite3_close(store->database);
+    free(store->path);
+    free(store);
+}
+
+const char *vmi_store_path(const struct vmi_store *store)
+{
+    return store->path;
+}

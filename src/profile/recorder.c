@@ -1,0 +1,160 @@
+#include "profile/recorder.h"
+
+#include "profile/service.h"
+#include "profile/totals.h"
+#include "util/clock.h"
+#include "util/log.h"
+#include "util/memory.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Time limits, to which a large profile adds a second for each FLOWS_PER_SECOND. */
+enum { SERVER_SECONDS = 2, STORE_SECONDS = 5, FLOWS_PER_SECOND = 50000 };
+
+struct vmi_recorder {
+    struct vmi_profile profile;
+    uint64_t started;
+    bool prints_stats;
+    bool stores; /* false if any site disabled profiling */
+    char *server, *secret_file;
+    struct vmi_error warning;
+    struct vmi_error saving_warning; /* the saving thread's */
+    bool abandoned;                  /* to a thread that did not finish in time */
+};
+
+static char *copy_if_given(const char *text)
+{
+    return text && *text ? vmi_text_copy(text) : NULL;
+}
+
+struct vmi_recorder *vmi_recorder_create(const struct vmi_recorder_setup *setup)
+{
+    struct vmi_recorder *recorder = vmi_allocate_zeroed(1, sizeof *recorder);
+    char *arguments = vmi_arguments_text(setup->command + 1);
+    vmi_profile_start(&recorder->profile, setup->roster, setup->command[0], arguments);
+    free(arguments);
+    struct vmi_profile_site *site = &recorder->profile.sites[setup->site];
+    free(site->tunables);
+    site->tunables = vmi_config_describe(setup->config);
+    recorder->started = vmi_clock_now();
+    recorder->prints_stats = setup->config->stats;
+    recorder->stores = !setup->config->disable_profiling;
+    recorder->server = copy_if_given(setup->server ? setup->server : getenv("VMI_PROFILE_SERVER"));
+    recorder->secret_file = copy_if_given(setup->secret_file);
+    return recorder;
+}
+
+void vmi_recorder_free(struct vmi_recorder *recorder)
+{
+    if (!recorder || recorder->abandoned)
+        return;
+    vmi_profile_free(&recorder->profile);
+    free(recorder->server);
+    free(recorder->secret_file);
+    free(recorder);
+}
+
+void vmi_recorder_add_report(struct vmi_recorder *recorder, const void *report, size_t size)
+{
+    if (!vmi_profile_add_report(&recorder->profile, report, size))
+        vmi_error_set(&recorder->warning, "the profile leaves out a rank's unreadable report");
+}
+
+void vmi_recorder_write_share(const struct vmi_recorder *recorder, struct vmi_writer *share)
+{
+    vmi_write_u8(share, recorder->stores);
+    if (recorder->stores || recorder->prints_stats)
+        vmi_profile_write(share, &recorder->profile);
+}
+
+void vmi_recorder_add_share(struct vmi_recorder *recorder, const void *share, size_t size)
+{
+    struct vmi_reader reader = vmi_reader_of(share, size);
+    if (!vmi_read_u8(&reader) && !reader.failed)
+        recorder->stores = false;
+    if (reader.size == 0)
+        return;
+    struct vmi_profile other;
+    if (!vmi_profile_read(&reader, &other) || !vmi_profile_merge(&recorder->profile, &other))
+        vmi_error_set(&recorder->warning, "the profile leaves out another site's unreadable share");
+    vmi_profile_free(&other);
+}
+
+static void print_stats(const struct vmi_profile *profile)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *buffer = open_memstream(&text, &size);
+    vmi_stats_print(buffer ? buffer : stderr, profile);
+    if (buffer && fclose(buffer) == 0)
+        fwrite(text, 1, size, stderr); /* whole, where two sites share a terminal */
+    free(text);
+}
+
+static unsigned extra_seconds(const struct vmi_recorder *recorder)
+{
+    return (unsigned) (recorder->profile.flow_count / FLOWS_PER_SECOND);
+}
+
+static void *save(void *context)
+{
+    struct vmi_recorder *recorder = context;
+    struct vmi_error remote = {""}, local;
+    const struct vmi_profile_source server = {.server = recorder->server,
+                                              .secret_file = recorder->secret_file,
+                                              .seconds = SERVER_SECONDS + extra_seconds(recorder)};
+    if (server.server && vmi_source_save(&server, &recorder->profile, &remote) == VMI_OK)
+        return NULL;
+    if (vmi_source_save(&(struct vmi_profile_source){0}, &recorder->profile, &local) != VMI_OK)
+        vmi_error_set(&recorder->saving_warning, "the profile was not stored: %s%s%s", remote.text,
+                      server.server ? "; " : "", local.text);
+    else if (server.server)
+        vmi_error_set(&recorder->saving_warning, "the profile went to the local store instead: %s",
+                      remote.text);
+    return NULL;
+}
+
+/* In a thread, because a dead file server or name server blocks its caller beyond any timeout.
+ * With signals blocked there, a file size limit gives an error instead of killing us. */
+static void save_in_time(struct vmi_recorder *recorder)
+{
+    sigset_t all, usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    pthread_t thread;
+    int cause = pthread_create(&thread, NULL, save, recorder);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+    if (cause) {
+        vmi_error_set(&recorder->warning, "the profile was not stored: %s", strerror(cause));
+        return;
+    }
+    unsigned seconds = STORE_SECONDS + extra_seconds(recorder);
+    if (recorder->server)
+        seconds += SERVER_SECONDS + extra_seconds(recorder);
+    struct timespec deadline = vmi_clock_timespec(vmi_clock_now() + seconds * VMI_SECOND);
+    recorder->abandoned = pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != 0;
+    if (recorder->abandoned)
+        vmi_error_set(&recorder->warning,
+                      "the profile was not stored: the store did not answer in %u s", seconds);
+    else if (*recorder->saving_warning.text)
+        recorder->warning = recorder->saving_warning;
+    else
+        vmi_log(VMI_LOG_STARTUP, "stored the profile as job %" PRIu64, recorder->profile.job.id);
+}
+
+void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code)
+{
+    struct vmi_job_summary *job = &recorder->profile.job;
+    job->wall_microseconds = (vmi_clock_now() - recorder->started) / VMI_MICROSECOND;
+    job->exit_code = (uint32_t) exit_code;
+    if (recorder->prints_stats)
+        print_stats(&recorder->profile);
+    if (recorder->stores && job->reported > 0)
+        save_in_time(recorder);
+    if (*recorder->warning.text)
+        vmi_log(VMI_LOG_ALWAYS, "warning: %s", recorder->warning.text);
+}
