@@ -1,9 +1,14 @@
 noinst_LIBRARIES += libprofile.a liballocator.a
 PROFILE_LIBS = liballocator.a libprofile.a $(CHANNEL_LIBS) $(SQLITE_LIBS) $(METIS_LIBS) -lm
 libprofile_a_SOURCES = \
+    src/profile/advice.c src/profile/advice.h \
     src/profile/bisection.c src/profile/bisection.h \
     src/profile/database.c src/profile/database.h \
+    src/profile/date.c src/profile/date.h \
+    src/profile/escape.c src/profile/escape.h \
+    src/profile/export.c src/profile/export.h src/profile/report.c \
     src/profile/graph.c src/profile/graph.h \
+    src/profile/heat_map.c src/profile/heat_map.h \
     src/profile/partition.c src/profile/partition.h \
     src/profile/profile.c src/profile/profile.h \
     src/profile/recorder.c src/profile/recorder.h \
@@ -16,3 +21,11 @@ liballocator_a_SOURCES = \
     src/grid/allocator.c src/grid/allocator.h src/grid/allocator_module.h \
     src/grid/allocator_builtin.c src/grid/allocator_call.c src/grid/allocator_hint.c \
     src/grid/allocator_process.c
+
+bin_PROGRAMS += vmicollect mincut vmiprofile
+vmicollect_SOURCES = src/profile/vmicollect.c
+vmicollect_LDADD = $(PROFILE_LIBS)
+mincut_SOURCES = src/profile/mincut.c
+mincut_LDADD = $(PROFILE_LIBS)
+vmiprofile_SOURCES = src/profile/vmiprofile.c
+vmiprofile_LDADD = $(PROFILE_LIBS)

@@ -23,6 +23,12 @@ static inline void vmi_tally_add(struct vmi_tally *sum, struct vmi_tally more)
     sum->bytes += more.bytes;
 }
 
+/* The least size that falls in a bucket. */
+static inline uint64_t vmi_bucket_start(unsigned bucket)
+{
+    return bucket ? UINT64_C(1) << (2 * bucket) : 0;
+}
+
 enum vmi_link_class vmi_flow_class(const struct vmi_profile *profile, const struct vmi_flow *flow);
 void vmi_totals_compute(const struct vmi_profile *profile, struct vmi_totals *totals);
 void vmi_totals_free(struct vmi_totals *totals);

@@ -1,0 +1,132 @@
+#include "profile/escape.h"
+
+#include "util/base.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+/* The length of the valid UTF-8 character that starts text, or 0. */
+static size_t decode(const unsigned char *text, uint32_t *code)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    *code = *text;
+    if (*text < 0x80)
+        return 1;
+    if (*text < 0xc0 || *text >= 0xf8)
+        return 0;
+    size_t length = (size_t) 2 + (*text >= 0xe0) + (*text >= 0xf0);
+    *code &= 0x7fU >> length;
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        *code = *code << 6 | (text[i] & 0x3fU);
+    }
+    bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code < least[length] || *code > 0x10ffff || is_surrogate ? 0 : length;
+}
+
+/* Prints a stand-in for the character and returns true, or leaves it to the caller. */
+typedef bool escaper(FILE *output, uint32_t code);
+
+static void print(FILE *output, const char *text, escaper *escape)
+{
+    while (*text) {
+        uint32_t code = 0;
+        size_t length = decode((const unsigned char *) text, &code);
+        if (length == 0 || code == 0xfffe || code == 0xffff)
+            fputs("\xef\xbf\xbd", output);
+        else if (!escape(output, code))
+            fwrite(text, 1, length, output);
+        text += VMI_MAX(length, 1);
+    }
+}
+
+static bool is_control(uint32_t code)
+{
+    return code < ' ' || (code >= 0x7f && code < 0xa0) || code == 0x2028 || code == 0x2029;
+}
+
+static bool escape_plain(FILE *output, uint32_t code)
+{
+    if (is_control(code))
+        fputc(' ', output);
+    return is_control(code);
+}
+
+static bool escape_markup(FILE *output, uint32_t code)
+{
+    if (code >= 0x80 || !strchr("<>&\"'", (int) code))
+        return escape_plain(output, code);
+    fprintf(output, "&#%u;", code);
+    return true;
+}
+
+static bool escape_json(FILE *output, uint32_t code)
+{
+    if (code == '"' || code == '\\')
+        fputc('\\', output);
+    if (is_control(code))
+        fprintf(output, "\\u%04x", code);
+    return is_control(code);
+}
+
+static bool escape_csv(FILE *output, uint32_t code)
+{
+    if (code == '"')
+        fputc('"', output);
+    return escape_plain(output, code);
+}
+
+static bool escape_pajek(FILE *output, uint32_t code)
+{
+    if (code != '"' && code != '\\')
+        return escape_plain(output, code);
+    fputc(code == '"' ? '\'' : '/', output);
+    return true;
+}
+
+static void print_quoted(FILE *output, const char *opening, const char *text, escaper *escape)
+{
+    fputs(opening, output);
+    print(output, text, escape);
+    fputc('"', output);
+}
+
+void vmi_print_plain(FILE *output, const char *text)
+{
+    print(output, text, escape_plain);
+}
+
+void vmi_print_markup(FILE *output, const char *text)
+{
+    print(output, text, escape_markup);
+}
+
+void vmi_print_json(FILE *output, const char *text)
+{
+    print_quoted(output, "\"", text, escape_json);
+}
+
+void vmi_print_csv(FILE *output, const char *text)
+{
+    bool is_formula = *text && ((unsigned char) *text <= ' ' || strchr("=+-@", *text));
+    print_quoted(output, is_formula ? "\"'" : "\"", text, escape_csv);
+}
+
+void vmi_print_pajek(FILE *output, const char *text)
+{
+    print_quoted(output, "\"", text, escape_pajek);
+}
+
+struct vmi_amount vmi_byte_amount(double bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    size_t unit = 0;
+    for (; bytes >= 1024 && unit + 1 < VMI_COUNT_OF(units); unit++)
+        bytes /= 1024;
+    struct vmi_amount amount;
+    bool is_whole = bytes >= 100 || bytes == (double) (int) bytes;
+    snprintf(amount.text, sizeof amount.text, "%.*f %s", is_whole ? 0 : 1, bytes, units[unit]);
+    return amount;
+}
