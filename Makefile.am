@@ -7,6 +7,9 @@ include_HEADERS =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
+ALL_HOOKS =
+INSTALL_HOOKS =
+UNINSTALL_HOOKS =
 EXTRA_DIST = autogen.sh maint doc
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(PMIX_CFLAGS:-I%=-isystem %) \
@@ -30,3 +33,7 @@ if BUILD_LIBMPI
 include src/netmod/ch4/Makefile.mk
 endif
 include test/Makefile.mk
+
+all-local: $(ALL_HOOKS)
+install-exec-local: $(INSTALL_HOOKS)
+uninstall-local: $(UNINSTALL_HOOKS)

@@ -1,0 +1,99 @@
+## libmpi is MPICH's cached archives linked with the glue and all that lies below it.
+## The link named mpich leads to the cache's folder.
+BUILT_SOURCES += mpich.stamp
+CLEANFILES += mpich mpich.stamp
+EXTRA_DIST += src/netmod/ch4/mpich src/netmod/ch4/exports.map
+
+## Asks every time, since the cache can be emptied; the stamp changes only when the answer does.
+mpich.stamp: FORCE
+	@built=$$(CC='$(CC)' CXX='$(CXX)' FC='$(FC)' $(srcdir)/maint/build-mpich '$(MPICH_SOURCE)') && \
+	if test "$$built" != "$$(readlink mpich)" || test ! -f $@; then \
+	    ln -sfn "$$built" mpich && touch $@; fi
+FORCE:
+
+noinst_LIBRARIES += libglue.a
+libglue_a_CPPFLAGS = $(AM_CPPFLAGS) -isystem mpich/internal @mpich/include-flags
+libglue_a_CFLAGS = $(AM_CFLAGS) -std=gnu11 -fno-strict-aliasing
+libglue_a_SOURCES = \
+    src/netmod/ch4/active.c src/netmod/ch4/active.h \
+    src/netmod/ch4/datatype.c src/netmod/ch4/datatype.h \
+    src/netmod/ch4/defaults.c \
+    src/netmod/ch4/dynamic.c \
+    src/netmod/ch4/glue.h \
+    src/netmod/ch4/lifecycle.c \
+    src/netmod/ch4/name_service.c \
+    src/netmod/ch4/process_manager.c \
+    src/netmod/ch4/progress.c \
+    src/netmod/ch4/receive.c \
+    src/netmod/ch4/send.c \
+    src/netmod/ch4/spawn.c \
+    src/netmod/ch4/window.c
+$(libglue_a_OBJECTS): mpich.stamp
+GLUE_LIBS = libglue.a $(PROTOCOL_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)
+
+## The numbers are MPICH's, whose ABI this is. Debian's build of it has the other names.
+MPI_ABI = 12
+MPI_LIBRARY_NAMES = libmpi libmpicxx libmpifort
+LINK_SHARED = -shared -Wl,-soname,$(@F) -Wl,-z,defs -Wl,--as-needed -Wl,--enable-new-dtags \
+    -Wl,-rpath,'$$ORIGIN' $(LDFLAGS) -o $@ \
+    -Wl,--whole-archive mpich/lib/$(@F:.so.$(MPI_ABI)=.a) -Wl,--no-whole-archive
+
+## Dropping unused sections also drops MPICH's start-up code, whose PMI calls we do not supply.
+lib/libmpi.so.$(MPI_ABI): mpich.stamp $(filter %.a,$(GLUE_LIBS)) src/netmod/ch4/exports.map
+	@$(MKDIR_P) lib && ln -sf $(@F) lib/libmpi.so
+	$(AM_V_CCLD)$(CC) $(AM_CFLAGS) $(CFLAGS) $(LINK_SHARED) \
+	    -Wl,--gc-sections -Wl,--version-script=$(srcdir)/src/netmod/ch4/exports.map \
+	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm
+lib/libmpicxx.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)
+	$(AM_V_CCLD)$(CXX) $(LINK_SHARED) -Llib -lmpi
+lib/libmpifort.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)
+	$(AM_V_CCLD)$(FC) $(LINK_SHARED) -Llib -lmpi
+
+MPI_SHARED_OBJECTS = $(MPI_LIBRARY_NAMES:%=lib/%.so.$(MPI_ABI))
+CLEANFILES += $(MPI_SHARED_OBJECTS) lib/libmpi.so
+ALL_HOOKS += $(MPI_SHARED_OBJECTS)
+
+## For an MPI program of our own, in the tree: add MPI_CPPFLAGS and MPI_LIBS, and have it depend on
+## LIBMPI and its objects on mpich.stamp.
+MPI_CPPFLAGS = -isystem mpich/include
+MPI_LIBS = -Llib -lmpi -Wl,-rpath,$(libdir)
+LIBMPI = lib/libmpi.so.$(MPI_ABI)
+
+## MPICH's wrappers and pkg-config file were made for static libraries and a stand-in prefix.
+## The flag that lets old Fortran pass different types to one MPI routine stays.
+RELOCATE = $(SED) -e 's|^libdir=.*|libdir=$(libdir)|' -e 's|^includedir=.*|includedir=$(includedir)|' \
+    -e 's|^modincdir=.*|modincdir=$(includedir)|' -e 's|^sysconfdir=.*|sysconfdir=$(sysconfdir)|' \
+    -e 's|/VMI_PREFIX|$(prefix)|' -e 's|-O2 -fallow|-fallow|' \
+    -e 's|^\( *wrapper_dl_type_flags=\)""|\1"-Wl,-rpath,$$libdir -Wl,--enable-new-dtags"|' \
+    -e 's|^\( *\)final_\(ldflags\|libs\)="$${final_.*|\1:|' \
+    -e 's|^Libs:.*|Libs: -L$${libdir} -Wl,-rpath,$${libdir} -Wl,--enable-new-dtags -lmpi|'
+WRAPPERS = mpicc mpicxx mpifort
+WRAPPER_ALIASES = mpicxx:mpiCC mpicxx:mpic++ mpifort:mpif77 mpifort:mpif90
+PKGCONFIG_NAMES = mpich mpich-vmi
+
+INSTALL_HOOKS += install-libmpi
+install-libmpi: $(MPI_SHARED_OBJECTS)
+	$(MKDIR_P) '$(DESTDIR)$(bindir)' '$(DESTDIR)$(libdir)/pkgconfig' '$(DESTDIR)$(includedir)' \
+	    '$(DESTDIR)$(docdir)'
+	$(INSTALL_PROGRAM) $(MPI_SHARED_OBJECTS) '$(DESTDIR)$(libdir)'
+	cd '$(DESTDIR)$(libdir)' && for name in $(MPI_LIBRARY_NAMES); do \
+	    ln -sf $$name.so.$(MPI_ABI) $$name.so && \
+	    ln -sf $$name.so.$(MPI_ABI) libmpich$${name#libmpi}.so.$(MPI_ABI) || exit; done
+	$(INSTALL_DATA) mpich/include/* '$(DESTDIR)$(includedir)'
+	$(INSTALL_DATA) mpich/COPYRIGHT '$(DESTDIR)$(docdir)/COPYRIGHT.mpich'
+	for name in $(WRAPPERS); do $(RELOCATE) mpich/bin/$$name >'$(DESTDIR)$(bindir)'/$$name && \
+	    chmod 755 '$(DESTDIR)$(bindir)'/$$name || exit; done
+	for pair in $(WRAPPER_ALIASES); do \
+	    ln -sf $${pair%:*} '$(DESTDIR)$(bindir)'/$${pair#*:} || exit; done
+	for name in $(PKGCONFIG_NAMES); do $(RELOCATE) mpich/lib/pkgconfig/mpich.pc \
+	    >'$(DESTDIR)$(libdir)'/pkgconfig/$$name.pc || exit; done
+
+UNINSTALL_HOOKS += uninstall-libmpi
+uninstall-libmpi: mpich.stamp
+	for name in $(MPI_LIBRARY_NAMES); do rm -f '$(DESTDIR)$(libdir)'/$$name.so \
+	    '$(DESTDIR)$(libdir)'/$$name.so.$(MPI_ABI) \
+	    '$(DESTDIR)$(libdir)'/libmpich$${name#libmpi}.so.$(MPI_ABI); done
+	for file in mpich/include/*; do rm -f '$(DESTDIR)$(includedir)'/$${file##*/}; done
+	for name in $(WRAPPERS) $(WRAPPER_ALIASES); do rm -f '$(DESTDIR)$(bindir)'/$${name#*:}; done
+	for name in $(PKGCONFIG_NAMES); do rm -f '$(DESTDIR)$(libdir)'/pkgconfig/$$name.pc; done
+	rm -f '$(DESTDIR)$(docdir)/COPYRIGHT.mpich'

@@ -1,0 +1,61 @@
+/* What the glue's files share: the one engine of this process, and the way from MPICH's objects to
+ * ours. MPICH's global lock keeps threads apart. */
+#ifndef VMI_NETMOD_CH4_GLUE_H
+#define VMI_NETMOD_CH4_GLUE_H
+
+/* As in MPICH's own build. */
+#define NETMOD_INLINE __netmod_inline_vmi__ /* NOLINT(bugprone-reserved-identifier) */
+#include <mpidimpl.h>
+
+#include "netmod/job/job.h"
+#include "netmod/protocol/protocol.h"
+
+struct vmi_ch4 {
+    struct vmi_engine *engine;
+    const struct vmi_job *job;
+    struct vmi_config config;
+};
+
+extern struct vmi_ch4 vmi_ch4 __attribute__((visibility("hidden")));
+
+/* An MPI error code that carries this text. */
+int vmi_ch4_error(int error_class, const char *text);
+
+/* Fills in the peer of an address that has not been used before. */
+struct vmi_peer *vmi_ch4_first_contact(MPIDI_av_entry_t *address);
+
+static inline struct vmi_peer *vmi_ch4_peer_at(MPIDI_av_entry_t *address)
+{
+    return VMI_LIKELY(address->netmod.vmi.peer) ? address->netmod.vmi.peer
+                                                : vmi_ch4_first_contact(address);
+}
+
+static inline struct vmi_peer *vmi_ch4_peer(MPIR_Comm *comm, int rank)
+{
+    return vmi_ch4_peer_at(MPIDIU_comm_rank_to_av(comm, rank));
+}
+
+/* MPICH's collectives report a failure in the top two bits of a tag, which must not stop a match.
+ * They travel as the message's marks. */
+enum { VMI_CH4_TAG_BITS = 31, VMI_CH4_TAG_MASK = (1 << 29) - 1, VMI_CH4_MARKS_SHIFT = 29 - 4 };
+
+/* Our share of a request. MPICH holds one reference, and the operation another until it is over. */
+static inline void *vmi_ch4_storage(MPIR_Request *request)
+{
+    return request->dev.ch4.netmod.vmi.storage;
+}
+
+static inline MPIR_Request *vmi_ch4_request_of(void *storage)
+{
+    return VMI_CONTAINER_OF(storage, MPIR_Request, dev.ch4.netmod.vmi.storage);
+}
+
+static inline MPIR_Request *vmi_ch4_request_create(MPIR_Request_kind_t kind, MPIR_Comm *comm)
+{
+    MPIR_Request *request = MPIR_Request_create_from_pool(kind, 0, 2);
+    request->comm = comm;
+    MPIR_Comm_add_ref(comm);
+    return request;
+}
+
+#endif

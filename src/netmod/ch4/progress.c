@@ -1,0 +1,55 @@
+/* Progress and waiting, as MPICH's loops ask for them. */
+#include "netmod/ch4/glue.h"
+
+_Static_assert(sizeof(struct vmi_wait) <= sizeof(MPIDI_VMI_wait_t), "a wait fits MPICH's state");
+
+/* MPICH may hold its lock several deep. */
+static int release_global_lock(void)
+{
+    int depth = MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX.count;
+    MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX.count = 1;
+    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    return depth;
+}
+
+static void acquire_global_lock(int depth)
+{
+    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX.count = depth;
+}
+
+int vmi_ch4_progress(void)
+{
+    vmi_progress(vmi_ch4.engine);
+    return MPI_SUCCESS;
+}
+
+/* It counts every request that MPICH releases, which is how a schedule shows that it has moved. */
+static inline int released_requests(void)
+{
+    return MPL_atomic_relaxed_load_int(&MPIDI_VCI(0).progress_count);
+}
+
+int vmi_ch4_wait_step(MPIDI_VMI_wait_t *storage)
+{
+    static const struct vmi_wait_lock global_lock = {release_global_lock, acquire_global_lock};
+    struct vmi_wait *wait = (struct vmi_wait *) storage;
+    if (vmi_progress(vmi_ch4.engine) > 0) {
+        *wait = (struct vmi_wait){0};
+        /* A stream of messages must not starve MPICH's schedules, or the other threads. */
+        static unsigned busy_steps;
+        if (VMI_LIKELY(++busy_steps % 16 != 0))
+            return MPI_SUCCESS;
+    }
+
+    int before = released_requests(), finished_a_schedule = 0;
+    int error = MPIR_Progress_hook_exec_all(&finished_a_schedule);
+    if (finished_a_schedule || released_requests() != before) {
+        *wait = (struct vmi_wait){0};
+        vmi_progress_wake(vmi_ch4.engine);
+    } else {
+        vmi_wait_idle(vmi_ch4.engine, wait, MPIR_ThreadInfo.isThreaded ? &global_lock : NULL);
+    }
+    MPID_THREAD_CS_YIELD(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    return error;
+}
