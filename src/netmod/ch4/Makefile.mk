@@ -65,7 +65,7 @@ RELOCATE = $(SED) -e 's|^libdir=.*|libdir=$(libdir)|' -e 's|^includedir=.*|inclu
     -e 's|^modincdir=.*|modincdir=$(includedir)|' -e 's|^sysconfdir=.*|sysconfdir=$(sysconfdir)|' \
     -e 's|/VMI_PREFIX|$(prefix)|' -e 's|-O2 -fallow|-fallow|' \
     -e 's|^\( *wrapper_dl_type_flags=\)""|\1"-Wl,-rpath,$$libdir -Wl,--enable-new-dtags"|' \
-    -e 's|^\( *\)final_\(ldflags\|libs\)="$${final_.*|\1:|' \
+    -e 's|^\( *\)final_l[a-z]*="$${final_.*|\1:|' \
     -e 's|^Libs:.*|Libs: -L$${libdir} -Wl,-rpath,$${libdir} -Wl,--enable-new-dtags -lmpi|'
 WRAPPERS = mpicc mpicxx mpifort
 WRAPPER_ALIASES = mpicxx:mpiCC mpicxx:mpic++ mpifort:mpif77 mpifort:mpif90
