@@ -28,6 +28,25 @@ AC_CHECK_LIB([metis], [METIS_PartGraphKway], [AC_SUBST([METIS_LIBS], [-lmetis])]
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
+dnl VMI_OPTIONAL_DEVICE(NAME, name, PKG-CONFIG MODULE, DEBIAN PACKAGE)
+AC_DEFUN([VMI_OPTIONAL_DEVICE], [
+    AC_ARG_WITH([$2], [AS_HELP_STRING([--with-$2@<:@=PREFIX@:>@],
+        [the $2 device; by default it is built if its library is found])], [], [with_$2=check])
+    $2_summary="no (--without-$2)" have_$2=no saved_path=$PKG_CONFIG_PATH
+    AS_CASE([$with_$2], [yes | no | check], [], [
+        test -d "$with_$2/lib/pkgconfig" || AC_MSG_ERROR([there is no $with_$2/lib/pkgconfig])
+        export PKG_CONFIG_PATH="$with_$2/lib/pkgconfig"])
+    AS_IF([test "$with_$2" != no], [PKG_CHECK_MODULES([$1], [$3],
+        [have_$2=yes $2_summary="yes, version `$PKG_CONFIG --modversion '$3'`"],
+        [test "$with_$2" = check || AC_MSG_ERROR([$3 was not found. On Debian, install $4.])
+         $2_summary="no (install $4 to have it)"])])
+    AS_CASE([$with_$2], [yes | no | check], [], [$1_LIBS="$$1_LIBS -Wl,-rpath,$with_$2/lib"])
+    PKG_CONFIG_PATH=$saved_path
+    AM_CONDITIONAL([HAVE_$1], [test "$have_$2" = yes])
+    AS_IF([test "$have_$2" = yes], [AC_DEFINE([VMI_HAVE_$1], [1], [The $2 device is built.])])])
+VMI_OPTIONAL_DEVICE([VERBS], [verbs], [libibverbs >= 1.14], [libibverbs-dev])
+VMI_OPTIONAL_DEVICE([UCX], [ucx], [ucx >= 1.13], [libucx-dev])
+
 AC_ARG_WITH([mpich-source],
     [AS_HELP_STRING([--with-mpich-source=FILE],
         [MPICH's archive, mpich_4.0.2.orig.tar.xz; by default it comes from the cache or apt])],
@@ -50,3 +69,9 @@ AS_IF([test "$enable_lto" != no], [AC_SUBST([LTO], [-flto=auto])])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
+
+AC_MSG_NOTICE([devices:
+    shm    yes
+    tcp    yes
+    verbs  $verbs_summary
+    ucx    $ucx_summary])

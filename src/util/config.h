@@ -60,6 +60,7 @@ struct vmi_config {
     uint64_t wan_eagerlen; /* as given; links[VMI_LINK_WAN].eagerlen is what applies */
     uint64_t eagerunexcount;
     uint64_t mmapthreshold;
+    uint64_t registration_cache;
     bool disable_single_copy;
     char iface[VMI_CONFIG_TEXT];
     uint16_t port_low, port_high; /* 0 and 0: any */

@@ -3,6 +3,7 @@
 
 #include "netmod/link/link.h"
 #include "util/log.h"
+#include "util/memory.h"
 
 #include <stdatomic.h>
 
@@ -24,6 +25,7 @@ struct vmi_peer *vmi_ch4_first_contact(MPIDI_av_entry_t *address)
 int MPIDI_VMI_init_local(int *tag_bits)
 {
     *tag_bits = VMI_CH4_TAG_BITS;
+    vmi_heap_set_mmap_threshold(vmi_ch4.config.mmapthreshold);
     for (int rank = 0; rank < MPIR_Process.size; rank++)
         MPIDIU_get_av(0, rank).netmod.vmi.peer = NULL;
 

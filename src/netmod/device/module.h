@@ -1,0 +1,41 @@
+/* A device that needs a library of its own is a module, so that jobs which do not use it neither
+ * load that library nor need it installed. */
+#ifndef VMI_NETMOD_DEVICE_MODULE_H
+#define VMI_NETMOD_DEVICE_MODULE_H
+
+#include "netmod/device/device.h"
+#include "util/log.h"
+#include "vmi_build.h"
+
+/* Room for the default eagerlen, and for what the layers above put beside it. */
+enum { VMI_MODULE_BODY_LIMIT = 16 * 1024 + 64 };
+
+/* Opens one device. A kind whose rails are separate devices opens setup->device->rails[index]. */
+typedef vmi_status vmi_device_opener(const struct vmi_device_setup *setup, unsigned index,
+                                     struct vmi_device **device, struct vmi_error *error);
+
+vmi_device_opener vmi_verbs_open, vmi_ucx_open;
+
+/* What a device found is the same for all ranks of a host, so at -v only the first tells it. */
+static inline enum vmi_log_level vmi_module_news_level(const struct vmi_roster *roster)
+{
+    for (uint32_t rank = 0; rank < roster->rank; rank++)
+        if (vmi_roster_link_class(roster, rank) == VMI_LINK_HOST)
+            return VMI_LOG_DEBUG;
+    return VMI_LOG_STARTUP;
+}
+
+/* What the file exports, as vmi_module. */
+struct vmi_module {
+    char version[32]; /* the package's; nothing else is read unless it matches */
+    /* A module has its own copy of util/log.h, which these two set up. */
+    void (*log_start)(const char *name, int verbosity);
+    void (*log_on_fatal)(void (*handler)(const char *message));
+    vmi_device_opener *open;
+};
+
+#define VMI_MODULE(opener)                                                                         \
+    __attribute__((visibility("default"))) const struct vmi_module vmi_module = {                  \
+        PACKAGE_VERSION, vmi_log_start, vmi_log_on_fatal, opener}
+
+#endif

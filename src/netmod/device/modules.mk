@@ -1,0 +1,41 @@
+## The verbs and UCX devices. libmpi looks for them in a folder beside itself.
+noinst_LIBRARIES += libregistration.a
+REGISTRATION_LIBS = libregistration.a libutil.a
+libregistration_a_SOURCES = src/netmod/device/module.h \
+    src/netmod/device/registration/cache.c src/netmod/device/registration/cache.h \
+    src/netmod/device/registration/watch.c src/netmod/device/registration/watch.h
+
+moduleexecdir = $(pkglibdir)
+moduleexec_PROGRAMS =
+MODULE_LINK_FLAGS = $(AM_LDFLAGS) -shared
+
+if HAVE_VERBS
+noinst_LIBRARIES += libverbs_device.a
+VERBS_DEVICE_LIBS = libverbs_device.a $(REGISTRATION_LIBS) $(VERBS_LIBS)
+libverbs_device_a_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS:-I%=-isystem %)
+libverbs_device_a_SOURCES = src/netmod/device/verbs/verbs.c src/netmod/device/verbs/verbs.h \
+    src/netmod/device/verbs/buffers.c \
+    src/netmod/device/verbs/connection.c \
+    src/netmod/device/verbs/port.c src/netmod/device/verbs/port.h \
+    src/netmod/device/verbs/receive.c \
+    src/netmod/device/verbs/send.c \
+    src/netmod/device/verbs/slots.c
+moduleexec_PROGRAMS += lib/mpich-vmi/verbs.so
+lib_mpich_vmi_verbs_so_SOURCES = src/netmod/device/verbs/module.c
+lib_mpich_vmi_verbs_so_LDFLAGS = $(MODULE_LINK_FLAGS)
+lib_mpich_vmi_verbs_so_LDADD = $(VERBS_DEVICE_LIBS)
+endif
+
+if HAVE_UCX
+noinst_LIBRARIES += libucx_device.a
+UCX_DEVICE_LIBS = libucx_device.a $(REGISTRATION_LIBS) $(UCX_LIBS)
+libucx_device_a_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS:-I%=-isystem %)
+libucx_device_a_SOURCES = src/netmod/device/ucx/ucx.c src/netmod/device/ucx/ucx.h \
+    src/netmod/device/ucx/chunks.c \
+    src/netmod/device/ucx/endpoint.c \
+    src/netmod/device/ucx/frames.c
+moduleexec_PROGRAMS += lib/mpich-vmi/ucx.so
+lib_mpich_vmi_ucx_so_SOURCES = src/netmod/device/ucx/module.c
+lib_mpich_vmi_ucx_so_LDFLAGS = $(MODULE_LINK_FLAGS)
+lib_mpich_vmi_ucx_so_LDADD = $(UCX_DEVICE_LIBS)
+endif

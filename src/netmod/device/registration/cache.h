@@ -1,0 +1,53 @@
+/* Keeps memory registered with an adapter between transfers, up to a limit, dropping what has been
+ * idle longest. It never hands out a registration whose pages were replaced: memory that cannot be
+ * watched is registered anew each time. One thread at a time uses a cache. */
+#ifndef VMI_NETMOD_DEVICE_CACHE_H
+#define VMI_NETMOD_DEVICE_CACHE_H
+
+#include "netmod/device/registration/watch.h"
+#include "util/counters.h"
+#include "util/list.h"
+
+enum vmi_access {
+    VMI_ACCESS_READ,         /* the adapter reads; for memory that the process cannot write */
+    VMI_ACCESS_LOCAL,        /* the adapter reads and writes, for this process alone */
+    VMI_ACCESS_REMOTE_WRITE, /* and a peer with the key may write */
+};
+
+struct vmi_registrar {
+    void *context;
+    /* Returns the adapter's handle, or NULL with errno set. */
+    void *(*pin)(void *context, void *memory, size_t size, enum vmi_access access);
+    void (*unpin)(void *context, void *handle);
+};
+
+struct vmi_registration {
+    void *handle;
+    /* The rest is the cache's. */
+    struct vmi_span span;
+    enum vmi_access access;
+    unsigned users;
+    bool cached;
+    struct vmi_list idle;
+};
+
+struct vmi_cache;
+
+/* limit counts bytes; with 0 nothing is kept. */
+struct vmi_cache *vmi_cache_create(const struct vmi_registrar *registrar, size_t limit,
+                                   struct vmi_counters *counters);
+/* Once every registration has been released. */
+void vmi_cache_destroy(struct vmi_cache *cache);
+
+/* NULL if the memory cannot be registered, even after dropping all that is idle. */
+struct vmi_registration *vmi_cache_acquire(struct vmi_cache *cache, void *memory, size_t size,
+                                           bool remote_write);
+void vmi_cache_release(struct vmi_cache *cache, struct vmi_registration *registration);
+
+/* Unpins all that is idle, to make room under ulimit -l. Whether there was any. */
+bool vmi_cache_drop_idle(struct vmi_cache *cache);
+
+/* What ulimit -l lets this process pin, or SIZE_MAX. */
+size_t vmi_pinning_limit(void);
+
+#endif

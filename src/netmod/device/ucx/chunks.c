@@ -1,0 +1,186 @@
+/* Rendezvous chunks, by RMA. A key is the region's address and size, then UCP's packed key. */
+#include "netmod/device/ucx/ucx.h"
+
+#include "util/memory.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct mapping {
+    ucp_mem_h handle;
+    void *packed_key;
+    size_t key_size;
+};
+
+/* Little-endian. */
+struct key_start {
+    uint64_t address, size;
+};
+
+struct put {
+    struct vmi_list node;
+    struct vmi_ucx_rail *rail;
+    struct vmi_chunk *chunk;
+    struct vmi_registration *registration;
+    ucp_rkey_h key;
+    unsigned requests; /* still under way */
+    vmi_status status;
+};
+
+static void unpin(void *context, void *handle)
+{
+    const struct vmi_ucx *ucx = context;
+    struct mapping *mapping = handle;
+    if (mapping->packed_key)
+        ucp_rkey_buffer_release(mapping->packed_key);
+    ucp_mem_unmap(ucx->context, mapping->handle);
+    free(mapping);
+}
+
+static void *pin(void *context, void *memory, size_t size, enum vmi_access access)
+{
+    const struct vmi_ucx *ucx = context;
+    const ucp_mem_map_params_t request = {
+        .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                      UCP_MEM_MAP_PARAM_FIELD_PROT,
+        .address = memory,
+        .length = size,
+        .prot = UCP_MEM_MAP_PROT_LOCAL_READ |
+                (access >= VMI_ACCESS_LOCAL ? UCP_MEM_MAP_PROT_LOCAL_WRITE : 0) |
+                (access == VMI_ACCESS_REMOTE_WRITE ? UCP_MEM_MAP_PROT_REMOTE_WRITE : 0),
+    };
+    struct mapping *mapping = vmi_allocate_zeroed(1, sizeof *mapping);
+    if (ucp_mem_map(ucx->context, &request, &mapping->handle) != UCS_OK) {
+        free(mapping);
+        /* UCP gives no cause, and a limit is the one that the cache can do something about. */
+        errno = vmi_pinning_limit() == SIZE_MAX ? EIO : ENOMEM;
+        return NULL;
+    }
+    if (access == VMI_ACCESS_REMOTE_WRITE &&
+        ucp_rkey_pack(ucx->context, mapping->handle, &mapping->packed_key, &mapping->key_size) !=
+            UCS_OK) {
+        unpin(context, mapping);
+        errno = EIO;
+        return NULL;
+    }
+    return mapping;
+}
+
+struct vmi_registrar vmi_ucx_registrar(struct vmi_ucx *ucx)
+{
+    return (struct vmi_registrar){ucx, pin, unpin};
+}
+
+vmi_status vmi_ucx_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
+                          struct vmi_region *region)
+{
+    if (!writable || size == 0)
+        return VMI_UNSUPPORTED;
+    struct vmi_cache *cache = vmi_ucx_rail_of(rail)->device->cache;
+    struct vmi_registration *registration = vmi_cache_acquire(cache, memory, size, true);
+    if (!registration)
+        return VMI_FAILED;
+    const struct mapping *mapping = registration->handle;
+    struct key_start start = {htole64((uintptr_t) memory), htole64(size)};
+    if (mapping->key_size > sizeof region->key - sizeof start) {
+        vmi_cache_release(cache, registration);
+        return VMI_UNSUPPORTED;
+    }
+    region->handle = registration;
+    region->key_size = (uint32_t) (sizeof start + mapping->key_size);
+    memcpy(region->key, &start, sizeof start);
+    memcpy(region->key + sizeof start, mapping->packed_key, mapping->key_size);
+    return VMI_OK;
+}
+
+void vmi_ucx_withdraw(struct vmi_rail *rail, struct vmi_region *region)
+{
+    vmi_cache_release(vmi_ucx_rail_of(rail)->device->cache, region->handle);
+}
+
+static void count_down(struct put *put, ucs_status_t status)
+{
+    if (status != UCS_OK) {
+        put->status = VMI_FAILED;
+        vmi_ucx_fail(put->rail, ucs_status_string(status));
+    }
+    if (--put->requests == 0)
+        vmi_list_append(&put->rail->device->finished_puts, &put->node);
+}
+
+static void request_finished(void *request, ucs_status_t status, void *put)
+{
+    ucp_request_free(request);
+    count_down(put, status);
+}
+
+static void follow(struct put *put, ucs_status_ptr_t request)
+{
+    if (!UCS_PTR_IS_PTR(request))
+        count_down(put, UCS_PTR_STATUS(request));
+}
+
+/* A put finishes when its source may be reused; only the flush says that the bytes have landed. */
+static void start_put(struct put *put, uint64_t address)
+{
+    const struct mapping *mapping = put->registration->handle;
+    ucp_request_param_t how = {
+        .op_attr_mask =
+            UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMH,
+        .cb.send = request_finished,
+        .user_data = put,
+        .memh = mapping->handle,
+    };
+    ucp_ep_h endpoint = put->rail->endpoint;
+    put->requests = 2;
+    put->rail->device->unflushed = true;
+    follow(put,
+           ucp_put_nbx(endpoint, put->chunk->local, put->chunk->size, address, put->key, &how));
+    how.op_attr_mask &= ~(uint32_t) UCP_OP_ATTR_FIELD_MEMH;
+    follow(put, ucp_ep_flush_nbx(endpoint, &how));
+}
+
+vmi_status vmi_ucx_put(struct vmi_rail *generic, struct vmi_chunk *chunk)
+{
+    struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
+    struct key_start start;
+    if (chunk->key_size <= sizeof start)
+        return VMI_INVALID;
+    memcpy(&start, chunk->key, sizeof start);
+    if (chunk->offset > le64toh(start.size) || chunk->size > le64toh(start.size) - chunk->offset)
+        return VMI_INVALID;
+    if (chunk->size == 0)
+        return VMI_OK;
+    ucp_rkey_h key = NULL;
+    if (rail->ended ||
+        ucp_ep_rkey_unpack(rail->endpoint, chunk->key + sizeof start, &key) != UCS_OK)
+        return VMI_FAILED;
+    struct vmi_registration *registration =
+        vmi_cache_acquire(rail->device->cache, chunk->local, chunk->size, false);
+    if (!registration) {
+        ucp_rkey_destroy(key);
+        return VMI_FAILED;
+    }
+    struct put *put = vmi_allocate(sizeof *put);
+    *put = (struct put){.rail = rail, .chunk = chunk, .registration = registration, .key = key};
+    start_put(put, le64toh(start.address) + chunk->offset);
+    return VMI_PENDING;
+}
+
+unsigned vmi_ucx_finish_puts(struct vmi_ucx *ucx)
+{
+    unsigned count = 0;
+    vmi_list_for_each (node, &ucx->finished_puts) {
+        struct put *put = VMI_CONTAINER_OF(node, struct put, node);
+        vmi_list_remove(node);
+        ucp_rkey_destroy(put->key);
+        vmi_cache_release(ucx->cache, put->registration);
+        if (ucx->polling)
+            put->chunk->done(put->chunk, put->status);
+        free(put);
+        count++;
+    }
+    return count;
+}

@@ -1,0 +1,261 @@
+/* Opening and closing the UCX device, driving its worker, and sleeping. */
+#include "netmod/device/ucx/ucx.h"
+
+#include "util/clock.h"
+#include "util/memory.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#define SHORTEST_PAUSE (20 * VMI_MICROSECOND)
+#define LONGEST_PAUSE (2 * VMI_MILLISECOND)
+
+static unsigned poll_device(struct vmi_device *device)
+{
+    struct vmi_ucx *ucx = vmi_ucx_of(device);
+    ucx->polling = true;
+    unsigned events = ucp_worker_progress(ucx->worker);
+    if (!vmi_list_is_empty(&ucx->holding_rails))
+        events += vmi_ucx_deliver_held(ucx);
+    if (!vmi_list_is_empty(&ucx->finished_puts))
+        events += vmi_ucx_finish_puts(ucx);
+    ucx->polling = false;
+    if (events > 0)
+        ucx->pause = 0;
+    return events;
+}
+
+/* 0 clears it. */
+static void set_alarm(struct vmi_ucx *ucx, uint64_t nanoseconds)
+{
+    const struct itimerspec when = {.it_value = vmi_clock_timespec(nanoseconds)};
+    timerfd_settime(ucx->alarm, 0, &when, NULL);
+    ucx->alarm_set = nanoseconds > 0;
+}
+
+/* A transport may still hold bytes of a send that has finished. Only a flush tells. */
+static bool is_flushing(struct vmi_ucx *ucx)
+{
+    if (ucx->flush && ucp_request_check_status(ucx->flush) != UCS_INPROGRESS) {
+        ucp_request_free(ucx->flush);
+        ucx->flush = NULL;
+    }
+    if (!ucx->flush && ucx->unflushed) {
+        ucx->unflushed = false;
+        ucs_status_ptr_t request = ucp_worker_flush_nbx(ucx->worker, &(ucp_request_param_t){0});
+        ucx->flush = UCS_PTR_IS_PTR(request) ? request : NULL;
+    }
+    return ucx->flush != NULL;
+}
+
+static bool advance(struct vmi_device *device)
+{
+    enum { ROUNDS = 64 };
+    struct vmi_ucx *ucx = vmi_ucx_of(device);
+    uint32_t waited = ucx->waiting_sends;
+    unsigned round = 0;
+    while (round < ROUNDS && ucp_worker_progress(ucx->worker) > 0)
+        round++;
+    /* This has taken the events that a sleeper was to be woken by. */
+    if (ucx->armed && (round > 0 || ucx->waiting_sends != waited))
+        set_alarm(ucx, 1);
+    return ucx->waiting_sends > 0 || is_flushing(ucx);
+}
+
+/* A worker will not be armed while it has work, and some transports count waiting for room as work,
+ * having no event for it. Then the sleep is cut short, by less and less. */
+static int arm(struct vmi_device *device)
+{
+    struct vmi_ucx *ucx = vmi_ucx_of(device);
+    ucx->armed = true;
+    if (ucp_worker_arm(ucx->worker) != UCS_OK || ucx->waiting_sends > 0) {
+        ucx->pause = VMI_MIN(VMI_MAX(2 * ucx->pause, SHORTEST_PAUSE), LONGEST_PAUSE);
+        set_alarm(ucx, ucx->pause);
+    }
+    return ucx->wake;
+}
+
+static void disarm(struct vmi_device *device)
+{
+    struct vmi_ucx *ucx = vmi_ucx_of(device);
+    ucx->armed = false;
+    if (ucx->alarm_set)
+        set_alarm(ucx, 0);
+}
+
+static void close_worker(struct vmi_ucx *ucx)
+{
+    for (struct vmi_ucx_rail *rail = ucx->all_rails; rail; rail = rail->next)
+        vmi_ucx_drop(&rail->rail);
+    while (ucp_worker_progress(ucx->worker) > 0)
+        continue;
+    vmi_ucx_finish_puts(ucx);
+    if (ucx->flush)
+        ucp_request_free(ucx->flush);
+    if (ucx->identity.address)
+        ucp_worker_release_address(ucx->worker, ucx->identity.address);
+    ucp_worker_destroy(ucx->worker);
+}
+
+static void close_device(struct vmi_device *device)
+{
+    struct vmi_ucx *ucx = vmi_ucx_of(device);
+    if (ucx->worker)
+        close_worker(ucx);
+    while (ucx->all_rails) {
+        struct vmi_ucx_rail *rail = ucx->all_rails;
+        ucx->all_rails = rail->next;
+        vmi_ucx_discard_held(rail);
+        free(rail);
+    }
+    vmi_cache_destroy(ucx->cache);
+    if (ucx->body_type)
+        ucp_dt_destroy(ucx->body_type);
+    if (ucx->context)
+        ucp_cleanup(ucx->context);
+    if (ucx->wake >= 0)
+        close(ucx->wake);
+    if (ucx->alarm >= 0)
+        close(ucx->alarm);
+    free(ucx->spare_send);
+    free(ucx->rails);
+    free(ucx);
+}
+
+static const struct vmi_device_ops ucx_ops = {
+    .kind = VMI_DEVICE_UCX,
+    .close = close_device,
+    .offer = vmi_ucx_offer,
+    .join = vmi_ucx_join,
+    .drop = vmi_ucx_drop,
+    .send = vmi_ucx_send,
+    .poll = poll_device,
+    .advance = advance,
+    .arm = arm,
+    .disarm = disarm,
+    .expose = vmi_ucx_expose,
+    .withdraw = vmi_ucx_withdraw,
+    .put = vmi_ucx_put,
+};
+
+/* A transport's settings have names in ucp_config_modify that change between versions. */
+static void export_number(const char *variable, int value)
+{
+    char text[16];
+    (void) snprintf(text, sizeof text, "%d", value);
+    if (value >= 0)
+        setenv(variable, text, 1);
+}
+
+/* UCX stripes over several adapters by itself, so the rails become its list of devices. */
+static vmi_status list_adapters(const struct vmi_device_config *device, struct vmi_error *list,
+                                struct vmi_error *error)
+{
+    for (unsigned i = 0; i < device->rail_count; i++) {
+        const struct vmi_rail_config *rail = &device->rails[i];
+        if (rail->gid != device->rails[0].gid || rail->mtu != device->rails[0].mtu)
+            return vmi_fail(error, VMI_INVALID, "UCX takes one gid and one mtu for all its rails");
+        if (!*rail->adapter && (rail->port >= 0 || device->rail_count > 1))
+            return vmi_fail(error, VMI_INVALID, "a rail of UCX needs the name of its adapter");
+        export_number("UCX_IB_GID_INDEX", rail->gid);
+        export_number("UCX_IB_PATH_MTU", rail->mtu);
+        if (*rail->adapter)
+            vmi_error_set(list, "%s%s%s:%d", list->text, i > 0 ? "," : "", rail->adapter,
+                          VMI_MAX(rail->port, 1));
+    }
+    return VMI_OK;
+}
+
+static ucs_status_t make_context(struct vmi_ucx *ucx, const char *transports, const char *adapters)
+{
+    ucp_config_t *config = NULL;
+    ucs_status_t status = ucp_config_read(NULL, NULL, &config);
+    if (status != UCS_OK)
+        return status;
+    if (*transports)
+        status = ucp_config_modify(config, "TLS", transports);
+    if (status == UCS_OK && *adapters)
+        status = ucp_config_modify(config, "NET_DEVICES", adapters);
+    const ucp_params_t request = {
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+        .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+        .estimated_num_eps = ucx->roster->size,
+    };
+    if (status == UCS_OK)
+        status = ucp_init(&request, config, &ucx->context);
+    ucp_config_release(config);
+    return status;
+}
+
+static ucs_status_t make_worker(struct vmi_ucx *ucx)
+{
+    const ucp_worker_params_t request = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                         .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+    ucs_status_t status = ucp_worker_create(ucx->context, &request, &ucx->worker);
+    ucx->identity.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS;
+    if (status == UCS_OK)
+        status = ucp_worker_query(ucx->worker, &ucx->identity);
+    return status == UCS_OK ? vmi_ucx_frames_start(ucx) : status;
+}
+
+static vmi_status make_wake_set(struct vmi_ucx *ucx, struct vmi_error *error)
+{
+    int events = -1;
+    struct epoll_event readable = {.events = EPOLLIN};
+    ucx->wake = epoll_create1(EPOLL_CLOEXEC);
+    ucx->alarm = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    if (ucx->wake < 0 || ucx->alarm < 0 || ucp_worker_get_efd(ucx->worker, &events) != UCS_OK ||
+        epoll_ctl(ucx->wake, EPOLL_CTL_ADD, events, &readable) != 0 ||
+        epoll_ctl(ucx->wake, EPOLL_CTL_ADD, ucx->alarm, &readable) != 0)
+        return vmi_fail(error, VMI_FAILED, "cannot wait for UCX's events: %s", strerror(errno));
+    return VMI_OK;
+}
+
+static vmi_status start(struct vmi_ucx *ucx, const struct vmi_device_config *device,
+                        struct vmi_error *error)
+{
+    struct vmi_error adapters = {""};
+    vmi_status status = list_adapters(device, &adapters, error);
+    if (status != VMI_OK)
+        return status;
+    ucs_status_t result = make_context(ucx, device->transports, adapters.text);
+    if (result == UCS_OK)
+        result = make_worker(ucx);
+    if (result != UCS_OK)
+        return vmi_fail(error, VMI_FAILED,
+                        "UCX does not start%s%s: %s. ucx_info -d lists its transports here%s",
+                        *device->transports ? " on " : "", device->transports,
+                        ucs_status_string(result),
+                        vmi_pinning_limit() == SIZE_MAX || result == UCS_ERR_NO_DEVICE
+                            ? ""
+                            : "; RDMA may need \"ulimit -l unlimited\"");
+    return make_wake_set(ucx, error);
+}
+
+vmi_status vmi_ucx_open(const struct vmi_device_setup *setup, VMI_UNUSED unsigned index,
+                        struct vmi_device **device, struct vmi_error *error)
+{
+    struct vmi_ucx *ucx = vmi_allocate_zeroed(1, sizeof *ucx);
+    ucx->device.ops = &ucx_ops;
+    ucx->owner = setup->owner;
+    ucx->roster = setup->roster;
+    ucx->credits = setup->link->disable_short_rdma ? 0 : (uint16_t) setup->link->short_rdma_credits;
+    ucx->wake = ucx->alarm = -1;
+    ucx->rails = vmi_allocate_zeroed(setup->roster->size, sizeof(struct vmi_ucx_rail *));
+    vmi_list_init(&ucx->holding_rails);
+    vmi_list_init(&ucx->finished_puts);
+    struct vmi_registrar registrar = vmi_ucx_registrar(ucx);
+    ucx->cache = vmi_cache_create(&registrar, setup->config->registration_cache, setup->counters);
+    vmi_status status = start(ucx, setup->device, error);
+    if (status != VMI_OK) {
+        close_device(&ucx->device);
+        return status;
+    }
+    *device = &ucx->device;
+    return VMI_OK;
+}

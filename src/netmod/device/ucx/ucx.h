@@ -1,0 +1,102 @@
+/* The UCX device, on UCP, over whatever fabric that finds.
+ *
+ *   short   an active message, under credits: UCP promises no order of placement for a put
+ *   eager   an active message
+ *   chunk   a put from one user buffer into another, and a flush
+ *
+ * UCP does not order active messages either, so frames are numbered, and one that comes early is
+ * held. So is any that arrives during advance. */
+#ifndef VMI_NETMOD_DEVICE_UCX_H
+#define VMI_NETMOD_DEVICE_UCX_H
+
+#include "netmod/device/module.h"
+#include "netmod/device/registration/cache.h"
+
+#include <ucp/api/ucp.h>
+
+enum vmi_ucx_kind { VMI_UCX_EAGER, VMI_UCX_SHORT, VMI_UCX_CREDITS };
+
+/* Little-endian. */
+struct vmi_ucx_header {
+    struct vmi_head head;
+    uint32_t source, number;
+    uint16_t shorts_taken; /* from the receiver of this, ever: the credits that go back */
+    uint8_t kind;
+} __attribute__((packed));
+
+struct vmi_ucx_rail {
+    struct vmi_rail rail;
+    struct vmi_ucx *device;
+    ucp_ep_h endpoint;
+    uint32_t peer;
+    bool ended;
+    uint32_t next_sent, next_delivered;
+    uint32_t waiting_sends; /* that UCP has queued */
+    uint16_t credits, shorts_sent, shorts_returned, shorts_taken, shorts_reported;
+    struct vmi_list held;    /* frames, by number */
+    struct vmi_list holding; /* in the device's list while held has any */
+    struct vmi_ucx_rail *next;
+};
+
+struct vmi_ucx {
+    struct vmi_device device;
+    struct vmi_device_owner owner;
+    const struct vmi_roster *roster;
+    ucp_context_h context;
+    ucp_worker_h worker;
+    ucp_worker_attr_t identity; /* its address */
+    ucp_datatype_t body_type;
+    struct vmi_cache *cache;
+    uint16_t credits;
+    bool polling, armed, described;
+
+    bool unflushed; /* something was sent after the last flush began */
+    void *flush;
+    uint32_t waiting_sends;
+    struct vmi_ucx_send *spare_send;
+
+    int wake, alarm; /* an epoll set of the worker and this timer */
+    bool alarm_set;
+    uint64_t pause;
+
+    struct vmi_list holding_rails, finished_puts;
+    struct vmi_ucx_rail **rails; /* the live one of each peer */
+    struct vmi_ucx_rail *all_rails;
+    uint64_t aligned_body[VMI_MODULE_BODY_LIMIT / sizeof(uint64_t)];
+};
+
+static inline struct vmi_ucx *vmi_ucx_of(struct vmi_device *device)
+{
+    return VMI_CONTAINER_OF(device, struct vmi_ucx, device);
+}
+
+static inline struct vmi_ucx_rail *vmi_ucx_rail_of(struct vmi_rail *rail)
+{
+    return VMI_CONTAINER_OF(rail, struct vmi_ucx_rail, rail);
+}
+
+/* endpoint.c */
+vmi_status vmi_ucx_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
+                         struct vmi_rail **rail, struct vmi_error *error);
+vmi_status vmi_ucx_join(struct vmi_rail *rail, struct vmi_reader *offer, struct vmi_error *error);
+void vmi_ucx_drop(struct vmi_rail *rail);
+/* Ends the rail and tells the owner, once. */
+void vmi_ucx_fail(struct vmi_ucx_rail *rail, const char *cause);
+
+/* frames.c */
+ucs_status_t vmi_ucx_frames_start(struct vmi_ucx *ucx);
+enum vmi_sent vmi_ucx_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
+                           size_t size, unsigned flags);
+unsigned vmi_ucx_deliver_held(struct vmi_ucx *ucx);
+void vmi_ucx_discard_held(struct vmi_ucx_rail *rail);
+
+/* chunks.c */
+struct vmi_registrar vmi_ucx_registrar(struct vmi_ucx *ucx);
+vmi_status vmi_ucx_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
+                          struct vmi_region *region);
+void vmi_ucx_withdraw(struct vmi_rail *rail, struct vmi_region *region);
+vmi_status vmi_ucx_put(struct vmi_rail *rail, struct vmi_chunk *chunk);
+/* Releases the puts that have finished. Calls each one's done only from a poll. */
+unsigned vmi_ucx_finish_puts(struct vmi_ucx *ucx);
+
+#endif

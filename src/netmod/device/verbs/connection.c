@@ -1,0 +1,196 @@
+/* A rail's queue pair, from the offer to its end.
+ *
+ *   state    event                        action                          next
+ *            offer                        make it, and describe our end   INIT
+ *   INIT     join                         aim it at the peer's end        RTS
+ *   any      drop, or a failed request    stop it; fail the work on it    ERR
+ */
+#include "netmod/device/verbs/verbs.h"
+
+#include "util/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    OFFER_VERSION = 1,
+    /* 4.096 us * 2^18 is 1 s, tried 8 times: enough for a congested fabric or a short flap. */
+    ACKNOWLEDGE_TIMEOUT = 18,
+    RETRIES = 7,
+    RETRY_FOR_EVER = 7,
+    NOT_READY_PAUSE = 12, /* 0.64 ms */
+    HOP_LIMIT = 64,
+};
+
+struct remote_end {
+    uint32_t queue_pair;
+    uint16_t lid;
+    uint8_t link_layer, mtu;
+    union ibv_gid gid;
+};
+
+/* An adapter tells how much it can send inline only by refusing more. */
+static bool create_queue_pair(struct vmi_verbs_rail *rail)
+{
+    const struct vmi_verbs *verbs = rail->device;
+    for (uint32_t wish = VMI_VERBS_INLINE_WISH;; wish /= 2) {
+        struct ibv_qp_init_attr plan = {
+            .send_cq = verbs->sent,
+            .recv_cq = verbs->received,
+            .srq = verbs->receive_queue,
+            .cap = {.max_send_wr = verbs->queue_depth, .max_send_sge = 1, .max_inline_data = wish},
+            .qp_type = IBV_QPT_RC,
+        };
+        rail->queue_pair = ibv_create_qp(verbs->domain, &plan);
+        rail->inline_limit = plan.cap.max_inline_data;
+        if (rail->queue_pair || wish == 0)
+            return rail->queue_pair != NULL;
+    }
+}
+
+static bool move(struct vmi_verbs_rail *rail, struct ibv_qp_attr *attributes, int which)
+{
+    errno = ibv_modify_qp(rail->queue_pair, attributes, IBV_QP_STATE | which);
+    return errno == 0;
+}
+
+static bool initialise(struct vmi_verbs_rail *rail)
+{
+    struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
+                                     .port_num = rail->device->port.number,
+                                     .qp_access_flags = IBV_ACCESS_REMOTE_WRITE};
+    return move(rail, &attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+}
+
+static void write_offer(struct vmi_verbs_rail *rail, struct vmi_writer *offer)
+{
+    const struct vmi_verbs_port *port = &rail->device->port;
+    vmi_write_u8(offer, OFFER_VERSION);
+    vmi_write_u32(offer, rail->queue_pair->qp_num);
+    vmi_write_u16(offer, port->state.lid);
+    vmi_write_u8(offer, port->state.link_layer);
+    vmi_write_u8(offer, (uint8_t) port->mtu);
+    vmi_write_raw(offer, port->gid.raw, sizeof port->gid.raw);
+    vmi_verbs_slots_grant(rail, offer);
+}
+
+vmi_status vmi_verbs_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
+                           struct vmi_rail **rail, struct vmi_error *error)
+{
+    struct vmi_verbs *verbs = vmi_verbs_of(device);
+    struct vmi_verbs_rail *made = vmi_allocate_zeroed(1, sizeof *made);
+    made->rail = (struct vmi_rail){.ops = device->ops, .body_limit = VMI_MODULE_BODY_LIMIT};
+    made->device = verbs;
+    made->peer = peer;
+    if (!create_queue_pair(made) || !initialise(made)) {
+        vmi_status status = vmi_verbs_explain(verbs, "make a queue pair", error);
+        if (made->queue_pair)
+            ibv_destroy_qp(made->queue_pair);
+        free(made);
+        return status;
+    }
+    made->works = vmi_allocate_zeroed(verbs->queue_depth, sizeof *made->works);
+    made->next = verbs->all_rails;
+    verbs->all_rails = made;
+    verbs->rails[peer] = made;
+    write_offer(made, offer);
+    *rail = &made->rail;
+    return VMI_OK;
+}
+
+static bool start_receiving(struct vmi_verbs_rail *rail, const struct remote_end *remote)
+{
+    const struct vmi_verbs_port *port = &rail->device->port;
+    struct ibv_qp_attr attributes = {
+        .qp_state = IBV_QPS_RTR,
+        .path_mtu = VMI_MIN(port->mtu, (enum ibv_mtu) remote->mtu),
+        .dest_qp_num = remote->queue_pair,
+        .min_rnr_timer = NOT_READY_PAUSE,
+        .ah_attr = {.dlid = remote->lid,
+                    .port_num = port->number,
+                    .is_global = port->state.link_layer == IBV_LINK_LAYER_ETHERNET ||
+                                 (port->state.flags & IBV_QPF_GRH_REQUIRED) ||
+                                 port->gid.global.subnet_prefix != remote->gid.global.subnet_prefix,
+                    .grh = {.dgid = remote->gid,
+                            .sgid_index = port->gid_index,
+                            .hop_limit = HOP_LIMIT}},
+    };
+    return move(rail, &attributes,
+                IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                    IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+}
+
+static bool start_sending(struct vmi_verbs_rail *rail)
+{
+    struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_RTS,
+                                     .timeout = ACKNOWLEDGE_TIMEOUT,
+                                     .retry_cnt = RETRIES,
+                                     .rnr_retry = RETRY_FOR_EVER};
+    return move(rail, &attributes,
+                IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+                    IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+vmi_status vmi_verbs_join(struct vmi_rail *generic, struct vmi_reader *offer,
+                          struct vmi_error *error)
+{
+    struct vmi_verbs_rail *rail = vmi_verbs_rail_of(generic);
+    const struct vmi_verbs_port *port = &rail->device->port;
+    uint8_t version = vmi_read_u8(offer);
+    struct remote_end remote;
+    remote.queue_pair = vmi_read_u32(offer);
+    remote.lid = vmi_read_u16(offer);
+    remote.link_layer = vmi_read_u8(offer);
+    remote.mtu = vmi_read_u8(offer);
+    vmi_read_raw(offer, remote.gid.raw, sizeof remote.gid.raw);
+    if (version != OFFER_VERSION || remote.mtu < IBV_MTU_256 ||
+        !vmi_verbs_slots_accept(rail, offer))
+        return vmi_fail(error, VMI_INVALID, "rank %u's verbs offer is malformed", rail->peer);
+    if ((remote.link_layer == IBV_LINK_LAYER_ETHERNET) !=
+        (port->state.link_layer == IBV_LINK_LAYER_ETHERNET))
+        return vmi_fail(error, VMI_UNSUPPORTED,
+                        "of %s and rank %u's port, one is InfiniBand and the other RoCE",
+                        port->name, rail->peer);
+    if (!start_receiving(rail, &remote) || !start_sending(rail))
+        return vmi_fail(error, VMI_FAILED, "%s cannot reach rank %u: %s", port->name, rail->peer,
+                        strerror(errno));
+    return VMI_OK;
+}
+
+/* In the error state the adapter touches no more memory for this pair, in either direction. The
+ * pair is kept, because destroying it would lose the shared receive buffers that it holds. */
+void vmi_verbs_drop(struct vmi_rail *generic)
+{
+    struct vmi_verbs_rail *rail = vmi_verbs_rail_of(generic);
+    if (rail->ended)
+        return;
+    rail->ended = true;
+    if (rail->device->rails[rail->peer] == rail)
+        rail->device->rails[rail->peer] = NULL;
+    move(rail, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, 0);
+    while (rail->works_done != rail->works_posted)
+        vmi_verbs_finish_work(rail, VMI_FAILED);
+}
+
+void vmi_verbs_fail(struct vmi_verbs_rail *rail, const char *cause)
+{
+    const struct vmi_verbs *verbs = rail->device;
+    struct vmi_error why;
+    vmi_error_set(&why, "RDMA failed on adapter %s: %s", verbs->port.name, cause);
+    vmi_verbs_drop(&rail->rail);
+    verbs->owner.failed(verbs->owner.context, rail->peer, &why);
+}
+
+void vmi_verbs_rails_destroy(struct vmi_verbs *verbs)
+{
+    while (verbs->all_rails) {
+        struct vmi_verbs_rail *rail = verbs->all_rails;
+        verbs->all_rails = rail->next;
+        vmi_verbs_drop(&rail->rail);
+        ibv_destroy_qp(rail->queue_pair);
+        free(rail->short_starts);
+        free(rail->works);
+        free(rail);
+    }
+}

@@ -1,0 +1,135 @@
+/* Polling: frames that have arrived, credits, and chunks that have finished. */
+#include "netmod/device/verbs/verbs.h"
+
+#include <endian.h>
+#include <stdlib.h>
+
+enum { COMPLETION_BATCH = 16 };
+
+/* Credits normally ride on frames going the other way. A full send queue is full of those. */
+static void return_credits(struct vmi_verbs_rail *rail)
+{
+    const struct vmi_verbs_slots *slots = &rail->incoming;
+    bool due = 2 * (slots->count - rail->shorts_reported) >= slots->credits ||
+               2 * (slots->position - rail->position_reported) >= slots->size;
+    if (due && vmi_verbs_has_room(rail, 1))
+        vmi_verbs_send_control(rail, VMI_VERBS_CREDITS, NULL, 0);
+}
+
+static void grant_slots(struct vmi_verbs_rail *rail)
+{
+    if (!vmi_verbs_has_room(rail, 1))
+        return;
+    struct vmi_writer grant = {0};
+    vmi_verbs_slots_grant(rail, &grant);
+    if (rail->slot_memory)
+        vmi_verbs_send_control(rail, VMI_VERBS_GRANT, grant.bytes, grant.size);
+    vmi_writer_free(&grant);
+}
+
+static bool take_packet(struct vmi_verbs_rail *rail, const uint8_t *packet, size_t size)
+{
+    const struct vmi_verbs_header *header = (const void *) packet;
+    if (size < sizeof *header)
+        return false;
+    uint32_t taken = le32toh(header->shorts_taken);
+    if (taken - rail->shorts_returned > rail->outgoing.count - rail->shorts_returned)
+        return false;
+    rail->shorts_returned = taken;
+
+    struct vmi_reader body = vmi_reader_of(header + 1, size - sizeof *header);
+    struct vmi_head head = {le64toh(header->head.first), le64toh(header->head.second)};
+    switch (le32toh(header->kind)) {
+    case VMI_VERBS_FRAME:
+        rail->device->owner.deliver(rail->rail.receiver, head, body.bytes, body.size);
+        return true;
+    case VMI_VERBS_GRANT:
+        return vmi_verbs_slots_accept(rail, &body);
+    case VMI_VERBS_CREDITS:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool take_short(struct vmi_verbs_rail *rail, size_t size)
+{
+    struct vmi_verbs_slots *slots = &rail->incoming;
+    if (!rail->slot_memory || size > slots->size / 2 || size > VMI_VERBS_PACKET_LIMIT)
+        return false;
+    uint64_t start = vmi_verbs_slots_place(slots, size);
+    if (!take_packet(rail, rail->slot_memory + (start & (slots->size - 1)), size))
+        return false;
+    /* Only now: a frame sent by deliver must not give back the slot that it is still reading. */
+    slots->count++;
+    slots->position = start + size;
+    return_credits(rail);
+    return true;
+}
+
+static bool take_eager(struct vmi_verbs_rail *rail, const uint8_t *packet, size_t size)
+{
+    if (!take_packet(rail, packet, size))
+        return false;
+    if (!rail->slot_memory) {
+        if (vmi_verbs_slots_earned(rail))
+            grant_slots(rail);
+    } else if (rail->incoming.count != rail->shorts_reported) {
+        return_credits(rail);
+    }
+    return true;
+}
+
+static VMI_NOINLINE void take_failure(struct vmi_verbs *verbs, const struct ibv_wc *completion)
+{
+    for (struct vmi_verbs_rail *rail = verbs->all_rails; rail; rail = rail->next)
+        if (!rail->ended && rail->queue_pair->qp_num == completion->qp_num)
+            vmi_verbs_fail(rail, ibv_wc_status_str(completion->status));
+}
+
+static void take_arrival(struct vmi_verbs *verbs, const struct ibv_wc *completion,
+                         const struct vmi_verbs_buffer *buffer)
+{
+    uint32_t peer = be32toh(completion->imm_data);
+    struct vmi_verbs_rail *rail = peer < verbs->roster->size ? verbs->rails[peer] : NULL;
+    if (!rail || rail->queue_pair->qp_num != completion->qp_num)
+        return; /* left over from a rail that has ended */
+    bool understood = completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM
+                          ? take_short(rail, completion->byte_len)
+                          : take_eager(rail, buffer->packet, completion->byte_len);
+    if (!understood)
+        vmi_verbs_fail(rail, "the peer sent a malformed packet");
+}
+
+static unsigned receive(struct vmi_verbs *verbs)
+{
+    struct ibv_wc completions[COMPLETION_BATCH];
+    int count = ibv_poll_cq(verbs->received, COMPLETION_BATCH, completions);
+    for (int i = 0; i < count; i++) {
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        struct vmi_verbs_buffer *buffer = (void *) (uintptr_t) completions[i].wr_id;
+        if (VMI_LIKELY(completions[i].status == IBV_WC_SUCCESS))
+            take_arrival(verbs, &completions[i], buffer);
+        else
+            take_failure(verbs, &completions[i]);
+        vmi_verbs_receive_into(verbs, buffer);
+    }
+    return count > 0 ? (unsigned) count : 0;
+}
+
+unsigned vmi_verbs_poll(struct vmi_device *device)
+{
+    struct vmi_verbs *verbs = vmi_verbs_of(device);
+    unsigned events = receive(verbs);
+    if (verbs->works > 0)
+        events += vmi_verbs_reap(verbs);
+    for (; !vmi_list_is_empty(&verbs->finished_puts); events++) {
+        struct vmi_verbs_put *put =
+            VMI_CONTAINER_OF(verbs->finished_puts.next, struct vmi_verbs_put, node);
+        vmi_list_remove(&put->node);
+        vmi_cache_release(verbs->cache, put->registration);
+        put->chunk->done(put->chunk, put->status);
+        free(put);
+    }
+    return events;
+}

@@ -1,0 +1,218 @@
+/* Opening and closing the verbs device, and sleeping on its completion channel. */
+#include "netmod/device/verbs/verbs.h"
+
+#include "util/log.h"
+#include "util/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Wishes; the adapter's limits and ulimit -l may lower each. */
+enum {
+    QUEUE_DEPTH = 128,
+    SEND_COMPLETIONS = 8192,
+    RECEIVE_BUFFERS = 256,
+    SLOT_BYTES = 256 * 1024,
+    LEAST_SLOT_BYTES = 4096,
+};
+
+vmi_status vmi_verbs_explain(const struct vmi_verbs *verbs, const char *action,
+                             struct vmi_error *error)
+{
+    int cause = errno;
+    size_t limit = vmi_pinning_limit();
+    if ((cause != ENOMEM && cause != EPERM) || limit == SIZE_MAX)
+        return vmi_fail(error, VMI_FAILED, "cannot %s on %s: %s", action, verbs->port.name,
+                        strerror(cause));
+    return vmi_fail(error, VMI_FAILED,
+                    "cannot %s on %s, as locked memory is limited to %zu KiB. Run \"ulimit -l "
+                    "unlimited\", or set memlock in /etc/security/limits.conf, on every host",
+                    action, verbs->port.name, limit / VMI_KIB);
+}
+
+static void *pin(void *context, void *memory, size_t size, enum vmi_access access)
+{
+    static const int rights[] = {
+        [VMI_ACCESS_READ] = 0,
+        [VMI_ACCESS_LOCAL] = IBV_ACCESS_LOCAL_WRITE,
+        [VMI_ACCESS_REMOTE_WRITE] = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE,
+    };
+    const struct vmi_verbs *verbs = context;
+    return ibv_reg_mr(verbs->domain, memory, size, rights[access]);
+}
+
+static void unpin(VMI_UNUSED void *context, void *handle)
+{
+    ibv_dereg_mr(handle);
+}
+
+/* Before Linux 5.12, pinned pages survive a fork only by being left out of the child. A cache would
+ * leave parts of the heap out of it for good. */
+static size_t cache_limit_safe_for_fork(size_t limit)
+{
+    if (ibv_is_fork_initialized() == IBV_FORK_UNNEEDED)
+        return limit;
+    ibv_fork_init();
+    vmi_log(VMI_LOG_WARNING, "registrations are not cached, as this kernel's fork would lose them");
+    return 0;
+}
+
+static uint32_t power_of_two_within(size_t most)
+{
+    uint32_t power = 1;
+    while (2 * (size_t) power <= most)
+        power *= 2;
+    return power;
+}
+
+static void plan_slots(struct vmi_verbs *verbs, const struct vmi_link_config *link)
+{
+    size_t packet = VMI_MIN(link->eagerlen, VMI_MODULE_BODY_LIMIT) + 2 * (size_t) VMI_CACHE_LINE;
+    size_t wish = VMI_MAX(2 * (link->short_rdma_credits + 1) * packet, LEAST_SLOT_BYTES);
+    size_t allowed = VMI_MIN(SLOT_BYTES, vmi_pinning_limit() / 8 / 8);
+    verbs->slot_size = power_of_two_within(VMI_MIN(wish, allowed));
+    if (!link->disable_short_rdma && verbs->slot_size >= LEAST_SLOT_BYTES)
+        verbs->credits = (uint32_t) link->short_rdma_credits;
+}
+
+static vmi_status make_queues(struct vmi_verbs *verbs, struct vmi_error *error)
+{
+    const struct vmi_verbs_port *port = &verbs->port;
+    if (port->limits.max_srq < 1 || port->state.max_msg_sz < VMI_VERBS_PACKET_LIMIT)
+        return vmi_fail(error, VMI_UNSUPPORTED,
+                        "%s has no shared receive queue, or cannot send %d bytes; try ucx",
+                        port->name, VMI_VERBS_PACKET_LIMIT);
+    int send_completions = VMI_MIN(SEND_COMPLETIONS, port->limits.max_cqe);
+    /* The other half is for the completions that failed rails still owe. */
+    verbs->work_limit = (uint32_t) send_completions / 2;
+    verbs->queue_depth = power_of_two_within(
+        VMI_MIN((uint32_t) VMI_MIN(QUEUE_DEPTH, port->limits.max_qp_wr), verbs->work_limit));
+    uint32_t receives = vmi_verbs_buffers_allowed((uint32_t) VMI_MIN(
+        RECEIVE_BUFFERS, VMI_MIN(port->limits.max_srq_wr, port->limits.max_cqe)));
+
+    verbs->domain = ibv_alloc_pd(port->context);
+    verbs->channel = verbs->domain ? ibv_create_comp_channel(port->context) : NULL;
+    if (!verbs->channel || fcntl(verbs->channel->fd, F_SETFL, O_NONBLOCK) != 0)
+        return vmi_verbs_explain(verbs, "make a completion channel", error);
+    verbs->sent = ibv_create_cq(port->context, send_completions, NULL, verbs->channel, 0);
+    verbs->received = ibv_create_cq(port->context, (int) receives, NULL, verbs->channel, 0);
+    if (!verbs->sent || !verbs->received)
+        return vmi_verbs_explain(verbs, "make completion queues", error);
+    struct ibv_srq_init_attr shape = {.attr = {.max_wr = receives, .max_sge = 1}};
+    verbs->receive_queue = ibv_create_srq(verbs->domain, &shape);
+    if (!verbs->receive_queue)
+        return vmi_verbs_explain(verbs, "make a shared receive queue", error);
+    return vmi_verbs_buffers_start(verbs, receives, error);
+}
+
+static void close_device(struct vmi_device *device)
+{
+    struct vmi_verbs *verbs = vmi_verbs_of(device);
+    vmi_verbs_rails_destroy(verbs);
+    vmi_list_for_each (node, &verbs->finished_puts) {
+        struct vmi_verbs_put *put = VMI_CONTAINER_OF(node, struct vmi_verbs_put, node);
+        vmi_cache_release(verbs->cache, put->registration);
+        free(put);
+    }
+    if (verbs->receive_queue)
+        ibv_destroy_srq(verbs->receive_queue);
+    vmi_verbs_blocks_destroy(verbs);
+    vmi_cache_destroy(verbs->cache);
+    if (verbs->sent)
+        ibv_destroy_cq(verbs->sent);
+    if (verbs->received)
+        ibv_destroy_cq(verbs->received);
+    if (verbs->channel)
+        ibv_destroy_comp_channel(verbs->channel);
+    if (verbs->domain)
+        ibv_dealloc_pd(verbs->domain);
+    ibv_close_device(verbs->port.context);
+    free(verbs->rails);
+    free(verbs);
+}
+
+static bool advance(struct vmi_device *device)
+{
+    struct vmi_verbs *verbs = vmi_verbs_of(device);
+    while (verbs->works > 0 && vmi_verbs_reap(verbs) > 0)
+        continue;
+    return verbs->works > 0;
+}
+
+/* A request for notice cannot be taken back, so its event is cleared here, at the next sleep. */
+static int arm(struct vmi_device *device)
+{
+    struct vmi_verbs *verbs = vmi_verbs_of(device);
+    struct ibv_cq *queue = NULL;
+    void *context = NULL;
+    while (ibv_get_cq_event(verbs->channel, &queue, &context) == 0)
+        ibv_ack_cq_events(queue, 1);
+    ibv_req_notify_cq(verbs->received, 0);
+    ibv_req_notify_cq(verbs->sent, 0);
+    return verbs->channel->fd;
+}
+
+static void disarm(VMI_UNUSED struct vmi_device *device)
+{
+}
+
+static const struct vmi_device_ops verbs_ops = {
+    .kind = VMI_DEVICE_VERBS,
+    .close = close_device,
+    .offer = vmi_verbs_offer,
+    .join = vmi_verbs_join,
+    .drop = vmi_verbs_drop,
+    .send = vmi_verbs_send,
+    .poll = vmi_verbs_poll,
+    .advance = advance,
+    .arm = arm,
+    .disarm = disarm,
+    .expose = vmi_verbs_expose,
+    .withdraw = vmi_verbs_withdraw,
+    .put = vmi_verbs_put,
+};
+
+/* Rails that ask for the same take the best ports in turn. */
+static vmi_status open_port(const struct vmi_device_config *config, unsigned index,
+                            struct vmi_verbs_port *port, struct vmi_error *error)
+{
+    static const struct vmi_rail_config any = {.port = -1, .gid = -1, .mtu = -1};
+    const struct vmi_rail_config *wanted = config->rail_count > 0 ? &config->rails[index] : &any;
+    unsigned skip = 0;
+    for (unsigned i = 0; i < index; i++)
+        skip += strcmp(config->rails[i].adapter, wanted->adapter) == 0 &&
+                config->rails[i].port == wanted->port && config->rails[i].gid == wanted->gid;
+    return vmi_verbs_port_open(wanted, skip, port, error);
+}
+
+vmi_status vmi_verbs_open(const struct vmi_device_setup *setup, unsigned index,
+                          struct vmi_device **device, struct vmi_error *error)
+{
+    struct vmi_verbs_port port;
+    vmi_status status = open_port(setup->device, index, &port, error);
+    if (status != VMI_OK)
+        return status;
+    struct vmi_verbs *verbs = vmi_allocate_zeroed(1, sizeof *verbs);
+    verbs->device.ops = &verbs_ops;
+    verbs->owner = setup->owner;
+    verbs->roster = setup->roster;
+    verbs->port = port;
+    verbs->rails = vmi_allocate_zeroed(setup->roster->size, sizeof(struct vmi_verbs_rail *));
+    vmi_list_init(&verbs->finished_puts);
+    verbs->cache = vmi_cache_create(&(struct vmi_registrar){verbs, pin, unpin},
+                                    cache_limit_safe_for_fork(setup->config->registration_cache),
+                                    setup->counters);
+    plan_slots(verbs, setup->link);
+    status = make_queues(verbs, error);
+    if (status != VMI_OK) {
+        close_device(&verbs->device);
+        return status;
+    }
+    vmi_log(vmi_module_news_level(setup->roster), "verbs uses %s: %s, GID %d, MTU %d", port.name,
+            port.state.link_layer == IBV_LINK_LAYER_ETHERNET ? "RoCE" : "InfiniBand",
+            port.gid_index, vmi_verbs_mtu_bytes(port.mtu));
+    *device = &verbs->device;
+    return VMI_OK;
+}

@@ -1,0 +1,95 @@
+/* What the files of the bond share. */
+#ifndef VMI_NETMOD_LINK_BOND_STATE_H
+#define VMI_NETMOD_LINK_BOND_STATE_H
+
+#include "netmod/link/bond.h"
+#include "util/list.h"
+
+/* Little-endian, ahead of every body. A frame with nothing else is a notice. */
+struct vmi_bond_prefix {
+    uint32_t number;    /* of this frame, unless it is a notice */
+    uint32_t delivered; /* how many of the receiver's frames the sender has delivered */
+    uint16_t puts_sent; /* on this strand */
+    uint16_t puts_seen; /* the last puts_sent that came the other way on it */
+    uint8_t dead;       /* a bit for each strand that the sender has given up */
+    uint8_t is_notice;
+    uint8_t unused[2];
+};
+
+struct vmi_strand {
+    struct vmi_bond_rail *bonded;
+    struct vmi_rail *rail; /* NULL if it was never made */
+    uint16_t puts_sent, puts_seen;
+    bool owes_notice;
+    struct vmi_list unconfirmed_puts;
+};
+
+struct vmi_bond_rail {
+    struct vmi_rail rail;
+    struct vmi_bond *bond;
+    uint32_t peer;
+    unsigned dead;
+    struct vmi_strand strands[VMI_RAIL_LIMIT];
+
+    struct vmi_list replay;  /* frames not acknowledged, oldest first */
+    struct vmi_list *unsent; /* the first of them that the current strand has not taken */
+    size_t replay_bytes;
+    uint32_t sent, acknowledged;
+    uint32_t delivered;
+    size_t unacknowledged_weight; /* of what we have delivered and not said so */
+
+    struct vmi_list owing; /* in the bond's list while it has anything to send */
+    struct vmi_bond_rail *next;
+};
+
+struct vmi_bond_member {
+    struct vmi_bond *bond;
+    struct vmi_device *device; /* NULL if it did not open */
+    bool in_wake_set;
+};
+
+struct vmi_bond {
+    struct vmi_device device;
+    struct vmi_device_ops ops;
+    struct vmi_device_owner owner;
+    const struct vmi_roster *roster;
+    struct vmi_bond_member members[VMI_RAIL_LIMIT];
+    int wake; /* an epoll set of the members' descriptors */
+    struct vmi_list owing_rails, finished_puts;
+    struct vmi_bond_rail **rails; /* the latest to each peer */
+    struct vmi_bond_rail *all_rails;
+};
+
+enum { VMI_ALL_STRANDS = (1 << VMI_RAIL_LIMIT) - 1 };
+
+static inline struct vmi_bond_rail *vmi_bond_rail_of(struct vmi_rail *rail)
+{
+    return VMI_CONTAINER_OF(rail, struct vmi_bond_rail, rail);
+}
+
+static inline bool vmi_strand_is_alive(const struct vmi_strand *strand)
+{
+    return !(strand->bonded->dead & 1U << (strand - strand->bonded->strands));
+}
+
+/* bond_frames.c */
+enum vmi_sent vmi_bond_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
+                            size_t size, unsigned flags);
+void vmi_bond_deliver(void *receiver, struct vmi_head head, const void *body, size_t size);
+void vmi_bond_owe_notice(struct vmi_strand *strand);
+/* Sends the replays and notices that are owed, as far as there is room. */
+unsigned vmi_bond_settle(struct vmi_bond *bond);
+/* Stops these strands, and starts over on another with what the peer may have missed. */
+void vmi_bond_give_up(struct vmi_bond_rail *rail, unsigned strands);
+void vmi_bond_discard_replay(struct vmi_bond_rail *rail);
+
+/* bond_chunks.c */
+vmi_status vmi_bond_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
+                           struct vmi_region *region);
+void vmi_bond_withdraw(struct vmi_rail *rail, struct vmi_region *region);
+vmi_status vmi_bond_put(struct vmi_rail *rail, struct vmi_chunk *chunk);
+/* Finishes the puts up to number `seen`; on a dead strand, fails them all. */
+void vmi_bond_confirm_puts(struct vmi_strand *strand, uint16_t seen);
+unsigned vmi_bond_finish_puts(struct vmi_bond *bond, bool call_done);
+
+#endif
