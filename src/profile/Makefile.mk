@@ -29,3 +29,4 @@ mincut_SOURCES = src/profile/mincut.c
 mincut_LDADD = $(PROFILE_LIBS)
 vmiprofile_SOURCES = src/profile/vmiprofile.c
 vmiprofile_LDADD = $(PROFILE_LIBS)
+EXTRA_DIST += examples/jacobi.c examples/round_robin_allocator.c

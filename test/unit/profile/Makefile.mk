@@ -1,0 +1,10 @@
+check_PROGRAMS += test/unit/profile/allocator_test
+test_unit_profile_allocator_test_LDADD = $(PROFILE_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/profile/date_test
+test_unit_profile_date_test_LDADD = $(PROFILE_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/profile/partition_test
+test_unit_profile_partition_test_LDADD = $(PROFILE_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/profile/profile_test
+test_unit_profile_profile_test_LDADD = $(PROFILE_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/profile/store_test
+test_unit_profile_store_test_LDADD = $(PROFILE_LIBS) $(CMOCKA_LIBS)
