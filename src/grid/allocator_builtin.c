@@ -27,7 +27,7 @@ static int terminate_nothing(void)
 
 static bool takes_arguments(PCRM_JOB job, struct vmi_words uri, const char *keys)
 {
-    for (int i = 1; i < uri.count; i++) {
+    for (size_t i = 1; i < uri.count; i++) {
         size_t length = strcspn(uri.items[i], "=");
         if (uri.items[i][length] && vmi_word_index(keys, uri.items[i], length, false) >= 0)
             continue;
@@ -50,7 +50,7 @@ static void fill_slots(PCRM_JOB job, const uint32_t *order)
 static int allocate_by_arrival(PCRM_JOB job, int argc, char *argv[])
 {
     fill_slots(job, NULL);
-    return takes_arguments(job, (struct vmi_words){argc, argv}, "") ? 0 : 1;
+    return takes_arguments(job, (struct vmi_words){argv, (size_t) argc}, "") ? 0 : 1;
 }
 
 static char *default_name(void)
@@ -63,7 +63,7 @@ const struct vmi_allocator_functions vmi_default_allocator = {init_nothing, allo
 
 static int allocate_at_random(PCRM_JOB job, int argc, char *argv[])
 {
-    struct vmi_words uri = {argc, argv};
+    struct vmi_words uri = {argv, (size_t) argc};
     const char *seed_text = vmi_words_value(uri, "seed");
     struct vmi_error error;
     uint64_t seed = 0;
@@ -100,7 +100,7 @@ static const char *secret_file;
 
 static int init_mincut(int argc, char *argv[])
 {
-    secret_file = vmi_words_value((struct vmi_words){argc, argv}, "secret");
+    secret_file = vmi_words_value((struct vmi_words){argv, (size_t) argc}, "secret");
     return 0;
 }
 
@@ -186,7 +186,7 @@ static vmi_status find_graph(const CRM_JOB *job, struct vmi_words uri, struct vm
 
 static int allocate_by_mincut(PCRM_JOB job, int argc, char *argv[])
 {
-    struct vmi_words uri = {argc, argv};
+    struct vmi_words uri = {argv, (size_t) argc};
     if (!takes_arguments(job, uri, "host user jobid"))
         return 1;
     struct vmi_graph graph;

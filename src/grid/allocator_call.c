@@ -59,7 +59,7 @@ static vmi_status allocate(const struct vmi_allocator_functions *functions,
     CRM_EDGE *edges = vmi_allocator_read_hints(request, &job);
     const CRM_JOB untouched = job;
     struct vmi_words uri = vmi_words_of_uri(request->uri);
-    int code = functions->allocate(&job, uri.count, uri.items);
+    int code = functions->allocate(&job, (int) uri.count, uri.items);
     vmi_error_set(message, "%.*s", (int) sizeof job.message, job.message);
     if (code != 0 && !*message->text)
         vmi_error_set(message, "VMI_Grid_Allocate returned %d", code);
@@ -81,7 +81,7 @@ static vmi_status call(const struct vmi_allocator_module *module,
         functions = *module->built_in;
     else if (load(module->path, &functions, message) != VMI_OK)
         return VMI_FAILED;
-    int code = functions.init(module->arguments.count, module->arguments.items);
+    int code = functions.init((int) module->arguments.count, module->arguments.items);
     if (code != 0)
         return vmi_fail(message, VMI_FAILED, "VMI_Grid_AllocatorInit returned %d", code);
     vmi_status status = VMI_OK;

@@ -9,13 +9,6 @@
 
 enum { HINT_VERSION = 1, EDGE_BYTES = 16, EDGE_LIMIT = 3000000 };
 
-void vmi_words_add(struct vmi_words *words, const char *word)
-{
-    words->items = vmi_reallocate(words->items, (size_t) words->count + 2, sizeof *words->items);
-    words->items[words->count++] = vmi_text_copy(word);
-    words->items[words->count] = NULL;
-}
-
 struct vmi_words vmi_words_split(const char *name, const char *text)
 {
     static const char separators[] = "?& \t";
@@ -43,18 +36,10 @@ struct vmi_words vmi_words_of_uri(const char *uri)
 const char *vmi_words_value(struct vmi_words words, const char *key)
 {
     size_t length = strlen(key);
-    for (int i = words.count - 1; i > 0; i--)
+    for (size_t i = words.count; i-- > 1;)
         if (strncmp(words.items[i], key, length) == 0 && words.items[i][length] == '=')
             return words.items[i][length + 1] ? words.items[i] + length + 1 : NULL;
     return NULL;
-}
-
-void vmi_words_free(struct vmi_words *words)
-{
-    for (int i = 0; i < words->count; i++)
-        free(words->items[i]);
-    free(words->items);
-    *words = (struct vmi_words){0};
 }
 
 vmi_status vmi_allocator_query(struct vmi_words uri, const char *program, const char *arguments,

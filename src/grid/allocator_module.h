@@ -5,21 +5,14 @@
 #include "grid/allocator.h"
 #include "grid/vmi_allocator.h"
 #include "profile/service.h"
-
-/* Ended by NULL. */
-struct vmi_words {
-    int count;
-    char **items;
-};
+#include "util/words.h"
 
 /* name, then the arguments in text. */
 struct vmi_words vmi_words_split(const char *name, const char *text);
 /* "name:first?second". NULL or empty means default. */
 struct vmi_words vmi_words_of_uri(const char *uri);
-void vmi_words_add(struct vmi_words *words, const char *word);
 /* What follows "key=" in the last argument that has it, or NULL. */
 const char *vmi_words_value(struct vmi_words words, const char *key);
-void vmi_words_free(struct vmi_words *words);
 
 struct vmi_allocator_functions {
     int (*init)(int argc, char *argv[]);

@@ -1,0 +1,59 @@
+noinst_LIBRARIES += liblaunch.a
+LAUNCH_LIBS = liblaunch.a $(CHANNEL_LIBS) $(HWLOC_LIBS)
+LAUNCH_CPPFLAGS = $(AM_CPPFLAGS) -DVMI_BINDIR='"$(bindir)"' -DVMI_LIBDIR='"$(libdir)"'
+liblaunch_a_CPPFLAGS = $(LAUNCH_CPPFLAGS)
+liblaunch_a_SOURCES = \
+    src/launch/binding.c src/launch/binding.h \
+    src/launch/control.c src/launch/control.h \
+    src/launch/hosts.c src/launch/hosts.h \
+    src/launch/lines.c src/launch/lines.h \
+    src/launch/process.c src/launch/process.h \
+    src/launch/rank_sets.c src/launch/rank_sets.h
+
+bin_PROGRAMS += mpirun vmieyes
+## A debugger needs the types of the MPIR symbols, and finds their names even after stripping.
+mpirun_CFLAGS = $(AM_CFLAGS) -g
+mpirun_LDFLAGS = $(AM_LDFLAGS) -rdynamic
+mpirun_LDADD = liblaunch.a $(GRID_LIBS) $(PROFILE_LIBS) $(LAUNCH_LIBS)
+mpirun_SOURCES = \
+    src/launch/mpirun/arguments.c src/launch/mpirun/arguments.h \
+    src/launch/mpirun/daemons.c \
+    src/launch/mpirun/ending.c \
+    src/launch/mpirun/gdb.c \
+    src/launch/mpirun/grid.c \
+    src/launch/mpirun/input.c \
+    src/launch/mpirun/jobs.c \
+    src/launch/mpirun/launcher.h \
+    src/launch/mpirun/main.c \
+    src/launch/mpirun/messages.c \
+    src/launch/mpirun/mpir.c \
+    src/launch/mpirun/output.c \
+    src/launch/mpirun/placement.c \
+    src/launch/mpirun/profiling.c \
+    src/launch/mpirun/ranks.c \
+    src/launch/mpirun/services.c \
+    src/launch/mpirun/shell.c \
+    src/launch/mpirun/waits.c
+
+vmieyes_CPPFLAGS = $(LAUNCH_CPPFLAGS)
+vmieyes_LDADD = $(LAUNCH_LIBS) $(PMIX_LIBS)
+vmieyes_SOURCES = \
+    src/launch/vmieyes/daemon.h \
+    src/launch/vmieyes/environment.c \
+    src/launch/vmieyes/jobs.c \
+    src/launch/vmieyes/main.c \
+    src/launch/vmieyes/other_mpi.c \
+    src/launch/vmieyes/ranks.c \
+    src/launch/vmieyes/server.c \
+    src/launch/vmieyes/streams.c \
+    src/launch/vmieyes/upcalls.c src/launch/vmieyes/upcalls.h
+
+INSTALL_HOOKS += install-mpiexec
+UNINSTALL_HOOKS += uninstall-mpiexec
+install-mpiexec:
+	$(MKDIR_P) '$(DESTDIR)$(bindir)'
+	rm -f '$(DESTDIR)$(bindir)/mpiexec'
+	$(LN_S) mpirun '$(DESTDIR)$(bindir)/mpiexec'
+uninstall-mpiexec:
+	rm -f '$(DESTDIR)$(bindir)/mpiexec'
+.PHONY: install-mpiexec uninstall-mpiexec

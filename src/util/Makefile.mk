@@ -14,4 +14,5 @@ libutil_a_SOURCES = \
     src/util/tunables.c src/util/tunables.h \
     src/util/shared_memory.c src/util/shared_memory.h \
     src/util/status.c src/util/status.h \
-    src/util/wire.c src/util/wire.h
+    src/util/wire.c src/util/wire.h \
+    src/util/words.c src/util/words.h

@@ -10,6 +10,8 @@
 /* Job-control directives of a rank, each a byte object. */
 #define VMI_PMIX_REPORT "vmi.report"
 #define VMI_PMIX_WAITS "vmi.waits"
+/* Marks the fences of our own client. */
+#define VMI_PMIX_OWN_CLIENT "vmi.client"
 /* Job information of a spawn: text for the children. */
 #define VMI_PMIX_PARENT_PORT "vmi.parent"
 /* Information of one spawned program: directories in which to look for it. */

@@ -1,6 +1,11 @@
 /* PMIx calls in the project's terms. */
 #include "netmod/job/client.h"
 
+const pmix_info_t vmi_pmix_fence_settings[2] = {
+    {.key = VMI_PMIX_OWN_CLIENT, .value = {PMIX_BOOL, {.flag = true}}},
+    {.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, {.flag = true}}},
+};
+
 vmi_status vmi_pmix_failure(pmix_status_t status, const char *action, struct vmi_error *error)
 {
     if (status == PMIX_ERR_NOT_SUPPORTED)
@@ -19,9 +24,8 @@ vmi_status vmi_pmix_share(const char *key, const void *bytes, size_t size, struc
     }
     if (status == PMIX_SUCCESS)
         status = PMIx_Commit();
-    const pmix_info_t collect = {.key = PMIX_COLLECT_DATA, .value = {PMIX_BOOL, {.flag = true}}};
     if (status == PMIX_SUCCESS)
-        status = PMIx_Fence(NULL, 0, &collect, 1);
+        status = PMIx_Fence(NULL, 0, vmi_pmix_fence_settings, 2);
     if (status != PMIX_SUCCESS)
         return vmi_pmix_failure(status, "exchange addresses with the other ranks", error);
     return VMI_OK;

@@ -10,6 +10,9 @@ enum vmi_launcher { VMI_LAUNCHER_NONE, VMI_LAUNCHER_VMIEYES, VMI_LAUNCHER_FOREIG
 
 enum vmi_launcher vmi_job_launcher(void);
 
+/* The first is for every fence, and the second for one that carries data. */
+extern const pmix_info_t vmi_pmix_fence_settings[2];
+
 /* Explains a failed PMIx call. action completes "cannot ...". */
 vmi_status vmi_pmix_failure(pmix_status_t status, const char *action, struct vmi_error *error);
 

@@ -199,7 +199,7 @@ vmi_status vmi_job_fence(void (*done)(void *context), void *context, struct vmi_
         return VMI_OK;
     }
     struct fence *fence = vmi_duplicate(&(struct fence){done, context}, sizeof *fence);
-    pmix_status_t status = PMIx_Fence_nb(NULL, 0, NULL, 0, on_fence, fence);
+    pmix_status_t status = PMIx_Fence_nb(NULL, 0, vmi_pmix_fence_settings, 1, on_fence, fence);
     if (status == PMIX_OPERATION_SUCCEEDED) {
         on_fence(PMIX_SUCCESS, fence);
     } else if (status != PMIX_SUCCESS) {

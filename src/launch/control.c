@@ -1,0 +1,64 @@
+#include "launch/control.h"
+
+#include "util/memory.h"
+
+const struct vmi_protocol vmi_control_protocol = {"vmieyes", 1, 1U << 30};
+
+void vmi_program_write(struct vmi_writer *writer, const struct vmi_program *program)
+{
+    vmi_words_write(writer, &program->command);
+    vmi_words_write(writer, &program->settings);
+    vmi_write_text(writer, program->directory);
+    vmi_write_text(writer, program->search_path);
+    vmi_write_u32(writer, program->count);
+}
+
+struct vmi_program vmi_program_read(struct vmi_reader *reader)
+{
+    struct vmi_program program;
+    program.command = vmi_words_read(reader);
+    program.settings = vmi_words_read(reader);
+    program.directory = vmi_text_copy(vmi_read_text(reader));
+    program.search_path = vmi_text_copy(vmi_read_text(reader));
+    program.count = vmi_read_u32(reader);
+    reader->failed |= program.command.count == 0;
+    return program;
+}
+
+void vmi_launch_write(struct vmi_writer *writer, const struct vmi_launch *launch)
+{
+    vmi_words_write(writer, &launch->environment);
+    vmi_words_write(writer, &launch->settings);
+    vmi_words_write(writer, &launch->debugger);
+    vmi_write_u8(writer, launch->remote);
+    vmi_write_u8(writer, launch->preload);
+    vmi_write_u8(writer, launch->binding);
+    vmi_write_u32(writer, launch->program_count);
+    for (uint32_t i = 0; i < launch->program_count; i++)
+        vmi_program_write(writer, &launch->programs[i]);
+}
+
+struct vmi_launch vmi_launch_read(struct vmi_reader *reader)
+{
+    struct vmi_launch launch;
+    launch.environment = vmi_words_read(reader);
+    launch.settings = vmi_words_read(reader);
+    launch.debugger = vmi_words_read(reader);
+    launch.remote = vmi_read_u8(reader);
+    launch.preload = vmi_read_u8(reader);
+    launch.binding = vmi_read_u8(reader);
+    launch.program_count = vmi_read_count(reader, sizeof(uint32_t));
+    launch.programs = vmi_allocate_zeroed(launch.program_count, sizeof *launch.programs);
+    for (uint32_t i = 0; i < launch.program_count; i++)
+        launch.programs[i] = vmi_program_read(reader);
+    return launch;
+}
+
+void vmi_control_send(struct vmi_channel *channel, enum vmi_control_message type, uint32_t number,
+                      const void *bytes, size_t size)
+{
+    struct vmi_writer body = {0};
+    vmi_write_u32(&body, number);
+    vmi_write_raw(&body, bytes, size);
+    vmi_channel_send_writer(channel, type, &body);
+}

@@ -1,0 +1,191 @@
+/* Ties the first job to the other sites of a grid job.
+ *
+ * All sites make the same series of gathers: one for each fence, or else one to say that their
+ * ranks are no MPI ranks, and last one for their shares of the profile. Each blob starts with its
+ * kind, so a site that has left the series is found out at once. */
+#include "launch/mpirun/launcher.h"
+
+#include "grid/allocator.h"
+#include "util/memory.h"
+
+#include <stdlib.h>
+
+enum gather_kind { GATHER_FENCE = 1, GATHER_ABSENCE, GATHER_SHARE };
+
+static struct vmi_subjob *subjob;
+static const struct vmi_allocation *allocation;
+static bool has_gathered, awaits_shares, has_finished;
+
+static void gather(enum gather_kind kind, const struct vmi_writer *data)
+{
+    struct vmi_writer blob = {0};
+    vmi_write_u8(&blob, kind);
+    vmi_write_raw(&blob, data->bytes, data->size);
+    vmi_subjob_gather(subjob, blob.bytes, blob.size);
+    vmi_writer_free(&blob);
+    has_gathered = true;
+}
+
+static void finish(void)
+{
+    if (!has_finished)
+        vmi_subjob_finish(subjob, launcher.exit_code);
+    has_finished = true;
+}
+
+static void on_allocated(VMI_UNUSED void *context, const struct vmi_allocation *given)
+{
+    allocation = given;
+    if (!launcher.failed)
+        job_start(launcher.jobs, &given->roster, given->first_host);
+}
+
+static uint8_t kind_of(struct vmi_reader blob)
+{
+    return vmi_read_u8(&blob);
+}
+
+static struct vmi_reader contents_of(struct vmi_reader blob)
+{
+    vmi_read_u8(&blob);
+    return blob;
+}
+
+/* The sites are at different steps. The one to blame is the one that is furthest on. */
+static void fail_for_mismatch(const struct vmi_reader *blobs, uint32_t count)
+{
+    uint32_t site = 0;
+    while (site < count && kind_of(blobs[site]) != GATHER_ABSENCE)
+        site++;
+    if (site < count) {
+        struct vmi_reader reason = contents_of(blobs[site]);
+        fail(1, "site \"%s\": %s", allocation->roster.site_names[site], vmi_read_text(&reason));
+        return;
+    }
+    for (site = 0; site + 1 < count && kind_of(blobs[site]) == GATHER_FENCE;)
+        site++;
+    fail(1, "the ranks of site \"%s\" have ended while others wait for them",
+         allocation->roster.site_names[site]);
+}
+
+static void on_gathered(VMI_UNUSED void *context, const struct vmi_reader *blobs, uint32_t count)
+{
+    uint8_t kind = kind_of(blobs[0]);
+    for (uint32_t site = 1; site < count; site++)
+        if (kind_of(blobs[site]) != kind) {
+            fail_for_mismatch(blobs, count);
+            return;
+        }
+    struct vmi_writer all = {0};
+    for (uint32_t site = 0; site < count; site++) {
+        struct vmi_reader contents = contents_of(blobs[site]);
+        if (kind == GATHER_SHARE)
+            profiling_add_share(contents);
+        else
+            vmi_write_raw(&all, contents.bytes, contents.size);
+    }
+    if (kind == GATHER_FENCE)
+        job_finish_fence(launcher.jobs, &all);
+    else if (kind == GATHER_SHARE)
+        finish();
+    vmi_writer_free(&all);
+}
+
+static void on_signalled(VMI_UNUSED void *context, int signal_number)
+{
+    ending_on_signal(signal_number);
+}
+
+static void on_failed(VMI_UNUSED void *context, int exit_code, const char *reason)
+{
+    fail(exit_code, "%s", reason);
+}
+
+static void on_ended(VMI_UNUSED void *context, int exit_code)
+{
+    vmi_subjob_free(subjob);
+    subjob = NULL;
+    ending_on_grid_ended(exit_code);
+}
+
+void grid_join(struct job *job)
+{
+    static const struct vmi_subjob_handlers handlers = {
+        .allocated = on_allocated,
+        .gathered = on_gathered,
+        .signalled = on_signalled,
+        .failed = on_failed,
+        .ended = on_ended,
+    };
+    job->state = JOB_JOINING;
+    struct vmi_subjob_host *hosts = vmi_allocate_zeroed(job->part_count, sizeof *hosts);
+    for (uint32_t i = 0; i < job->part_count; i++)
+        hosts[i] = (struct vmi_subjob_host){job->parts[i].daemon->host, job->parts[i].rank_count};
+    char *const *command = job->programs->command.items;
+    char *arguments = vmi_shell_join(command + 1);
+    struct vmi_subjob_request request = launcher.arguments.grid;
+    request.hosts = hosts;
+    request.host_count = job->part_count;
+    request.program = command[0];
+    request.arguments = arguments;
+    struct vmi_error error;
+    struct vmi_writer hint = {0};
+    vmi_status status = vmi_allocator_write_hint(request.allocator_uri, command,
+                                                 request.total_ranks, &hint, &error);
+    request.profile = vmi_reader_of(hint.bytes, hint.size);
+    if (status == VMI_OK)
+        status = vmi_subjob_start(launcher.base, &request, &handlers, &subjob, &error);
+    if (status != VMI_OK)
+        fail(1, "%s", error.text);
+    vmi_writer_free(&hint);
+    free(arguments);
+    free(hosts);
+}
+
+void grid_fence(const struct vmi_writer *data)
+{
+    gather(GATHER_FENCE, data);
+}
+
+void grid_report_absence(const struct rank *rank, const char *cause)
+{
+    if (!subjob || has_gathered || launcher.failed)
+        return;
+    char *reason = vmi_text_format("%s %s", rank_name(rank).text, cause);
+    struct vmi_writer data = {0};
+    vmi_write_text(&data, reason);
+    gather(GATHER_ABSENCE, &data);
+    vmi_writer_free(&data);
+    free(reason);
+}
+
+void grid_signal(int signal_number)
+{
+    if (subjob)
+        vmi_subjob_signal(subjob, signal_number);
+}
+
+void grid_abort(int exit_code, const char *reason)
+{
+    if (!subjob)
+        return;
+    vmi_subjob_abort(subjob, exit_code ? exit_code : 1, reason);
+    if (awaits_shares)
+        finish();
+}
+
+bool grid_finish(void)
+{
+    if (!subjob)
+        return false;
+    if (launcher.failed) {
+        finish();
+        return true;
+    }
+    struct vmi_writer share = {0};
+    profiling_write_share(&share);
+    gather(GATHER_SHARE, &share);
+    vmi_writer_free(&share);
+    awaits_shares = true;
+    return true;
+}

@@ -1,0 +1,236 @@
+/* mpirun's state, and what its files offer each other. Everything runs on one event loop, but for
+ * the threads of output.c. A job goes through these steps:
+ *
+ *   place its ranks, start a daemon on each host, PREPARE there, (join the grid), START, run
+ *
+ * Nothing here is freed, since nearly all of it lasts as long as the process. */
+#ifndef VMI_LAUNCH_MPIRUN_LAUNCHER_H
+#define VMI_LAUNCH_MPIRUN_LAUNCHER_H
+
+#include "launch/lines.h"
+#include "launch/mpirun/arguments.h"
+#include "launch/process.h"
+
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+
+enum start_method { START_HERE, START_BY_SRUN, START_BY_SHELL };
+enum daemon_state { DAEMON_QUEUED, DAEMON_STARTING, DAEMON_READY, DAEMON_CLOSING, DAEMON_GONE };
+
+/* A vmieyes, and the process through which we reach it. */
+struct daemon {
+    struct daemon *next;
+    const char *host;
+    enum start_method method;
+    enum daemon_state state;
+    bool was_ready;
+    pid_t process; /* 0 once reaped */
+    int wait_status;
+    struct vmi_channel *channel;
+    struct vmi_error loss;         /* why the channel closed */
+    struct event *error_pipe;      /* the process's standard error */
+    struct vmi_writer complaints;  /* what came there before it was ready */
+    struct vmi_line_source errors; /* and after */
+    uint64_t last_heard, silent_seconds;
+    uint32_t output_owed; /* bytes not yet reported as taken */
+};
+
+/* A job's share of one host. */
+struct part {
+    struct daemon *daemon;
+    uint32_t rank_count;
+    bool asked_to_prepare, prepared, in_fence;
+};
+
+struct rank {
+    struct job *job;
+    uint32_t number, program, part;
+    bool running;
+    pid_t process;
+    const char *path;
+    uint32_t joins; /* calls of MPI_Init */
+    struct vmi_line_source outputs[VMI_STREAMS];
+    char *waits;
+    bool asked_for_waits;
+};
+
+enum job_state { JOB_PREPARING, JOB_JOINING, JOB_STARTED, JOB_ABANDONED };
+
+struct job {
+    struct job *next;
+    uint32_t number;
+    enum job_state state;
+    char *name; /* its PMIx namespace, which is a secret */
+    struct vmi_program *programs;
+    uint32_t program_count;
+    struct part *parts;
+    uint32_t part_count;
+    struct rank *ranks; /* this site's, in the order of placement */
+    uint32_t rank_count, running, started;
+    uint32_t size;               /* at all sites */
+    struct rank **rank_numbered; /* NULL for those of other sites */
+
+    struct vmi_writer fence_data;
+    uint32_t parts_in_fence;
+    bool fenced; /* all ranks have been through MPI_Init */
+    uint32_t most_joins;
+    const struct rank *absentee; /* of those that exited, the one with the fewest joins */
+    uint64_t seconds_waited;     /* in the present step of the start */
+
+    /* Of a spawned job. */
+    const char *parent_port;
+    struct daemon *requester;
+    uint32_t request;
+};
+
+struct launcher {
+    const char *name;
+    struct arguments arguments;
+    struct vmi_words environment; /* for the ranks, as it was before hwloc changed ours */
+    struct event_base *base;
+    struct vmi_hosts *hosts; /* for programs that name none */
+    uint64_t universe_size;
+    struct daemon *daemons;
+    struct job *jobs; /* the first is the command line's */
+    bool failed;
+    int exit_code;
+};
+
+extern struct launcher launcher;
+
+/* placement.c */
+/* The command line's job. Bad lists of hosts end the process. */
+struct job *place_first_job(void);
+/* host_lists[i] may be NULL, for the default. */
+struct job *place_job(struct vmi_program *programs, struct vmi_hosts *const *host_lists,
+                      uint32_t count);
+
+/* shell.c */
+enum start_method start_method_for(const char *host);
+/* Starts the daemon's process, with these as its standard descriptors. */
+pid_t shell_start(const struct daemon *daemon, int channel, int errors);
+const char *shell_name(const struct daemon *daemon);
+
+/* daemons.c */
+/* Finds the host's daemon, or queues a new one. */
+struct daemon *daemon_for(const char *host);
+void daemons_start_queued(void);
+/* Frees the message. These two skip a daemon that is not ready. */
+void daemon_send(const struct daemon *daemon, enum vmi_control_message type,
+                 struct vmi_writer *message);
+void daemons_send(enum vmi_control_message type, uint32_t number);
+void daemons_reap(void);
+void daemons_tick(void);
+/* Asks each to close. With force, gives them up at once. */
+void daemons_finish(bool force);
+bool daemons_are_gone(void);
+
+/* messages.c */
+void daemon_on_message(void *daemon, uint16_t type, struct vmi_reader *body);
+
+/* jobs.c */
+struct job *job_numbered(uint32_t number);
+void jobs_prepare_where_ready(void);
+void job_on_prepared(struct job *job, struct part *part, int exit_code, const char *reason);
+/* The job's parts are the roster's hosts from first_host on. */
+void job_start(struct job *job, const struct vmi_roster *roster, uint32_t first_host);
+void job_on_fence(struct job *job, struct part *part, struct vmi_reader data);
+void job_finish_fence(struct job *job, const struct vmi_writer *data);
+void jobs_on_daemon_lost(const struct daemon *daemon, const char *reason);
+void jobs_tick(void);
+
+/* ranks.c */
+struct rank_name {
+    char text[600];
+};
+/* "rank 3 on host a" */
+struct rank_name rank_name(const struct rank *rank);
+void rank_on_started(struct rank *rank, pid_t process, const char *path);
+void rank_on_joined(struct rank *rank);
+void rank_on_aborted(const struct rank *rank, int exit_code, const char *reason);
+void rank_on_exited(struct rank *rank, int wait_status, uint32_t joins, uint32_t leaves);
+/* "exited with code 3", or "was killed by SIGSEGV (Segmentation fault)" */
+struct vmi_error describe_exit(int wait_status);
+
+/* ending.c */
+void ending_start(void);
+/* Prints the reason and ends the job at every site. Only the first failure counts. */
+void fail(int exit_code, const char *format, ...) PRINTF_LIKE(2);
+/* The same, except that after a signal the other ranks keep their time to end by themselves. */
+void fail_for_rank(const struct rank *rank, int exit_code, const char *cause);
+/* Ends the job without a word at this site. */
+void stop(int exit_code);
+/* Acts on a signal at this site. */
+void ending_on_signal(int signal_number);
+/* Takes the next step towards exiting, if its time has come. */
+void ending_advance(void);
+void ending_on_grid_ended(int exit_code);
+
+/* output.c */
+void output_start(void);
+void output_add_rank(struct rank *rank);
+/* With no bytes, ends the source. */
+void output_write(enum vmi_stream stream, struct vmi_line_source *source, const void *bytes,
+                  size_t size);
+/* Lets the daemon send as much again, once our readers have caught up. */
+void output_repay(struct daemon *daemon, size_t size);
+/* mpirun's own text, in its place among the ranks' lines. */
+void output_text(enum vmi_stream stream, const char *text);
+void output_prompt(const char *text);
+void say(const char *format, ...) PRINTF_LIKE(1);
+bool output_is_broken(void);
+/* Shows all that is held. ending_advance is called when it has been written. */
+bool output_flush(void);
+
+/* input.c */
+/* Reads our standard input while resumed. take gets no bytes at its end. */
+void input_start(void (*take)(const char *bytes, size_t size));
+void input_resume(bool reading);
+void input_forward_to(const struct rank *rank);
+void input_on_taken(uint32_t size);
+void rank_give_input(const struct rank *rank, const void *bytes, size_t size);
+
+/* services.c */
+void service_spawn(struct daemon *daemon, struct vmi_reader *request);
+void service_name(struct daemon *daemon, enum vmi_control_message type, struct vmi_reader *request);
+void service_reply(const struct daemon *daemon, uint32_t request, vmi_status status,
+                   const char *text);
+
+/* waits.c */
+/* Prints what each rank waits for, and then calls ending_advance. */
+void waits_ask(void);
+void waits_on_answer(struct rank *rank, const char *text);
+bool waits_are_pending(void);
+
+/* grid.c; all but the first do nothing outside a grid job */
+void grid_join(struct job *job);
+void grid_fence(const struct vmi_writer *data);
+/* Tells the other sites that ours will never get through MPI_Init. */
+void grid_report_absence(const struct rank *rank, const char *cause);
+void grid_signal(int signal_number);
+void grid_abort(int exit_code, const char *reason);
+/* False if there is nothing to wait for; else ending_on_grid_ended follows. */
+bool grid_finish(void);
+
+/* profiling.c */
+void profiling_start(const struct vmi_roster *roster, uint32_t site);
+void profiling_add_report(struct vmi_reader report);
+void profiling_write_share(struct vmi_writer *share);
+void profiling_add_share(struct vmi_reader share);
+void profiling_finish(void);
+
+/* mpir.c */
+/* Replaces this process by TotalView, unless that is what started it. */
+void mpir_run_totalview(char **argv);
+bool mpir_is_debugged(void);
+void mpir_announce(const struct job *job);
+void mpir_announce_abort(const char *reason);
+
+/* gdb.c */
+struct vmi_words gdb_command(void);
+bool gdb_has_rank(const struct rank *rank);
+void gdb_start(struct job *job);
+void gdb_on_output(const struct rank *rank, const void *bytes, size_t size);
+/* False if there is no debugger to take the interrupt. */
+bool gdb_interrupt(void);
+
+#endif

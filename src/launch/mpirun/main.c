@@ -1,0 +1,48 @@
+#include "launch/mpirun/launcher.h"
+
+#include "util/log.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+struct launcher launcher;
+
+static void on_child(VMI_UNUSED int signal_number, VMI_UNUSED short events,
+                     VMI_UNUSED void *context)
+{
+    daemons_reap();
+}
+
+/* Time limits count these ticks, so time spent suspended or in a debugger does not count. */
+static void on_second(VMI_UNUSED int descriptor, VMI_UNUSED short events, VMI_UNUSED void *context)
+{
+    daemons_tick();
+    jobs_tick();
+}
+
+int main(int argc, char **argv)
+{
+    launcher.name = strstr(program_invocation_short_name, "mpiexec") ? "mpiexec" : "mpirun";
+    vmi_log_start(launcher.name, 0);
+    arguments_parse(launcher.name, argc, argv, &launcher.arguments);
+    if (launcher.arguments.debugger == DEBUGGER_TOTALVIEW)
+        mpir_run_totalview(argv);
+    vmi_log_start(launcher.name, launcher.arguments.config.verbosity);
+    vmi_config_log(&launcher.arguments.config);
+
+    vmi_words_add_all(&launcher.environment, environ);
+    launcher.base = vmi_process_start();
+    vmi_on_signal(launcher.base, SIGCHLD, on_child);
+    vmi_every(launcher.base, 1, on_second);
+    output_start();
+    ending_start();
+    struct job *job = place_first_job();
+    if (launcher.arguments.grid.check)
+        grid_join(job);
+    else
+        daemons_start_queued();
+    event_base_dispatch(launcher.base);
+    vmi_fatal("the event loop failed: %s", strerror(errno));
+}

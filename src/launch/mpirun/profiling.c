@@ -1,0 +1,40 @@
+/* Feeds the first job's reports to the recorder, which prints -stats and stores the profile. */
+#include "launch/mpirun/launcher.h"
+
+#include "profile/recorder.h"
+
+static struct vmi_recorder *recorder;
+
+void profiling_start(const struct vmi_roster *roster, uint32_t site)
+{
+    const struct arguments *arguments = &launcher.arguments;
+    recorder = vmi_recorder_create(&(struct vmi_recorder_setup){
+        .roster = roster,
+        .site = site,
+        .config = &arguments->config,
+        .command = arguments->programs->command.items,
+        .server = arguments->profile_server,
+        .secret_file = arguments->grid.secret_file,
+    });
+}
+
+void profiling_add_report(struct vmi_reader report)
+{
+    vmi_recorder_add_report(recorder, report.bytes, report.size);
+}
+
+void profiling_write_share(struct vmi_writer *share)
+{
+    vmi_recorder_write_share(recorder, share);
+}
+
+void profiling_add_share(struct vmi_reader share)
+{
+    vmi_recorder_add_share(recorder, share.bytes, share.size);
+}
+
+void profiling_finish(void)
+{
+    if (recorder)
+        vmi_recorder_finish(recorder, launcher.exit_code);
+}

@@ -1,0 +1,116 @@
+/* vmieyes starts and watches the ranks of one host for one mpirun, and is their PMIx server.
+ * All of it runs on one event loop; only upcalls.c has code on PMIx's thread. */
+#ifndef VMI_LAUNCH_VMIEYES_DAEMON_H
+#define VMI_LAUNCH_VMIEYES_DAEMON_H
+
+#include "launch/binding.h"
+#include "launch/control.h"
+#include "launch/process.h"
+#include "util/list.h"
+
+#include <stdatomic.h>
+
+struct job;
+struct rank;
+
+struct output_pipe {
+    struct rank *rank;
+    enum vmi_stream stream;
+    struct event *event; /* NULL once closed */
+    struct vmi_list node;
+};
+
+struct rank {
+    struct job *job;
+    uint32_t number, program;
+    pid_t process; /* also its process group; 0 when it is not running */
+    atomic_uint joins, leaves;
+    int *start_error; /* shared with the child, which leaves errno there if it cannot exec */
+    struct output_pipe outputs[VMI_STREAMS];
+    struct bufferevent *input; /* NULL if it has none */
+    uint32_t input_owed;       /* bytes not yet reported as taken */
+    bool input_ended;
+};
+
+/* Jobs are never freed, so PMIx's thread may keep pointers to them and their ranks. */
+struct job {
+    struct job *next;
+    uint32_t number, size;
+    char *name; /* the PMIx namespace; NULL until started */
+    struct vmi_launch launch;
+    /* For each program. */
+    struct vmi_words *environments, *commands;
+    char **paths, **executables; /* they differ under a debugger */
+    struct rank *ranks;
+    uint32_t rank_count;
+};
+
+struct host {
+    struct event_base *base;
+    struct vmi_channel *channel;
+    struct vmi_words environment; /* as this process got it */
+    hwloc_topology_t topology;
+    struct job *jobs;
+};
+
+extern struct host host;
+
+/* jobs.c */
+void jobs_prepare(struct vmi_reader *message);
+void jobs_start(struct vmi_reader *message);
+struct job *job_numbered(uint32_t number);
+/* NULL unless the job has that rank on this host. Takes NULL. */
+struct rank *job_rank(struct job *job, uint32_t number);
+
+/* environment.c */
+struct vmi_words environment_of_program(const struct vmi_launch *launch,
+                                        const struct vmi_program *program);
+void environment_add_rank(struct vmi_words *environment, const struct rank *rank);
+const char *library_folder(void);
+
+/* ranks.c */
+void rank_start(struct rank *rank);
+/* The start of a message about the rank. */
+struct vmi_writer rank_message(const struct rank *rank);
+void rank_fault(const struct rank *rank, int exit_code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* The running rank whose process this is, or NULL. */
+struct rank *rank_of_process(pid_t process);
+void ranks_reap(void);
+/* Takes NULL. */
+void rank_interrupt(const struct rank *rank);
+void ranks_signal(int signal_number);
+void ranks_stop(void);
+/* Kills every descendant of this process, and waits for them. */
+void ranks_kill_all(void);
+
+/* streams.c */
+/* Gives the child's standard input, output and error. On failure, errno says why. */
+bool streams_open(struct rank *rank, int child_ends[3]);
+/* Forwards what the rank has written, whatever the window. */
+void streams_drain(struct rank *rank);
+void streams_grant(uint32_t bytes);
+void streams_close(enum vmi_stream stream);
+void streams_give_input(struct vmi_reader *message);
+/* Calls done when all output has been sent, or soon if a stray process keeps a pipe open. */
+void streams_finish(void (*done)(void));
+
+/* server.c */
+void server_start(void);
+vmi_status server_add_job(struct job *job, struct vmi_reader job_data, struct vmi_error *error);
+void server_add_variables(struct vmi_words *environment, const struct rank *rank);
+void server_ask_for_waits(void);
+
+/* upcalls.c */
+/* Passes on what PMIx has queued. */
+void upcalls_serve(void);
+void upcalls_fence_done(struct vmi_reader *message);
+void upcalls_reply(struct vmi_reader *message);
+
+/* other_mpi.c */
+/* What to give ranks as PMI_FD. */
+int other_mpi_descriptor(void);
+/* Fails the job if a rank whose PMIx client is not ours has loaded an MPI library. */
+void other_mpi_check(const struct rank *rank);
+
+#endif

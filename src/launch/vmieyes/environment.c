@@ -1,0 +1,116 @@
+/* A rank's environment: this host's, then mpirun's, then the user's settings, then our own. */
+#include "launch/vmieyes/daemon.h"
+
+#include "util/memory.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* These describe mpirun's host or login, and would mislead a rank elsewhere. */
+static const char *const host_specific[] = {
+    "HOST=*", "HOSTNAME=*",        "DISPLAY=*",     "XAUTHORITY=*", "KRB5CCNAME=*", "SSH_*",
+    "DBUS_*", "XDG_RUNTIME_DIR=*", "XDG_SESSION_*", "SLURMD_*",     "USER=*",       "LOGNAME=*",
+};
+
+/* Where a batch system has set these for this host, its values stand. */
+static const char *const set_by_batch_system[] = {"SLURM_*", "*_VISIBLE_DEVICES=*",
+                                                  "GPU_DEVICE_ORDINAL=*"};
+
+/* From a launcher that started mpirun itself. */
+static const char *const of_other_launchers[] = {"PMI_*", "PMIX_SERVER_*", "PMIX_DSTORE_*"};
+
+#define MATCHES(assignment, patterns) matches(assignment, patterns, VMI_COUNT_OF(patterns))
+
+static bool matches(const char *assignment, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], assignment, 0) == 0)
+            return true;
+    return false;
+}
+
+static void put_all(struct vmi_words *environment, const struct vmi_words *assignments)
+{
+    for (size_t i = 0; i < assignments->count; i++)
+        vmi_words_put(environment, assignments->items[i]);
+}
+
+static void carry_over(struct vmi_words *environment, const struct vmi_launch *launch)
+{
+    /* A tunable from this host's login scripts would set its ranks apart from the others. */
+    for (size_t i = 0; launch->remote && i < host.environment.count; i++)
+        if (strncmp(host.environment.items[i], "VMI_", strlen("VMI_")) != 0)
+            vmi_words_add(environment, host.environment.items[i]);
+    for (size_t i = 0; i < launch->environment.count; i++) {
+        const char *assignment = launch->environment.items[i];
+        if (!MATCHES(assignment, of_other_launchers) &&
+            !(launch->remote && MATCHES(assignment, host_specific)))
+            vmi_words_put(environment, assignment);
+    }
+    for (size_t i = 0; launch->remote && i < host.environment.count; i++)
+        if (MATCHES(host.environment.items[i], set_by_batch_system))
+            vmi_words_put(environment, host.environment.items[i]);
+}
+
+const char *library_folder(void)
+{
+    static const char *folder;
+    if (folder)
+        return folder;
+    /* An installed tree may have been moved as a whole. */
+    char *beside = vmi_text_format("%s/../lib", vmi_process_folder());
+    char *library = vmi_text_format("%s/libmpi.so.12", beside);
+    if (strcmp(vmi_process_folder(), VMI_BINDIR) != 0 && access(library, F_OK) == 0)
+        folder = realpath(beside, NULL);
+    free(library);
+    free(beside);
+    if (!folder)
+        folder = VMI_LIBDIR;
+    return folder;
+}
+
+static void prepend(struct vmi_words *environment, const char *name, const char *item)
+{
+    const char *rest = vmi_words_get(environment, name);
+    char *list = rest && *rest ? vmi_text_format("%s:%s", item, rest) : vmi_text_copy(item);
+    vmi_words_set(environment, name, list);
+    free(list);
+}
+
+struct vmi_words environment_of_program(const struct vmi_launch *launch,
+                                        const struct vmi_program *program)
+{
+    struct vmi_words environment = {0};
+    carry_over(&environment, launch);
+    vmi_words_set(&environment, "PWD", program->directory);
+    put_all(&environment, &launch->settings);
+    put_all(&environment, &program->settings);
+    prepend(&environment, "LD_LIBRARY_PATH", library_folder());
+    if (launch->preload) {
+        char *library = vmi_text_format("%s/libmpi.so.12", library_folder());
+        prepend(&environment, "LD_PRELOAD", library);
+        free(library);
+    }
+    return environment;
+}
+
+static void set_number(struct vmi_words *environment, const char *name, uint32_t number)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%" PRIu32, number);
+    vmi_words_set(environment, name, text);
+}
+
+void environment_add_rank(struct vmi_words *environment, const struct rank *rank)
+{
+    /* The names that scripts written for MPICH's launcher expect. */
+    set_number(environment, "PMI_RANK", rank->number);
+    set_number(environment, "PMI_SIZE", rank->job->size);
+    set_number(environment, "PMI_FD", (uint32_t) other_mpi_descriptor());
+    set_number(environment, "MPI_LOCALRANKID", (uint32_t) (rank - rank->job->ranks));
+    set_number(environment, "MPI_LOCALNRANKS", rank->job->rank_count);
+    server_add_variables(environment, rank);
+}

@@ -1,0 +1,180 @@
+/* Sets up the PMIx server, and tells it about jobs and ranks. */
+#include "launch/vmieyes/daemon.h"
+
+#include "launch/vmieyes/upcalls.h"
+#include "util/job_data.h"
+#include "util/log.h"
+#include "util/memory.h"
+
+#include <inttypes.h>
+#include <netinet/tcp.h>
+#include <pmix.h>
+#include <signal.h>
+#include <unistd.h>
+
+enum { DESCRIPTORS_AT_START = 256, GREETING_SECONDS = 1, SILENCE_SECONDS = 3600 };
+
+/* For the server and its clients. The hash store needs no files, which a killed job would leave. */
+static const char *const shared_settings[] = {
+    "PMIX_MCA_gds=hash",
+    "PMIX_MCA_psec=native",
+    "PMIX_MCA_pcompress=^zlib",
+    "PMIX_MCA_pcompress_base_silence_warning=1",
+};
+
+static const char *const server_settings[] = {
+    "PMIX_MCA_pnet=^opa,nvd",
+    "PMIX_MCA_pmdl=^ompi,oshmem",
+    /* Or PMIx would by itself complete a fence that a dead rank never entered. */
+    "PMIX_MCA_pmix_server_fence_localonly_opt=0",
+};
+
+/* PMIx listens on loopback, and reads each caller's greeting on its only thread with no time limit.
+ * The sockets that it accepts inherit these options, so a silent caller cannot hold it up. */
+static void protect_listener(void)
+{
+    for (int descriptor = 0; descriptor < DESCRIPTORS_AT_START; descriptor++) {
+        int listening = 0;
+        socklen_t size = sizeof listening;
+        if (getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) != 0 || !listening)
+            continue;
+        setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO,
+                   &(struct timeval){.tv_sec = GREETING_SECONDS}, sizeof(struct timeval));
+        setsockopt(descriptor, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){SILENCE_SECONDS}, sizeof(int));
+        setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+        return;
+    }
+}
+
+static void configure_library(void)
+{
+    for (size_t i = 0; i < host.environment.count; i++) {
+        const char *assignment = host.environment.items[i];
+        if (strncmp(assignment, "PMIX_", strlen("PMIX_")) != 0 ||
+            strncmp(assignment, "PMIX_MCA_", strlen("PMIX_MCA_")) == 0)
+            continue;
+        char *name = vmi_text_format("%.*s", (int) strcspn(assignment, "="), assignment);
+        unsetenv(name);
+        free(name);
+    }
+    for (size_t i = 0; i < VMI_COUNT_OF(shared_settings); i++)
+        putenv((char *) shared_settings[i]);
+    for (size_t i = 0; i < VMI_COUNT_OF(server_settings); i++)
+        putenv((char *) server_settings[i]);
+}
+
+static void ignore_registration(VMI_UNUSED pmix_status_t status, VMI_UNUSED size_t handler,
+                                VMI_UNUSED void *context)
+{
+}
+
+void server_start(void)
+{
+    configure_library();
+    /* Given none, PMIx would load a topology of its own, with every device. */
+    pmix_topology_t topology = {"hwloc", host.topology};
+    pmix_info_t setting = {.key = PMIX_TOPOLOGY2, .value = {PMIX_TOPO, {.topo = &topology}}};
+    /* A signal makes PMIx's listening thread give up, so its threads inherit a full mask. */
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    pmix_status_t status = PMIx_server_init(upcalls_start(), &setting, 1);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (status != PMIX_SUCCESS)
+        vmi_fatal("cannot start the PMIx server: %s. It needs the loopback interface.",
+                  PMIx_Error_string(status));
+    protect_listener();
+    static pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
+    PMIx_Register_event_handler(&lost, 1, NULL, 0, upcalls_on_lost_client, ignore_registration,
+                                NULL);
+}
+
+static void add_rank_information(void *list, const struct rank *rank)
+{
+    uint16_t local_rank = (uint16_t) (rank - rank->job->ranks);
+    pmix_info_t items[] = {
+        {.key = PMIX_RANK, .value = {PMIX_PROC_RANK, {.rank = rank->number}}},
+        {.key = PMIX_APPNUM, .value = {PMIX_UINT32, {.uint32 = rank->program}}},
+        {.key = PMIX_LOCAL_RANK, .value = {PMIX_UINT16, {.uint16 = local_rank}}},
+    };
+    pmix_data_array_t array = {PMIX_INFO, VMI_COUNT_OF(items), items};
+    PMIx_Info_list_add(list, PMIX_PROC_DATA, &array, PMIX_DATA_ARRAY);
+}
+
+static bool succeeded(pmix_status_t status)
+{
+    return status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED;
+}
+
+static pmix_status_t register_namespace(const struct job *job, uint32_t universe_size,
+                                        struct vmi_reader job_data)
+{
+    void *list = PMIx_Info_list_start();
+    PMIx_Info_list_add(list, PMIX_JOB_SIZE, &job->size, PMIX_UINT32);
+    PMIx_Info_list_add(list, PMIX_UNIV_SIZE, &universe_size, PMIX_UINT32);
+    PMIx_Info_list_add(list, PMIX_LOCAL_SIZE, &job->rank_count, PMIX_UINT32);
+    pmix_byte_object_t bytes = {(char *) job_data.bytes, job_data.size};
+    PMIx_Info_list_add(list, VMI_PMIX_JOB_DATA, &bytes, PMIX_BYTE_OBJECT);
+    for (uint32_t i = 0; i < job->rank_count; i++)
+        add_rank_information(list, &job->ranks[i]);
+    pmix_data_array_t infos = {0};
+    pmix_status_t status = PMIx_Info_list_convert(list, &infos);
+    PMIx_Info_list_release(list);
+    pmix_nspace_t name;
+    PMIX_LOAD_NSPACE(name, job->name);
+    if (succeeded(status))
+        status = PMIx_server_register_nspace(name, (int) job->rank_count, infos.array, infos.size,
+                                             NULL, NULL);
+    PMIx_Data_array_destruct(&infos);
+    return status;
+}
+
+static pmix_proc_t process_of(const struct job *job, pmix_rank_t rank)
+{
+    pmix_proc_t process;
+    PMIX_LOAD_PROCID(&process, job->name, rank);
+    return process;
+}
+
+vmi_status server_add_job(struct job *job, struct vmi_reader job_data, struct vmi_error *error)
+{
+    struct vmi_job_data data;
+    if (vmi_job_data_read(job_data, &data, error) != VMI_OK)
+        return VMI_INVALID;
+    job->size = data.roster.size;
+    pmix_status_t status = register_namespace(job, data.universe_size, job_data);
+    vmi_job_data_free(&data);
+    for (uint32_t i = 0; i < job->rank_count && succeeded(status); i++) {
+        pmix_proc_t process = process_of(job, job->ranks[i].number);
+        status =
+            PMIx_server_register_client(&process, geteuid(), getegid(), &job->ranks[i], NULL, NULL);
+    }
+    if (!succeeded(status))
+        return vmi_fail(error, VMI_FAILED, "cannot register the job with PMIx: %s",
+                        PMIx_Error_string(status));
+    return VMI_OK;
+}
+
+void server_add_variables(struct vmi_words *environment, const struct rank *rank)
+{
+    pmix_proc_t process = process_of(rank->job, rank->number);
+    char **variables = NULL;
+    pmix_status_t status = PMIx_server_setup_fork(&process, &variables);
+    if (!succeeded(status))
+        vmi_fatal("PMIx cannot prepare rank %" PRIu32 ": %s", rank->number,
+                  PMIx_Error_string(status));
+    for (char **variable = variables; variable && *variable; variable++) {
+        vmi_words_put(environment, *variable);
+        free(*variable);
+    }
+    free(variables);
+    for (size_t i = 0; i < VMI_COUNT_OF(shared_settings); i++)
+        vmi_words_put(environment, shared_settings[i]);
+}
+
+void server_ask_for_waits(void)
+{
+    static const pmix_info_t fleeting = {.key = PMIX_EVENT_DO_NOT_CACHE,
+                                         .value = {PMIX_BOOL, {.flag = true}}};
+    PMIx_Notify_event(VMI_PMIX_DESCRIBE_WAITS, NULL, PMIX_RANGE_LOCAL, &fleeting, 1, NULL, NULL);
+}
