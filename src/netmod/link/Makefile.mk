@@ -6,7 +6,9 @@ liblink_a_SOURCES = src/netmod/link/link.c src/netmod/link/link.h src/netmod/lin
     src/netmod/link/bond_chunks.c src/netmod/link/bond_frames.c \
     src/netmod/link/devices.c \
     src/netmod/link/fabric.c src/netmod/link/fabric.h \
+    src/netmod/link/fabric_setup.c \
     src/netmod/link/guard.h \
+    src/netmod/link/guests.c \
     src/netmod/link/open.c \
     src/netmod/link/progress.c \
     src/netmod/link/thread.c

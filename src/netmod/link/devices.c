@@ -4,6 +4,7 @@
  * with what that device wrote. */
 #include "netmod/link/state.h"
 
+#include "netmod/link/fabric.h"
 #include "util/log.h"
 
 #include <string.h>
@@ -12,6 +13,8 @@ enum { CARD_VERSION = 1 };
 
 static const char *const class_phrases[VMI_LINK_CLASSES] = {"inside a host", "between hosts",
                                                             "between sites"};
+
+static const struct vmi_device_config plain_tcp = {.kind = VMI_DEVICE_TCP};
 
 struct opening {
     struct vmi_links *links;
@@ -24,6 +27,59 @@ static void meet(void *context, uint32_t peer)
     handlers->meet(handlers->context, peer);
 }
 
+static vmi_status find_tcp_card(void *context, uint32_t rank, struct vmi_reader *card,
+                                struct vmi_error *error)
+{
+    return vmi_links_device_card(context, rank, VMI_DEVICE_TCP, card, error);
+}
+
+static void serve_by(void *context, uint64_t deadline)
+{
+    vmi_links_serve_by(context, deadline);
+}
+
+static void wake(void *context)
+{
+    vmi_links_wake(context);
+}
+
+static vmi_status open_tcp(struct vmi_links *links, const struct vmi_device_setup *setup,
+                           struct vmi_writer *card, struct vmi_error *error)
+{
+    static const struct vmi_tcp_hooks hooks = {.find_card = find_tcp_card,
+                                               .serve_by = serve_by,
+                                               .wake = wake,
+                                               .must_confer = vmi_links_must_confer,
+                                               .confer = vmi_links_confer,
+                                               .timed_out = vmi_links_time_out};
+    vmi_status status = vmi_tcp_open(setup, &hooks, card, &links->tcp, error);
+    if (status != VMI_OK)
+        return status;
+    links->devices[VMI_DEVICE_TCP].device = vmi_tcp_device(links->tcp);
+    links->has_network = true; /* every other network device needs this one */
+    return VMI_OK;
+}
+
+static struct vmi_device_setup setup_for(struct vmi_links *links,
+                                         const struct vmi_link_config *link,
+                                         const struct vmi_device_config *config)
+{
+    const struct vmi_link_handlers *handlers = &links->setup.handlers;
+    return (struct vmi_device_setup){
+        .config = links->setup.config,
+        .link = link,
+        .device = config,
+        .roster = links->setup.roster,
+        .counters = links->setup.counters,
+        .owner = {links, meet, handlers->deliver, handlers->place, vmi_links_fail}};
+}
+
+vmi_status vmi_links_open_tcp_for_guests(struct vmi_links *links, struct vmi_error *error)
+{
+    const struct vmi_device_setup setup = setup_for(links, NULL, &plain_tcp);
+    return open_tcp(links, &setup, NULL, error);
+}
+
 static vmi_status open_device(struct opening *opening, const struct vmi_link_config *link,
                               const struct vmi_device_config *config, struct vmi_error *error)
 {
@@ -31,18 +87,14 @@ static vmi_status open_device(struct opening *opening, const struct vmi_link_con
     struct vmi_device **device = &links->devices[config->kind].device;
     if (*device)
         return VMI_OK;
-    const struct vmi_link_handlers *handlers = &links->setup.handlers;
-    const struct vmi_device_setup setup = {
-        .config = links->setup.config,
-        .link = link,
-        .device = config,
-        .roster = links->setup.roster,
-        .counters = links->setup.counters,
-        .owner = {links, meet, handlers->deliver, handlers->place, vmi_links_fail}};
+    const struct vmi_device_setup setup = setup_for(links, link, config);
     struct vmi_writer *card = &opening->cards[config->kind];
     if (config->kind == VMI_DEVICE_SHM)
         return vmi_shm_ops.open(&setup, card, device, error);
-    return vmi_fail(error, VMI_UNSUPPORTED, "this build lacks the device");
+    if (config->kind == VMI_DEVICE_TCP)
+        return open_tcp(links, &setup, card, error);
+    bool is_last_choice = config == &link->devices[link->device_count - 1];
+    return vmi_fabric_open(&setup, is_last_choice, device, error);
 }
 
 static bool is_first_of_site(const struct vmi_roster *roster)
@@ -82,16 +134,20 @@ static vmi_status open_class(struct opening *opening, enum vmi_link_class link_c
     }
     if (offered->size == 0)
         return vmi_fail(error, VMI_UNSUPPORTED,
-                        "specfile %s names no device that works %s on %s%s. Choose another "
-                        "-specfile, such as tcp",
+                        "specfile %s names no device that works %s on %s%s%s",
                         setup->config->specfile, class_phrases[link_class],
                         setup->roster->host_names[setup->roster->host_of_rank[setup->roster->rank]],
-                        passed_over.text);
+                        passed_over.text,
+                        link->devices[link->device_count - 1].kind == VMI_DEVICE_TCP
+                            ? ""
+                            : ". Choose another -specfile, such as tcp");
     if (vmi_log_enabled(VMI_LOG_STARTUP) && is_first_of_site(setup->roster))
         vmi_log(VMI_LOG_STARTUP, "links %s use %s, the first device of specfile %s that works%s",
                 class_phrases[link_class], vmi_device_kind_name(offered->bytes[0]),
                 setup->config->specfile, passed_over.text);
-    return VMI_OK;
+    /* Every network device makes its rails over TCP. */
+    return offered->bytes[0] == VMI_DEVICE_SHM ? VMI_OK
+                                               : open_device(opening, link, &plain_tcp, error);
 }
 
 vmi_status vmi_links_open_devices(struct vmi_links *links, struct vmi_writer *card,
@@ -110,7 +166,6 @@ vmi_status vmi_links_open_devices(struct vmi_links *links, struct vmi_writer *ca
     for (enum vmi_device_kind kind = 0; kind < VMI_DEVICE_KINDS; kind++) {
         vmi_write_blob(card, opening.cards[kind].bytes, opening.cards[kind].size);
         vmi_writer_free(&opening.cards[kind]);
-        links->has_network |= kind != VMI_DEVICE_SHM && links->devices[kind].device;
     }
     links->shm = links->devices[VMI_DEVICE_SHM].device;
     links->poll_shm = vmi_shm_ops.poll;
@@ -151,8 +206,9 @@ vmi_status vmi_links_choose(struct vmi_links *links, uint32_t peer,
                             struct vmi_device_choice *choice, struct vmi_error *error)
 {
     const struct vmi_roster *roster = links->setup.roster;
-    if (peer == roster->rank) {
-        *choice = (struct vmi_device_choice){{VMI_DEVICE_SHM}, 1};
+    if (peer == roster->rank || peer >= roster->size) {
+        *choice =
+            (struct vmi_device_choice){{peer == roster->rank ? VMI_DEVICE_SHM : VMI_DEVICE_TCP}, 1};
         return VMI_OK;
     }
     enum vmi_link_class link_class = vmi_roster_link_class(roster, peer);

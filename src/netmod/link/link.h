@@ -60,6 +60,21 @@ void vmi_links_disarm(struct vmi_links *links);
 /* From any thread: ends the current sleep, or the next. */
 void vmi_links_wake(struct vmi_links *links);
 
+/* A guest is a process of another job. Its peer number is the job's size or more, and may be used
+ * like a rank's. A contact, of at most 100 bytes, lets whoever holds it link to its process.
+ *
+ * These two make this rank listen, even in a job of one host. */
+vmi_status vmi_links_contact(struct vmi_links *links, struct vmi_writer *contact,
+                             struct vmi_error *error);
+/* Reads one contact. A process always gets the same number; one of this job gets its rank. A guest
+ * that links to us first is added by itself, and meet gives its number. */
+vmi_status vmi_links_add_guest(struct vmi_links *links, struct vmi_reader *contact, uint32_t *peer,
+                               struct vmi_error *error);
+void vmi_links_guest_contact(struct vmi_links *links, uint32_t peer, struct vmi_writer *contact);
+/* A guest that ends through vmi_links_destroy is no fault, and frames for it are dropped. One that
+ * dies ends this job too, unless this was last called with false. */
+void vmi_links_depend_on_guest(struct vmi_links *links, uint32_t peer, bool depends);
+
 /* Once for each peer, which may be this rank itself. Never waits. receiver goes to the handlers. */
 struct vmi_link *vmi_link_open(struct vmi_links *links, uint32_t peer, void *receiver);
 

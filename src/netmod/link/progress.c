@@ -19,6 +19,10 @@ static bool clock_has_ticked(struct vmi_links *links)
 static unsigned poll_guarded(struct vmi_links *links, struct vmi_device *device)
 {
     vmi_guard_enter(&links->guard);
+    const struct vmi_link_handlers *handlers = &links->setup.handlers;
+    while (VMI_UNLIKELY(!vmi_list_is_empty(&links->unmet)))
+        handlers->meet(handlers->context,
+                       VMI_CONTAINER_OF(links->unmet.next, struct vmi_link, in_unmet)->peer);
     unsigned count = device->ops->poll(device);
     vmi_guard_leave(&links->guard);
     return count;

@@ -6,7 +6,7 @@
 #ifndef VMI_NETMOD_LINK_STATE_H
 #define VMI_NETMOD_LINK_STATE_H
 
-#include "netmod/device/device.h"
+#include "netmod/device/tcp/tcp.h"
 #include "netmod/link/guard.h"
 #include "netmod/link/link.h"
 #include "util/clock.h"
@@ -14,6 +14,7 @@
 
 #include <poll.h>
 
+struct vmi_fabric_setup;
 struct vmi_kept_frame;
 
 struct vmi_link {
@@ -26,6 +27,8 @@ struct vmi_link {
     enum vmi_device_kind device;
     size_t body_limit;
     void *receiver;
+    struct vmi_fabric_setup *fabric_setup; /* while the ends confer */
+    struct vmi_list in_unmet;              /* from the peer's opening it until ours */
 
     struct vmi_kept_frame *first_kept, *last_kept;
     atomic_size_t kept_bytes;
@@ -41,7 +44,7 @@ struct vmi_open_device {
 
 struct vmi_link_thread {
     pthread_t id;
-    bool running, must_stop;
+    bool running, serving, must_stop;
     int timer;
     uint64_t planned;     /* when the timer rings, or VMI_NEVER */
     uint64_t retry_delay; /* between tries to flush */
@@ -60,7 +63,8 @@ struct vmi_links {
     struct vmi_writer offered[VMI_LINK_CLASSES];
     struct vmi_link **by_peer;
     uint32_t peer_count;
-    struct vmi_list backlogged;
+    struct vmi_list backlogged, unmet;
+    struct vmi_tcp *tcp;
 
     int wake_descriptor;
     struct pollfd sleep_on[VMI_DEVICE_KINDS + 1];
@@ -77,6 +81,7 @@ struct vmi_links {
 /* devices.c */
 vmi_status vmi_links_open_devices(struct vmi_links *links, struct vmi_writer *card,
                                   struct vmi_error *error);
+vmi_status vmi_links_open_tcp_for_guests(struct vmi_links *links, struct vmi_error *error);
 void vmi_links_close_devices(struct vmi_links *links);
 /* The kinds that both ranks offer, best first. Both get the same answer. */
 struct vmi_device_choice {
@@ -92,6 +97,20 @@ vmi_status vmi_links_device_card(struct vmi_links *links, uint32_t peer, enum vm
 
 /* open.c */
 void vmi_links_fail(void *context, uint32_t peer, const struct vmi_error *why);
+void vmi_links_time_out(void *context, uint32_t peer, const struct vmi_error *why);
+/* The link to peer, which is made if there is none. */
+struct vmi_link *vmi_links_prepare(struct vmi_links *links, uint32_t peer);
+
+/* fabric_setup.c */
+vmi_status vmi_link_offer(struct vmi_link *link, const struct vmi_device_choice *choice,
+                          struct vmi_error *error);
+/* Once the link has its receiver. */
+void vmi_link_await_offer(struct vmi_link *link);
+void vmi_link_free_offer(struct vmi_link *link);
+/* As in struct vmi_tcp_hooks. */
+bool vmi_links_must_confer(void *context, uint32_t peer);
+void vmi_links_confer(void *context, uint32_t peer, unsigned turn, struct vmi_reader *heard,
+                      struct vmi_writer *said);
 
 /* backlog.c */
 enum vmi_sent vmi_link_send_behind_backlog(struct vmi_link *link, struct vmi_head head,

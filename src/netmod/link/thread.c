@@ -23,13 +23,16 @@ static void set_timer(struct vmi_link_thread *thread, uint64_t deadline)
     thread->planned = deadline;
 }
 
-static bool advance_devices(struct vmi_links *links)
+/* Returns whether any has more to do. Sets *finished if one is done. */
+static bool advance_devices(struct vmi_links *links, bool *finished)
 {
     bool unfinished = false;
     for (enum vmi_device_kind kind = 0; kind < VMI_DEVICE_KINDS; kind++) {
         struct vmi_open_device *open = &links->devices[kind];
-        if (open->must_advance)
-            open->must_advance = open->device->ops->advance(open->device);
+        if (!open->must_advance)
+            continue;
+        open->must_advance = open->device->ops->advance(open->device);
+        *finished |= !open->must_advance;
         unfinished |= open->must_advance;
     }
     return unfinished;
@@ -40,9 +43,9 @@ static uint64_t flush(struct vmi_links *links, uint64_t now)
 {
     struct vmi_link_thread *thread = &links->thread;
     bool moved = vmi_links_flush_backlogs(links) > 0;
+    bool advancing = advance_devices(links, &moved);
     if (moved && links->armed_kinds)
         vmi_links_wake(links);
-    bool advancing = advance_devices(links);
     if (!advancing && vmi_list_is_empty(&links->backlogged))
         return VMI_NEVER;
     thread->retry_delay = moved || advancing
@@ -56,8 +59,15 @@ static void serve(struct vmi_links *links)
     uint64_t now = vmi_clock_now();
     if (now >= links->give_up_at)
         vmi_fatal("%s", links->failure.text);
-    set_timer(&links->thread, links->give_up_at);
+    struct vmi_link_thread *thread = &links->thread;
+    /* Requests made meanwhile only move planned, and the timer is set once. */
+    thread->planned = links->give_up_at;
+    thread->serving = true;
+    if (links->tcp)
+        vmi_links_serve_by(links, vmi_tcp_serve(links->tcp));
     vmi_links_serve_by(links, flush(links, now));
+    thread->serving = false;
+    set_timer(thread, thread->planned);
 }
 
 /* The launcher binds a rank to a core. Its own processors are those that the job may use. */
@@ -76,14 +86,18 @@ static void *run(void *argument)
     struct vmi_links *links = argument;
     pthread_setname_np(pthread_self(), "vmi-link");
     leave_the_ranks_core();
+    struct pollfd waits[] = {{.fd = links->thread.timer, .events = POLLIN},
+                             {.fd = -1, .events = POLLIN}};
     for (bool must_stop = false; !must_stop;) {
-        struct pollfd timer = {.fd = links->thread.timer, .events = POLLIN};
-        poll(&timer, 1, -1);
         vmi_guard_seize(&links->guard);
         must_stop = links->thread.must_stop;
         if (!must_stop)
             serve(links);
+        if (links->tcp)
+            waits[1].fd = vmi_tcp_service_descriptor(links->tcp);
         vmi_guard_release(&links->guard);
+        if (!must_stop)
+            poll(waits, VMI_COUNT_OF(waits), -1);
     }
     return NULL;
 }
@@ -109,7 +123,11 @@ void vmi_links_serve_by(struct vmi_links *links, uint64_t deadline)
 {
     if (!links->thread.running)
         start(links);
-    if (deadline < links->thread.planned)
+    if (deadline >= links->thread.planned)
+        return;
+    if (links->thread.serving)
+        links->thread.planned = deadline;
+    else
         set_timer(&links->thread, deadline);
 }
 

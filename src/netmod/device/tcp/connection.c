@@ -1,0 +1,183 @@
+/* Writing to an established connection, and keeping the rank's epoll set in step with it. */
+#include "netmod/device/tcp/state.h"
+
+#include "util/log.h"
+#include "util/memory.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum {
+    LARGEST_IDLE_OUTBOX = 160 * 1024,
+    /* After this streak the rank reads a socket without epoll, which only slows its sender. */
+    STREAK_TO_LEAVE_EPOLL = 16,
+};
+
+void vmi_tcp_connection_register(struct vmi_tcp_connection *connection)
+{
+    struct vmi_tcp *tcp = connection->rail->tcp;
+    uint32_t events = connection->blocked ? EPOLLIN | EPOLLOUT : EPOLLIN;
+    if (connection == tcp->busiest && tcp->streak >= STREAK_TO_LEAVE_EPOLL && !tcp->armed &&
+        !connection->blocked)
+        events = 0;
+    if (events == connection->events)
+        return;
+    int operation = !events ? EPOLL_CTL_DEL : connection->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    struct epoll_event event = {.events = events, .data.ptr = connection};
+    if (epoll_ctl(tcp->poller, operation, connection->descriptor, &event) != 0)
+        vmi_fatal("cannot watch a socket: %s", strerror(errno));
+    connection->events = events;
+}
+
+static void set_blocked(struct vmi_tcp_connection *connection, bool blocked)
+{
+    if (blocked == connection->blocked)
+        return;
+    connection->blocked = blocked;
+    connection->rail->tcp->blocked_count += blocked ? 1 : -1U;
+    vmi_tcp_connection_register(connection);
+}
+
+void vmi_tcp_connection_open(struct vmi_tcp_connection *connection, int descriptor)
+{
+    connection->descriptor = descriptor;
+    connection->rail->tcp->connection_count++;
+    vmi_tcp_connection_register(connection);
+}
+
+void vmi_tcp_connection_close(struct vmi_tcp_connection *connection)
+{
+    struct vmi_tcp *tcp = connection->rail->tcp;
+    if (connection->descriptor >= 0) {
+        /* Closing alone would leave it in the set if a child process has a copy. */
+        epoll_ctl(tcp->poller, EPOLL_CTL_DEL, connection->descriptor, NULL);
+        close(connection->descriptor);
+        tcp->connection_count--;
+        tcp->blocked_count -= connection->blocked;
+    }
+    if (tcp->busiest == connection)
+        tcp->busiest = NULL;
+    vmi_writer_free(&connection->outbox);
+    *connection = (struct vmi_tcp_connection){.rail = connection->rail, .descriptor = -1};
+}
+
+uint8_t *vmi_tcp_connection_extend(struct vmi_tcp_connection *connection, size_t size)
+{
+    struct vmi_writer *outbox = &connection->outbox;
+    if (size > outbox->capacity - outbox->size && connection->written > 0) {
+        outbox->size -= connection->written;
+        memmove(outbox->bytes, outbox->bytes + connection->written, outbox->size);
+        connection->written = 0;
+    }
+    if (size > outbox->capacity - outbox->size) {
+        outbox->capacity = VMI_MAX(outbox->size + size, 2 * outbox->size);
+        outbox->bytes = vmi_reallocate(outbox->bytes, outbox->capacity, 1);
+    }
+    outbox->size += size;
+    return outbox->bytes + outbox->size - size;
+}
+
+/* How many of size bytes are done with. After a failure that is all of them. */
+static size_t settle(struct vmi_tcp_connection *connection, ssize_t result, size_t size)
+{
+    if (result >= 0)
+        return (size_t) result;
+    if (errno == EAGAIN || errno == EINTR || errno == ENOBUFS || errno == ENOMEM)
+        return 0;
+    if (errno == EFAULT)
+        vmi_fatal("cannot send a message: its buffer is not readable memory");
+    if (!connection->write_error)
+        connection->write_error = errno;
+    shutdown(connection->descriptor, SHUT_RDWR);
+    return size;
+}
+
+static void consume_outbox(struct vmi_tcp_connection *connection, size_t size)
+{
+    connection->written += size;
+    if (connection->written < connection->outbox.size)
+        return;
+    connection->written = connection->outbox.size = 0;
+    if (connection->outbox.capacity > LARGEST_IDLE_OUTBOX)
+        vmi_writer_free(&connection->outbox);
+}
+
+bool vmi_tcp_connection_has_room(struct vmi_tcp_connection *connection)
+{
+    struct pollfd socket = {.fd = connection->descriptor, .events = POLLOUT};
+    set_blocked(connection, poll(&socket, 1, 0) == 0);
+    return !connection->blocked;
+}
+
+bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection)
+{
+    size_t unsent = vmi_tcp_connection_unsent(connection);
+    if (connection->descriptor < 0)
+        return false;
+    if (unsent == 0)
+        return connection->blocked && vmi_tcp_connection_has_room(connection);
+    const uint8_t *bytes = connection->outbox.bytes + connection->written;
+    size_t done =
+        settle(connection, send(connection->descriptor, bytes, unsent, MSG_NOSIGNAL), unsent);
+    consume_outbox(connection, done);
+    set_blocked(connection, done < unsent);
+    return done > 0;
+}
+
+void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struct iovec *parts,
+                              size_t count)
+{
+    size_t unsent = vmi_tcp_connection_unsent(connection), total = unsent;
+    struct iovec all[4] = {
+        {unsent > 0 ? connection->outbox.bytes + connection->written : NULL, unsent}};
+    for (size_t i = 0; i < count; i++) {
+        all[1 + i] = parts[i];
+        total += parts[i].iov_len;
+    }
+    const struct msghdr message = {.msg_iov = all, .msg_iovlen = 1 + count};
+    size_t done =
+        settle(connection, sendmsg(connection->descriptor, &message, MSG_NOSIGNAL), total);
+    set_blocked(connection, done < total);
+    consume_outbox(connection, VMI_MIN(done, unsent));
+    done -= VMI_MIN(done, unsent);
+    for (size_t i = 0; i < count; i++) {
+        size_t skipped = VMI_MIN(done, parts[i].iov_len), left = parts[i].iov_len - skipped;
+        if (left > 0)
+            memcpy(vmi_tcp_connection_extend(connection, left),
+                   (const uint8_t *) parts[i].iov_base + skipped, left);
+        done -= skipped;
+    }
+}
+
+void vmi_tcp_connection_linger(struct vmi_tcp_connection *connection)
+{
+    uint64_t deadline = vmi_clock_now() + vmi_tcp_link_timeout(connection->rail->tcp);
+    struct pollfd failure = {.fd = connection->descriptor};
+    for (int in_kernel = 0; connection->descriptor >= 0 && vmi_clock_now() < deadline;) {
+        vmi_tcp_connection_flush(connection);
+        if (ioctl(connection->descriptor, SIOCOUTQ, &in_kernel) != 0 ||
+            (in_kernel == 0 && vmi_tcp_connection_unsent(connection) == 0) ||
+            poll(&failure, 1, 1) > 0)
+            return;
+    }
+}
+
+vmi_status vmi_tcp_read(int descriptor, struct vmi_tls *tls, void *bytes, size_t size,
+                        size_t *taken, struct vmi_error *error)
+{
+    if (tls)
+        return vmi_tls_read(tls, bytes, size, taken, error);
+    ssize_t result = recv(descriptor, bytes, size, 0);
+    if (result == 0)
+        return vmi_fail(error, VMI_CLOSED, "the peer closed the connection");
+    if (result < 0)
+        return errno == EAGAIN || errno == EINTR
+                   ? VMI_BUSY
+                   : vmi_fail(error, VMI_FAILED, "%s", strerror(errno));
+    *taken = (size_t) result;
+    return VMI_OK;
+}

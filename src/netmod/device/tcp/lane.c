@@ -1,0 +1,177 @@
+/* One connection of a session: segments in and out, through TLS or not. */
+#include "netmod/device/tcp/session.h"
+
+#include "util/log.h"
+
+#include <netinet/tcp.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+#include <sys/epoll.h>
+
+enum {
+    /* How much of a large message a small one can find ahead of it in the kernel, unsent. */
+    KERNEL_UNSENT_LIMIT = 128 * 1024,
+    /* Linux lets a connection have about twice this in flight, unless its buffers were raised. */
+    MUCH_IN_FLIGHT = 1536 * 1024,
+};
+
+/* OpenSSL would make a system call for each record. Ours go to the outbox, and leave together. */
+static BIO_METHOD *outbox_method;
+
+static int write_to_outbox(BIO *bio, const char *bytes, int size)
+{
+    memcpy(vmi_tcp_connection_extend(BIO_get_data(bio), (size_t) size), bytes, (size_t) size);
+    return size;
+}
+
+static long control_outbox(BIO *bio VMI_UNUSED, int command, long number VMI_UNUSED,
+                           void *pointer VMI_UNUSED)
+{
+    return command == BIO_CTRL_FLUSH;
+}
+
+static void make_outbox_method(void)
+{
+    outbox_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "outbox");
+    if (!outbox_method)
+        vmi_fatal("out of memory for TLS");
+    BIO_meth_set_write(outbox_method, write_to_outbox);
+    BIO_meth_set_ctrl(outbox_method, control_outbox);
+}
+
+static void encrypt_into_outbox(struct vmi_tcp_lane *lane)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_outbox_method);
+    BIO *bio = BIO_new(outbox_method);
+    if (!bio)
+        vmi_fatal("out of memory for TLS");
+    BIO_set_data(bio, &lane->connection);
+    BIO_set_init(bio, 1);
+    SSL_set0_wbio(vmi_tls_session(lane->tls), bio);
+}
+
+/* Reading finds out what happened, after whatever arrived before it. */
+static void on_hang_up(struct vmi_tcp_watch *watch)
+{
+    vmi_tcp_session_listen(VMI_CONTAINER_OF(watch, struct vmi_tcp_lane, hang_up)->connection.rail);
+}
+
+static void cap_rate(const struct vmi_tcp_rail *rail, int descriptor)
+{
+    enum { BYTES_PER_MEGABIT = 125000 };
+    uint64_t bytes_per_second =
+        rail->tcp->config->wan_rate * BYTES_PER_MEGABIT / vmi_tcp_session_of(rail)->lane_limit;
+    if (bytes_per_second > 0)
+        setsockopt(descriptor, SOL_SOCKET, SO_MAX_PACING_RATE, &bytes_per_second,
+                   sizeof bytes_per_second);
+}
+
+void vmi_tcp_lane_open(struct vmi_tcp_lane *lane, const struct vmi_tcp_newcomer *newcomer)
+{
+    struct vmi_tcp_rail *rail = lane->connection.rail;
+    lane->tls = newcomer->tls;
+    lane->epoch = newcomer->epoch;
+    lane->dialed = newcomer->dialed;
+    lane->route = newcomer->route;
+    lane->heard = true;
+    lane->hang_up.ready = on_hang_up;
+    if (lane->tls)
+        encrypt_into_outbox(lane);
+    if (rail->crosses_sites) {
+        vmi_socket_limit_unsent(newcomer->descriptor, KERNEL_UNSENT_LIMIT);
+        if (!lane->route.relayed)
+            cap_rate(rail, newcomer->descriptor);
+    }
+    vmi_tcp_connection_open(&lane->connection, newcomer->descriptor);
+    vmi_tcp_watch(rail->tcp, EPOLL_CTL_ADD, newcomer->descriptor, EPOLLRDHUP, &lane->hang_up);
+}
+
+void vmi_tcp_lane_close(struct vmi_tcp_lane *lane)
+{
+    struct vmi_tcp *tcp = lane->connection.rail->tcp;
+    vmi_tcp_watch(tcp, EPOLL_CTL_DEL, lane->connection.descriptor, 0, NULL);
+    vmi_tls_free(lane->tls);
+    vmi_tcp_segment_free(tcp, lane->segment);
+    vmi_tcp_connection_close(&lane->connection);
+    *lane = (struct vmi_tcp_lane){.connection = lane->connection, .epoch = lane->epoch};
+}
+
+void vmi_tcp_lane_write(struct vmi_tcp_lane *lane, const void *bytes, size_t size)
+{
+    if (!lane->tls) {
+        vmi_tcp_connection_write(&lane->connection, &(struct iovec){(void *) bytes, size}, 1);
+        return;
+    }
+    for (size_t offset = 0, taken; offset < size; offset += taken) {
+        if (vmi_tls_write(lane->tls, (const uint8_t *) bytes + offset, size - offset, &taken,
+                          NULL) != VMI_OK) {
+            shutdown(lane->connection.descriptor, SHUT_RDWR);
+            return;
+        }
+    }
+    vmi_tcp_connection_flush(&lane->connection);
+}
+
+static vmi_status fill(struct vmi_tcp_lane *lane, void *bytes, size_t size, struct vmi_error *error)
+{
+    while (lane->arrived < size) {
+        size_t taken;
+        vmi_status status =
+            vmi_tcp_read(lane->connection.descriptor, lane->tls, (uint8_t *) bytes + lane->arrived,
+                         size - lane->arrived, &taken, error);
+        if (status != VMI_OK)
+            return status;
+        lane->arrived += taken;
+        lane->heard = true;
+    }
+    lane->arrived = 0;
+    return VMI_OK;
+}
+
+static vmi_status read_header(struct vmi_tcp_lane *lane, struct vmi_error *error)
+{
+    struct vmi_tcp_segment_header *header = &lane->header;
+    vmi_status status = fill(lane, header, sizeof *header, error);
+    if (status != VMI_OK)
+        return status;
+    *header = (struct vmi_tcp_segment_header){le32toh(header->size),     le16toh(header->kind),
+                                              le16toh(header->lanes),    le64toh(header->sequence),
+                                              le64toh(header->received), le64toh(header->consumed)};
+    if (header->size > VMI_TCP_SEGMENT_LIMIT || header->kind > VMI_TCP_GOODBYE)
+        return vmi_fail(error, VMI_INVALID, "a damaged segment arrived");
+    if (header->size > 0) {
+        lane->segment = vmi_tcp_segment_create(lane->connection.rail->tcp, header->size);
+        lane->segment->size = header->size;
+        lane->segment->sequence = header->sequence;
+    }
+    return VMI_OK;
+}
+
+vmi_status vmi_tcp_lane_read(struct vmi_tcp_lane *lane, struct vmi_tcp_segment **segment,
+                             struct vmi_error *error)
+{
+    vmi_status status = lane->segment ? VMI_OK : read_header(lane, error);
+    if (status == VMI_OK && lane->segment)
+        status = fill(lane, lane->segment->frames, lane->segment->size, error);
+    if (status != VMI_OK)
+        return status;
+    if (lane->segment && !vmi_tcp_segment_is_sound(lane->segment))
+        return vmi_fail(error, VMI_INVALID, "a damaged frame arrived");
+    *segment = lane->segment;
+    lane->segment = NULL;
+    return VMI_OK;
+}
+
+bool vmi_tcp_lane_has_input(const struct vmi_tcp_lane *lane)
+{
+    return lane->tls && vmi_tls_has_input(lane->tls);
+}
+
+bool vmi_tcp_lane_is_at_buffer_limit(const struct vmi_tcp_lane *lane)
+{
+    struct tcp_info info;
+    socklen_t size = sizeof info;
+    return getsockopt(lane->connection.descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+           (uint64_t) info.tcpi_unacked * info.tcpi_snd_mss >= MUCH_IN_FLIGHT;
+}

@@ -1,0 +1,179 @@
+/* The rank's turn: reading sockets, writing what was gathered, and getting ready to sleep. */
+#include "netmod/device/tcp/state.h"
+
+#include <sys/epoll.h>
+
+#define LONGEST_PAUSE_IN_BURST (30 * VMI_MICROSECOND)
+#define FIRST_FLUSH_DELAY VMI_MILLISECOND
+#define LONGEST_FLUSH_DELAY (16 * VMI_MILLISECOND)
+
+enum {
+    /* From this streak on a socket is read directly, and the others get one poll in so many. */
+    STREAK_TO_SPIN = 3,
+    POLLS_PER_EPOLL = 8,
+    EVENTS_AT_ONCE = 32,
+};
+
+static struct vmi_tcp *tcp_of(struct vmi_device *device)
+{
+    return VMI_CONTAINER_OF(device, struct vmi_tcp, device);
+}
+
+bool vmi_tcp_in_burst(const struct vmi_tcp_rail *rail, unsigned flags)
+{
+    if (!(flags & VMI_SEND_GATHER))
+        return false;
+    return rail->has_gathered || (rail->written_in_poll == rail->tcp->polls &&
+                                  vmi_clock_now() - rail->written_at < LONGEST_PAUSE_IN_BURST);
+}
+
+void vmi_tcp_note_write(struct vmi_tcp_rail *rail, unsigned flags)
+{
+    if (!(flags & VMI_SEND_GATHER))
+        return;
+    rail->written_in_poll = rail->tcp->polls;
+    rail->written_at = vmi_clock_now();
+}
+
+void vmi_tcp_flush_later(struct vmi_tcp_rail *rail, bool has_new_frame)
+{
+    struct vmi_tcp *tcp = rail->tcp;
+    if (vmi_list_is_empty(&rail->in_unflushed))
+        vmi_list_append(&tcp->unflushed, &rail->in_unflushed);
+    bool must_hurry = has_new_frame && tcp->flush_delay != FIRST_FLUSH_DELAY;
+    if (tcp->flush_at != VMI_NEVER && !must_hurry)
+        return;
+    if (must_hurry || tcp->flush_delay == 0)
+        tcp->flush_delay = FIRST_FLUSH_DELAY;
+    tcp->flush_at = VMI_MIN(tcp->flush_at, vmi_clock_now() + tcp->flush_delay);
+    tcp->hooks.serve_by(tcp->owner.context, tcp->flush_at);
+}
+
+void vmi_tcp_wake(struct vmi_tcp *tcp)
+{
+    if (tcp->armed)
+        tcp->hooks.wake(tcp->owner.context);
+}
+
+void vmi_tcp_deliver_later(struct vmi_tcp_rail *rail)
+{
+    if (vmi_list_is_empty(&rail->in_undelivered))
+        vmi_list_append(&rail->tcp->undelivered, &rail->in_undelivered);
+    vmi_tcp_wake(rail->tcp);
+}
+
+void vmi_tcp_flush_for_rank(struct vmi_tcp *tcp, uint64_t now)
+{
+    bool moved = false;
+    vmi_list_for_each (node, &tcp->unflushed) {
+        struct vmi_tcp_rail *rail = VMI_CONTAINER_OF(node, struct vmi_tcp_rail, in_unflushed);
+        /* The rail may be waiting for an acknowledgement. */
+        if (rail->ops->listen)
+            moved |= rail->ops->listen(rail);
+        moved |= rail->ops->flush(rail);
+        if (!rail->ops->has_unsent(rail))
+            vmi_list_remove(node);
+    }
+    if (moved)
+        vmi_tcp_wake(tcp);
+    bool idle = vmi_list_is_empty(&tcp->unflushed);
+    if (moved)
+        tcp->flush_delay = FIRST_FLUSH_DELAY;
+    else
+        tcp->flush_delay = VMI_MIN(2 * tcp->flush_delay, LONGEST_FLUSH_DELAY);
+    tcp->flush_at = idle ? VMI_NEVER : now + tcp->flush_delay;
+}
+
+static unsigned receive(struct vmi_tcp_rail *rail, struct vmi_tcp_connection *connection)
+{
+    if (VMI_UNLIKELY(!rail->opened))
+        rail->tcp->owner.meet(rail->tcp->owner.context, rail->peer);
+    return rail->ops->receive(rail, connection);
+}
+
+static void note_news(struct vmi_tcp *tcp, struct vmi_tcp_connection *connection)
+{
+    if (connection->descriptor < 0)
+        return;
+    struct vmi_tcp_connection *before = tcp->busiest;
+    tcp->streak = connection == before ? tcp->streak + 1 : 1;
+    tcp->busiest = connection;
+    if (before)
+        vmi_tcp_connection_register(before);
+}
+
+static unsigned poll_all_sockets(struct vmi_tcp *tcp)
+{
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int count = epoll_wait(tcp->poller, events, EVENTS_AT_ONCE, 0);
+    for (int i = 0; i < count; i++) {
+        struct vmi_tcp_connection *connection = events[i].data.ptr;
+        if (events[i].events & EPOLLOUT) {
+            vmi_tcp_connection_flush(connection);
+            connection->rail->ops->flush(connection->rail);
+        }
+        if (events[i].events & ~EPOLLOUT && connection->descriptor >= 0) {
+            receive(connection->rail, connection);
+            note_news(tcp, connection);
+        }
+    }
+    return (unsigned) VMI_MAX(count, 0);
+}
+
+static unsigned poll_sockets(struct vmi_tcp *tcp)
+{
+    struct vmi_tcp_connection *busiest = tcp->busiest;
+    if (!busiest || tcp->streak < STREAK_TO_SPIN)
+        return tcp->connection_count > 0 ? poll_all_sockets(tcp) : 0;
+    unsigned count = receive(busiest->rail, busiest);
+    if (count > 0)
+        note_news(tcp, busiest);
+    if (tcp->blocked_count > 0 ||
+        (tcp->connection_count > 1 && (tcp->polls % POLLS_PER_EPOLL == 0 || tcp->armed)))
+        count += poll_all_sockets(tcp);
+    return count;
+}
+
+/* A blocked connection waits for epoll to report room. */
+static unsigned flush_gathered(struct vmi_tcp *tcp)
+{
+    unsigned count = 0;
+    vmi_list_for_each (node, &tcp->unflushed) {
+        struct vmi_tcp_rail *rail = VMI_CONTAINER_OF(node, struct vmi_tcp_rail, in_unflushed);
+        if (!rail->has_gathered)
+            continue;
+        count += rail->ops->flush(rail);
+        if (!rail->ops->has_unsent(rail))
+            vmi_list_remove(node);
+    }
+    return count;
+}
+
+unsigned vmi_tcp_poll(struct vmi_device *device)
+{
+    struct vmi_tcp *tcp = tcp_of(device);
+    tcp->polls++;
+    unsigned count = flush_gathered(tcp);
+    vmi_list_for_each (node, &tcp->undelivered) {
+        vmi_list_remove(node);
+        count += receive(VMI_CONTAINER_OF(node, struct vmi_tcp_rail, in_undelivered), NULL);
+    }
+    count += poll_sockets(tcp);
+    /* The handlers' answers leave now, since the rank may not poll again. */
+    return count > 0 ? count + flush_gathered(tcp) : 0;
+}
+
+int vmi_tcp_arm(struct vmi_device *device)
+{
+    struct vmi_tcp *tcp = tcp_of(device);
+    tcp->armed = true;
+    tcp->streak = 0;
+    if (tcp->busiest)
+        vmi_tcp_connection_register(tcp->busiest);
+    return tcp->poller;
+}
+
+void vmi_tcp_disarm(struct vmi_device *device)
+{
+    tcp_of(device)->armed = false;
+}

@@ -1,0 +1,91 @@
+/* Links between the processes of two jobs. */
+#include "rig.h"
+
+static struct vmi_writer contact_of(struct rig_rank *rank)
+{
+    struct vmi_writer contact = {0};
+    assert_int_equal(vmi_links_contact(rank->links, &contact, NULL), VMI_OK);
+    assert_in_range(contact.size, 1, 100);
+    return contact;
+}
+
+static uint32_t introduce(struct rig_rank *host, struct rig_rank *guest)
+{
+    struct vmi_writer contact = contact_of(guest);
+    struct vmi_reader reader = vmi_reader_of(contact.bytes, contact.size);
+    uint32_t peer = 0;
+    assert_int_equal(vmi_links_add_guest(host->links, &reader, &peer, NULL), VMI_OK);
+    vmi_writer_free(&contact);
+    return peer;
+}
+
+static void process_keeps_its_number(void **state VMI_UNUSED)
+{
+    struct rig *ours = rig_run(2, RIG_ONE_HOST), *theirs = rig_run(2, RIG_ONE_HOST);
+    assert_int_equal(introduce(&ours->ranks[0], &theirs->ranks[1]), 2);
+    assert_int_equal(introduce(&ours->ranks[0], &theirs->ranks[0]), 3);
+    assert_int_equal(introduce(&ours->ranks[0], &theirs->ranks[1]), 2);
+    assert_int_equal(introduce(&ours->ranks[0], &ours->ranks[1]), 1);
+    rig_free(theirs);
+    rig_free(ours);
+}
+
+static void damaged_contact_is_refused(void **state VMI_UNUSED)
+{
+    struct rig *rig = rig_run(1, RIG_ONE_HOST);
+    struct vmi_writer contact = contact_of(&rig->ranks[0]);
+    for (size_t size = 0; size < contact.size; size++) {
+        struct vmi_reader reader = vmi_reader_of(contact.bytes, size);
+        uint32_t peer;
+        assert_int_equal(vmi_links_add_guest(rig->ranks[0].links, &reader, &peer, NULL),
+                         VMI_INVALID);
+    }
+    vmi_writer_free(&contact);
+    rig_free(rig);
+}
+
+static void visit_and_leave(enum vmi_tls_scope tls)
+{
+    struct rig *server = rig_run(1, RIG_ONE_HOST), *client = rig_plan(1, RIG_ONE_HOST);
+    client->ranks[0].config.tls = tls;
+    rig_create(client);
+    rig_start(client);
+    struct rig_rank *host = &server->ranks[0], *guest = &client->ranks[0];
+    assert_int_equal(introduce(guest, host), 1);
+    assert_true(rig_send(guest, 1, 5000, VMI_SEND_KEEP));
+    rig_receive(host, 1, 1);
+
+    struct vmi_writer given = contact_of(guest), learnt = {0};
+    vmi_links_guest_contact(host->links, 1, &learnt);
+    assert_int_equal(learnt.size, given.size);
+    assert_memory_equal(learnt.bytes, given.bytes, given.size);
+    vmi_writer_free(&given);
+    vmi_writer_free(&learnt);
+
+    /* The guest leaves a frame unread, so its end of the connection is reset. */
+    assert_true(rig_send(host, 1, 8, 0));
+    assert_true(rig_send(guest, 1, 9000, 0));
+    rig_free(client);
+    for (int frame = 0; frame < 3; frame++)
+        assert_true(rig_send(host, 1, 8, VMI_SEND_KEEP));
+    rig_receive(host, 1, 2);
+    rig_until (vmi_links_flushed(host->links))
+        vmi_links_poll(host->links);
+    rig_free(server);
+}
+
+static void guest_is_met_and_its_last_frames_outlive_it(void **state VMI_UNUSED)
+{
+    visit_and_leave(VMI_TLS_WAN);
+    visit_and_leave(VMI_TLS_ALL);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(process_keeps_its_number),
+        cmocka_unit_test(damaged_contact_is_refused),
+        cmocka_unit_test(guest_is_met_and_its_last_frames_outlive_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

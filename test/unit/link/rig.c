@@ -1,0 +1,238 @@
+#include "rig.h"
+
+#include "net/key.h"
+#include "util/memory.h"
+#include "util/tunables.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PATTERN_SIZE = 512 * 1024, PATTERN_STARTS = 4099 };
+
+static struct rig *newest;
+static uint8_t pattern[PATTERN_SIZE];
+
+static void make_pattern(void)
+{
+    unsigned seed = 1;
+    for (size_t i = 0; i < sizeof pattern; i++)
+        pattern[i] = (uint8_t) rand_r(&seed);
+    for (size_t i = 0; i + sizeof RIG_MARK < sizeof pattern; i += 256)
+        memcpy(pattern + i, RIG_MARK, sizeof RIG_MARK);
+}
+
+static const uint8_t *body_of(uint64_t sequence)
+{
+    return pattern + sequence * 31 % PATTERN_STARTS;
+}
+
+static void meet(void *context, uint32_t peer)
+{
+    struct rig_rank *rank = context;
+    assert_in_range(peer, 0, RIG_PEERS - 1);
+    assert_null(rank->peers[peer].link);
+    rig_link(rank, peer);
+}
+
+static void deliver(void *receiver, struct vmi_head head, const void *body, size_t size)
+{
+    struct rig_peer *peer = receiver;
+    assert_int_equal(head.first, peer->received++);
+    assert_int_equal(head.second, size);
+    if (peer->place && body == peer->place + 1)
+        peer->placed++;
+    else
+        assert_int_equal((uintptr_t) body % 8, 0);
+    assert_true(size == 0 || memcmp(body, body_of(head.first), size) == 0);
+}
+
+/* Every other frame has a place, which is not aligned and has no room to spare. */
+static void *place(void *receiver, struct vmi_head head, size_t size)
+{
+    struct rig_peer *peer = receiver;
+    if (head.first % 2)
+        return NULL;
+    peer->place = vmi_reallocate(peer->place, size + 1, 1);
+    return peer->place + 1;
+}
+
+static vmi_status find_card(uint32_t rank, struct vmi_reader *card,
+                            struct vmi_error *error VMI_UNUSED)
+{
+    *card = vmi_reader_of(newest->ranks[rank].card.bytes, newest->ranks[rank].card.size);
+    return VMI_OK;
+}
+
+static void configure(struct vmi_config *config)
+{
+    vmi_tunables_reset(config);
+    strcpy(config->iface, "127.0.0.0/8");
+    for (enum vmi_link_class link_class = 0; link_class < VMI_LINK_CLASSES; link_class++) {
+        config->links[link_class].device_count = 1;
+        config->links[link_class].devices[0].kind =
+            link_class == VMI_LINK_HOST ? VMI_DEVICE_SHM : VMI_DEVICE_TCP;
+    }
+}
+
+struct rig *rig_plan(uint32_t size, enum rig_layout layout)
+{
+    static const char *const names[RIG_RANKS] = {"a", "b", "c", "d", "e", "f", "g", "h"};
+    if (!newest)
+        make_pattern();
+    struct rig *rig = vmi_allocate_zeroed(1, sizeof *rig);
+    rig->size = size;
+    struct vmi_roster roster = {.size = size,
+                                .host_count = layout == RIG_ONE_HOST ? 1 : size,
+                                .site_count = layout == RIG_SITE_EACH ? size : 1,
+                                .host_of_rank = rig->host_of_rank,
+                                .site_of_host = rig->site_of_host,
+                                .host_names = names,
+                                .site_names = names};
+    vmi_random(&roster.job, sizeof roster.job);
+    vmi_random(roster.key, sizeof roster.key);
+    for (uint32_t rank = 0; rank < size; rank++) {
+        rig->host_of_rank[rank] = rank % roster.host_count;
+        rig->site_of_host[rank] = rank % roster.site_count;
+        roster.rank = rank;
+        rig->ranks[rank].roster = roster;
+        configure(&rig->ranks[rank].config);
+    }
+    return rig;
+}
+
+void rig_create(struct rig *rig)
+{
+    newest = rig;
+    for (struct rig_rank *rank = rig->ranks; rank < rig->ranks + rig->size; rank++) {
+        const struct vmi_links_setup setup = {
+            &rank->config, &rank->roster, &rank->counters, {rank, meet, deliver, place}, find_card};
+        struct vmi_error error;
+        if (vmi_links_create(&setup, &rank->card, &rank->links, &error) != VMI_OK)
+            fail_msg("%s", error.text);
+    }
+}
+
+void rig_start(struct rig *rig)
+{
+    for (uint32_t rank = 0; rank < rig->size; rank++)
+        assert_int_equal(vmi_links_start(rig->ranks[rank].links, NULL), VMI_OK);
+}
+
+struct rig *rig_run(uint32_t size, enum rig_layout layout)
+{
+    struct rig *rig = rig_plan(size, layout);
+    rig_create(rig);
+    rig_start(rig);
+    return rig;
+}
+
+void rig_free(struct rig *rig)
+{
+    for (uint32_t rank = 0; rank < rig->size; rank++)
+        vmi_links_expect_end(rig->ranks[rank].links);
+    for (uint32_t rank = 0; rank < rig->size; rank++)
+        vmi_links_destroy(rig->ranks[rank].links);
+    for (uint32_t rank = 0; rank < rig->size; rank++) {
+        vmi_writer_free(&rig->ranks[rank].card);
+        for (uint32_t peer = 0; peer < RIG_PEERS; peer++)
+            free(rig->ranks[rank].peers[peer].place);
+    }
+    free(rig);
+}
+
+static struct vmi_reader find_contact(const struct rig_rank *rank, bool for_other_sites)
+{
+    struct vmi_reader card = vmi_reader_of(rank->card.bytes + 1, rank->card.size - 1);
+    for (unsigned skipped = 0; skipped < VMI_LINK_CLASSES + VMI_DEVICE_TCP; skipped++)
+        vmi_read_blob(&card);
+    struct vmi_reader tcp = vmi_read_blob(&card), for_own_site = vmi_read_blob(&tcp);
+    return for_other_sites ? vmi_read_blob(&tcp) : for_own_site;
+}
+
+struct vmi_tcp_contact rig_contact(const struct rig_rank *rank, bool for_other_sites)
+{
+    struct vmi_reader bytes = find_contact(rank, for_other_sites);
+    struct vmi_tcp_contact contact;
+    assert_int_equal(vmi_tcp_contact_read(&bytes, &contact, NULL), VMI_OK);
+    return contact;
+}
+
+void rig_set_contact(struct rig_rank *rank, bool for_other_sites,
+                     const struct vmi_tcp_contact *contact)
+{
+    struct vmi_reader old = find_contact(rank, for_other_sites);
+    struct vmi_writer new = {0};
+    vmi_tcp_contact_write(&new, contact);
+    assert_int_equal(new.size, old.size);
+    memcpy(rank->card.bytes + (old.bytes - rank->card.bytes), new.bytes, new.size);
+    vmi_writer_free(&new);
+}
+
+struct vmi_link *rig_link(struct rig_rank *rank, uint32_t peer)
+{
+    if (!rank->peers[peer].link)
+        rank->peers[peer].link = vmi_link_open(rank->links, peer, &rank->peers[peer]);
+    return rank->peers[peer].link;
+}
+
+bool rig_send(struct rig_rank *rank, uint32_t peer, size_t size, unsigned flags)
+{
+    uint64_t sequence = rank->peers[peer].sent;
+    bool taken = vmi_link_send(rig_link(rank, peer), (struct vmi_head){sequence, size},
+                               body_of(sequence), size, flags) != VMI_SENT_NOTHING;
+    rank->peers[peer].sent += taken;
+    return taken;
+}
+
+bool rig_is_in_time(uint64_t deadline)
+{
+    assert_true(vmi_clock_now() < deadline);
+    return true;
+}
+
+void rig_receive(struct rig_rank *rank, uint32_t peer, uint64_t count)
+{
+    rig_until (rank->peers[peer].received >= count) {
+        vmi_links_arm(rank->links);
+        /* So long that a lost wake-up fails the test. */
+        if (vmi_links_poll(rank->links) == 0) {
+            vmi_links_sleep(rank->links, 61 * VMI_SECOND);
+            rig_is_in_time(deadline);
+        }
+        vmi_links_disarm(rank->links);
+    }
+}
+
+static void send_some(struct rig_rank *rank, uint32_t peer, uint64_t goal, unsigned *seed)
+{
+    static const unsigned flags[] = {0, VMI_SEND_SHORT, VMI_SEND_GATHER, VMI_SEND_GATHER,
+                                     VMI_SEND_SHORT | VMI_SEND_KEEP};
+    size_t limit = vmi_link_body_limit(rig_link(rank, peer));
+    for (int burst = rand_r(seed) % 8; burst >= 0 && rank->peers[peer].sent < goal; burst--) {
+        size_t size = (size_t) rand_r(seed) % (limit + limit / 8) >> rand_r(seed) % 16;
+        unsigned chosen = flags[(size_t) rand_r(seed) % VMI_COUNT_OF(flags)];
+        if (vmi_link_backlog(rig_link(rank, peer)) < VMI_MIB)
+            rig_send(rank, peer, VMI_MIN(size, limit), chosen);
+    }
+}
+
+void rig_exchange(struct rig *rig, unsigned frames, unsigned seed)
+{
+    uint64_t goal = rig->ranks[0].peers[1].sent + frames;
+    bool done = false;
+    rig_until (done) {
+        done = true;
+        unsigned events = 0;
+        for (uint32_t rank = 0; rank < rig->size; rank++) {
+            for (uint32_t peer = 0; peer < rig->size; peer++) {
+                if (peer == rank)
+                    continue;
+                send_some(&rig->ranks[rank], peer, goal, &seed);
+                done &= rig->ranks[rank].peers[peer].received >= goal;
+            }
+            events += vmi_links_poll(rig->ranks[rank].links);
+        }
+        if (events == 0)
+            nanosleep(&(struct timespec){0, 100000}, NULL);
+    }
+}
