@@ -97,4 +97,8 @@ struct vmi_device_ops {
 
 extern const struct vmi_device_ops vmi_shm_ops;
 
+/* Where a test or a preloaded library defines this, it may replace the ops of each new device. */
+void vmi_wrap_device(struct vmi_device *device, const struct vmi_device_setup *setup)
+    __attribute__((weak, visibility("default")));
+
 #endif

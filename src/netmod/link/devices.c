@@ -89,12 +89,17 @@ static vmi_status open_device(struct opening *opening, const struct vmi_link_con
         return VMI_OK;
     const struct vmi_device_setup setup = setup_for(links, link, config);
     struct vmi_writer *card = &opening->cards[config->kind];
-    if (config->kind == VMI_DEVICE_SHM)
-        return vmi_shm_ops.open(&setup, card, device, error);
-    if (config->kind == VMI_DEVICE_TCP)
-        return open_tcp(links, &setup, card, error);
     bool is_last_choice = config == &link->devices[link->device_count - 1];
-    return vmi_fabric_open(&setup, is_last_choice, device, error);
+    vmi_status status;
+    if (config->kind == VMI_DEVICE_SHM)
+        status = vmi_shm_ops.open(&setup, card, device, error);
+    else if (config->kind == VMI_DEVICE_TCP)
+        status = open_tcp(links, &setup, card, error);
+    else
+        status = vmi_fabric_open(&setup, is_last_choice, device, error);
+    if (status == VMI_OK && vmi_wrap_device)
+        vmi_wrap_device(*device, &setup);
+    return status;
 }
 
 static bool is_first_of_site(const struct vmi_roster *roster)
@@ -168,7 +173,7 @@ vmi_status vmi_links_open_devices(struct vmi_links *links, struct vmi_writer *ca
         vmi_writer_free(&opening.cards[kind]);
     }
     links->shm = links->devices[VMI_DEVICE_SHM].device;
-    links->poll_shm = vmi_shm_ops.poll;
+    links->poll_shm = links->shm ? links->shm->ops->poll : NULL;
     return status;
 }
 

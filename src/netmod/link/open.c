@@ -90,9 +90,10 @@ static vmi_status connect_shm(struct vmi_link *link, struct vmi_error *error)
     vmi_status status =
         vmi_links_device_card(link->links, link->peer, VMI_DEVICE_SHM, &card, error);
     if (status == VMI_OK)
-        status = vmi_shm_ops.connect(link->links->shm, link->peer, &card, &link->rail, error);
+        status =
+            link->links->shm->ops->connect(link->links->shm, link->peer, &card, &link->rail, error);
     if (status == VMI_OK)
-        link->send_unguarded = vmi_shm_ops.send;
+        link->send_unguarded = link->rail->ops->send;
     return status;
 }
 

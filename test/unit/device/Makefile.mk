@@ -8,3 +8,16 @@ check_PROGRAMS += test/unit/device/bond_test
 test_unit_device_bond_test_SOURCES = test/unit/device/bond_test.c $(FAULT_FILES)
 test_unit_device_bond_test_LDADD = liblink.a $(UCX_DEVICE_LIBS) $(UTIL_LIBS) $(CMOCKA_LIBS)
 endif
+
+check_PROGRAMS += test/unit/device/conformance_test
+test_unit_device_conformance_test_SOURCES = test/unit/device/conformance_test.c $(FAULT_FILES)
+test_unit_device_conformance_test_LDADD = $(LINK_LIBS) $(CMOCKA_LIBS)
+## The modules are looked for beside the code that loads them.
+EXTRA_test_unit_device_conformance_test_DEPENDENCIES = test/unit/device/mpich-vmi
+CLEANFILES += test/unit/device/mpich-vmi
+test/unit/device/mpich-vmi: | $(moduleexec_PROGRAMS)
+	@$(MKDIR_P) $(@D) lib/mpich-vmi && ln -sfn ../../../lib/mpich-vmi $@
+
+check_PROGRAMS += test/unit/device/faults.so
+test_unit_device_faults_so_SOURCES = test/unit/device/faults_preload.c $(FAULT_FILES)
+test_unit_device_faults_so_LDFLAGS = -shared

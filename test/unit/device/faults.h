@@ -1,6 +1,7 @@
 /* Wraps a device, in place, so that it misbehaves in every way that its contract allows: it refuses
  * frames, withholds credits, polls late, finishes puts late and out of order, and fails expose, put
- * and get. The same seed makes the same choices. */
+ * and get. The same seed makes the same choices. TCP, whose rails have ops of their own, is only
+ * polled late. */
 #ifndef VMI_TEST_FAULTS_H
 #define VMI_TEST_FAULTS_H
 

@@ -110,8 +110,7 @@ static bool start_receiving(struct vmi_verbs_rail *rail, const struct remote_end
         .ah_attr = {.dlid = remote->lid,
                     .port_num = port->number,
                     .is_global = port->state.link_layer == IBV_LINK_LAYER_ETHERNET ||
-                                 (port->state.flags & IBV_QPF_GRH_REQUIRED) ||
-                                 port->gid.global.subnet_prefix != remote->gid.global.subnet_prefix,
+                                 (port->state.flags & IBV_QPF_GRH_REQUIRED),
                     .grh = {.dgid = remote->gid,
                             .sgid_index = port->gid_index,
                             .hop_limit = HOP_LIMIT}},
@@ -152,6 +151,11 @@ vmi_status vmi_verbs_join(struct vmi_rail *generic, struct vmi_reader *offer,
         return vmi_fail(error, VMI_UNSUPPORTED,
                         "of %s and rank %u's port, one is InfiniBand and the other RoCE",
                         port->name, rail->peer);
+    if (port->state.link_layer != IBV_LINK_LAYER_ETHERNET &&
+        port->gid.global.subnet_prefix != remote.gid.global.subnet_prefix)
+        return vmi_fail(error, VMI_UNSUPPORTED,
+                        "%s and rank %u are on different InfiniBand subnets", port->name,
+                        rail->peer);
     if (!start_receiving(rail, &remote) || !start_sending(rail))
         return vmi_fail(error, VMI_FAILED, "%s cannot reach rank %u: %s", port->name, rail->peer,
                         strerror(errno));
