@@ -25,6 +25,7 @@ include src/coll/Makefile.mk
 include src/profile/Makefile.mk
 include src/grid/Makefile.mk
 include src/launch/Makefile.mk
+include src/tune/Makefile.mk
 include src/netmod/job/Makefile.mk
 include src/netmod/device/Makefile.mk
 include src/netmod/link/Makefile.mk

@@ -7,6 +7,7 @@ include test/unit/coll/Makefile.mk
 include test/unit/profile/Makefile.mk
 include test/unit/grid/Makefile.mk
 include test/unit/launch/Makefile.mk
+include test/unit/tune/Makefile.mk
 include test/unit/device/Makefile.mk
 include test/unit/link/Makefile.mk
 include test/unit/protocol/Makefile.mk

@@ -88,7 +88,7 @@ vmi_status vmi_allocator_write_hint(const char *uri, char *const *command, uint3
                                     struct vmi_writer *hint, struct vmi_error *error)
 {
     struct vmi_words words = vmi_words_of_uri(uri);
-    char *arguments = vmi_arguments_text(command + 1);
+    char *arguments = vmi_shell_join(command + 1);
     struct vmi_query query;
     struct vmi_error cause;
     vmi_status status = vmi_allocator_query(words, command[0], arguments, job_size, &query, &cause);

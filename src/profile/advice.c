@@ -34,7 +34,7 @@ double vmi_review_waiting(const struct vmi_review *review)
     return nanoseconds > 0 ? VMI_MIN(waited / nanoseconds, 1) : 0;
 }
 
-/* The largest value that a size or count had in the job, at any site and for any link class. */
+/* The largest value that a size or count had inside a host or a site. */
 static uint64_t setting(const struct vmi_review *review, const char *name)
 {
     char key[VMI_NAME_SIZE], word[VMI_NAME_SIZE];
@@ -42,7 +42,8 @@ static uint64_t setting(const struct vmi_review *review, const char *name)
     SET(key, " %s=", name);
     for (uint32_t site = 0; site < review->profile->site_count; site++) {
         const char *value = strstr(review->profile->sites[site].tunables, key);
-        for (value = value ? value + strlen(key) - 1 : ""; *value == '=' || *value == '/';) {
+        value = value ? value + strlen(key) - 1 : "";
+        for (int read = 0; read < VMI_LINK_WAN && (*value == '=' || *value == '/'); read++) {
             int length = (int) strcspn(++value, "/ ");
             uint64_t number = 0;
             SET(word, "%.*s", length, value);
@@ -88,7 +89,7 @@ static bool advise_handshakes(const struct vmi_review *review, enum vmi_link_cla
     SET(advice->reason, "%" PRIu64 " messages of under %s waited for a handshake %s.", handshakes,
         vmi_byte_amount((double) wanted).text,
         first == VMI_LINK_WAN ? "between sites, a round trip each" : "inside a site");
-    return is_notable(handshakes, messages) &&
+    return is_notable(handshakes, messages) && wanted > setting(review, name) &&
            review->totals.counters.budget_rendezvous < handshakes / 2;
 }
 

@@ -8,7 +8,8 @@
 #include <string.h>
 
 /* Work counts vertices and edge ends. Limits on it, not on time, keep the answer repeatable. */
-enum { TRIES_WORK = 2000000, TRY_LIMIT = 32, EXTRA_WORK = 4000000, EXTRA_PART_LIMIT = 32 };
+enum { LEAST_TRIES = 2, TRY_LIMIT = 32, TRIES_WORK = 2000000 };
+enum { EXTRA_WORK = 4000000, EXTRA_PART_LIMIT = 32 };
 
 /* Halving is quick, and right for equal parts. With unequal parts it can take two small groups of
  * ranks for one large group; peeling off the smallest part first cannot. */
@@ -165,7 +166,7 @@ static uint64_t search(const struct vmi_graph *graph, const struct vmi_parts *pa
         .parts = vmi_allocate_zeroed(parts->count, sizeof *solver.parts),
         .part_count = parts->count,
         .pinned = pinned,
-        .tries = (unsigned) VMI_MIN(VMI_MAX(tries, 1), TRY_LIMIT),
+        .tries = (unsigned) VMI_MIN(VMI_MAX(tries, LEAST_TRIES), TRY_LIMIT),
         .scratch = arrays,
         .members = arrays + size,
         .side_of = arrays + 2 * size,

@@ -40,26 +40,6 @@ const char *vmi_program_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-char *vmi_arguments_text(char *const *words)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-                                "-_=+.,:/@%";
-    struct vmi_writer text = {0};
-    for (; *words; words++) {
-        bool quoted = !**words || (*words)[strspn(*words, plain)];
-        if (text.size)
-            vmi_write_u8(&text, ' ');
-        if (quoted)
-            vmi_write_u8(&text, '\'');
-        for (const char *letter = *words; *letter; letter++)
-            vmi_write_raw(&text, *letter == '\'' ? "'\\''" : letter, *letter == '\'' ? 4 : 1);
-        if (quoted)
-            vmi_write_u8(&text, '\'');
-    }
-    vmi_write_u8(&text, 0);
-    return (char *) text.bytes;
-}
-
 static char *unique_site_name(const struct vmi_roster *roster, uint32_t site)
 {
     const char *name = roster->site_names[site];

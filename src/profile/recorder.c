@@ -5,6 +5,7 @@
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/memory.h"
+#include "util/words.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -34,7 +35,7 @@ static char *copy_if_given(const char *text)
 struct vmi_recorder *vmi_recorder_create(const struct vmi_recorder_setup *setup)
 {
     struct vmi_recorder *recorder = vmi_allocate_zeroed(1, sizeof *recorder);
-    char *arguments = vmi_arguments_text(setup->command + 1);
+    char *arguments = vmi_shell_join(setup->command + 1);
     vmi_profile_start(&recorder->profile, setup->roster, setup->command[0], arguments);
     free(arguments);
     struct vmi_profile_site *site = &recorder->profile.sites[setup->site];

@@ -139,7 +139,7 @@ static vmi_status load(bool to_carry, struct vmi_config *config, struct vmi_erro
     if (status == VMI_OK)
         status = apply_environment(config, error);
     struct vmi_link_config *wan = &config->links[VMI_LINK_WAN];
-    wan->eagerlen = VMI_MAX(wan->eagerlen, config->wan_eagerlen);
+    wan->eagerlen = VMI_MAX(config->links[VMI_LINK_SITE].eagerlen, config->wan_eagerlen);
     return status;
 }
 

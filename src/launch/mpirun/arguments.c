@@ -92,8 +92,6 @@ static struct vmi_command command = {
     .usage = "[OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM [ARGUMENT...]]...",
     .summary = "Runs an MPI job on this host, on a cluster, or as one site's part of a grid job. "
                "Each tunable is also an environment variable: -eagerlen is VMI_EAGERLEN.",
-    .options = options,
-    .option_count = VMI_COUNT_OF(options),
 };
 
 struct parser {
@@ -372,11 +370,18 @@ static void check_services(struct arguments *arguments)
         vmi_usage_error(&command, "%s", error.text);
 }
 
+const struct vmi_option *arguments_options(size_t *count)
+{
+    memcpy(options, own_options, sizeof own_options);
+    vmi_tunable_options(FIRST_TUNABLE, options + VMI_COUNT_OF(own_options));
+    *count = VMI_COUNT_OF(options);
+    return options;
+}
+
 void arguments_parse(const char *name, int argc, char **argv, struct arguments *arguments)
 {
     command.name = name;
-    memcpy(options, own_options, sizeof own_options);
-    vmi_tunable_options(FIRST_TUNABLE, options + VMI_COUNT_OF(own_options));
+    command.options = arguments_options(&command.option_count);
     *arguments = (struct arguments){
         .programs = vmi_allocate_zeroed((size_t) argc, sizeof *arguments->programs),
         .host_lists = vmi_allocate_zeroed((size_t) argc, sizeof *arguments->host_lists),

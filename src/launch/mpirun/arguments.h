@@ -5,6 +5,7 @@
 #include "grid/subjob.h"
 #include "launch/control.h"
 #include "launch/hosts.h"
+#include "util/options.h"
 
 /* Until src/grid has its subjob, the grid options are refused. */
 #pragma weak vmi_subjob_validate
@@ -34,6 +35,9 @@ struct arguments {
     bool in_grid;
     struct vmi_subjob_request grid; /* the fields that are options */
 };
+
+/* Every option, for a tool that passes them on. */
+const struct vmi_option *arguments_options(size_t *count);
 
 /* Puts the tunables into the environment, too. Bad arguments end the process with 2. */
 void arguments_parse(const char *name, int argc, char **argv, struct arguments *arguments);

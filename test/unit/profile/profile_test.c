@@ -110,13 +110,6 @@ static void damaged_profile_is_refused_or_safe_to_use(void **state VMI_UNUSED)
     vmi_writer_free(&encoded);
 }
 
-static void arguments_are_quoted_as_for_a_shell(void **state VMI_UNUSED)
-{
-    char *text = vmi_arguments_text((char *[]){"-n", "a b", "", "it's", NULL});
-    assert_string_equal(text, "-n 'a b' '' 'it'\\''s'");
-    free(text);
-}
-
 static void hostile_names_stay_text_in_every_format(void **state VMI_UNUSED)
 {
     struct vmi_profile profile;
@@ -184,7 +177,6 @@ int main(void)
         cmocka_unit_test(cut_report_adds_nothing),
         cmocka_unit_test(shares_of_two_sites_make_the_whole),
         cmocka_unit_test(damaged_profile_is_refused_or_safe_to_use),
-        cmocka_unit_test(arguments_are_quoted_as_for_a_shell),
         cmocka_unit_test(hostile_names_stay_text_in_every_format),
         cmocka_unit_test(placement_leaves_collectives_out),
         cmocka_unit_test(advice_follows_the_counters),
