@@ -1,0 +1,22 @@
+noinst_LIBRARIES += libgrid.a
+GRID_LIBS = libgrid.a $(PROFILE_LIBS)
+libgrid_a_SOURCES = \
+    src/grid/crm.c src/grid/crm_job.c src/grid/crm_join.c src/grid/crm.h src/grid/crm_state.h \
+    src/grid/crm_store.c src/grid/crm_store.h \
+    src/grid/gateway.c src/grid/errand.c src/grid/gateway.h src/grid/lease.h \
+    src/grid/job_record.c src/grid/job_record.h \
+    src/grid/meeting.c src/grid/meeting.h \
+    src/grid/messages.c src/grid/messages.h \
+    src/grid/peer.c src/grid/peer.h \
+    src/grid/splice.c src/grid/splice.h \
+    src/grid/subjob.c src/grid/subjob_check.c src/grid/subjob_crm.c src/grid/subjob_gateway.c \
+    src/grid/subjob_sites.c src/grid/subjob.h src/grid/subjob_state.h \
+    src/grid/uplink.c src/grid/uplink.h
+
+bin_PROGRAMS += vmi_crm vmi_crm_query vmi_gateway
+vmi_crm_SOURCES = src/grid/vmi_crm.c src/grid/service.c src/grid/service.h
+vmi_crm_LDADD = $(GRID_LIBS)
+vmi_crm_query_SOURCES = src/grid/vmi_crm_query.c
+vmi_crm_query_LDADD = $(GRID_LIBS)
+vmi_gateway_SOURCES = src/grid/vmi_gateway.c src/grid/service.c
+vmi_gateway_LDADD = $(GRID_LIBS)

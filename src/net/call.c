@@ -180,6 +180,8 @@ static void advance(struct vmi_call *call, struct attempt *attempt)
         status = hear_answer(attempt, &error);
     if (status != VMI_OK && status != VMI_BUSY)
         lose(call, attempt, error.text);
+    if (status == VMI_REFUSED && attempt == call->chosen)
+        call->failures = error; /* it is not the relay that could not be reached */
 }
 
 vmi_status vmi_call_start(const struct vmi_call_plan *plan, struct vmi_call **call,

@@ -117,7 +117,8 @@ static int read_number(struct vmi_store *store, const char *sql)
     return number;
 }
 
-static vmi_status prepare_schema(struct vmi_store *store, struct vmi_error *error)
+static vmi_status prepare_schema(struct vmi_store *store, const struct vmi_schema *wanted,
+                                 struct vmi_error *error)
 {
     bool is_new = read_number(store, "PRAGMA user_version") == 0;
     if (is_new)
@@ -125,9 +126,9 @@ static vmi_status prepare_schema(struct vmi_store *store, struct vmi_error *erro
     vmi_sql_begin(store, is_new);
     int version = read_number(store, "PRAGMA user_version");
     if (version == 0 && read_number(store, "SELECT count(*) FROM sqlite_master") > 0)
-        vmi_sql_fail(store, "this database is not a profile store");
+        vmi_sql_fail(store, wanted->other_kind);
     else if (version == 0)
-        execute(store, schema);
+        execute(store, wanted->tables);
     else if (version != SCHEMA_VERSION)
         vmi_sql_fail(store, "its schema is not version 1, the only one that this release knows");
     return vmi_sql_end(store, error);
@@ -151,7 +152,7 @@ static char *usual_path(void)
 /* Arguments can hold secrets, so the store is private. SQLite would make it readable by all. */
 static void make_file(struct vmi_store *store)
 {
-    if (access(store->path, F_OK) == 0)
+    if (strcmp(store->path, VMI_SQL_IN_MEMORY) == 0 || access(store->path, F_OK) == 0)
         return;
     int cause = 0;
     for (char *slash = store->path; (slash = strchr(slash + 1, '/'));) {
@@ -165,8 +166,8 @@ static void make_file(struct vmi_store *store)
         vmi_sql_fail(store, strerror(cause));
 }
 
-vmi_status vmi_store_open(const char *path, enum vmi_store_mode mode, struct vmi_store **store,
-                          struct vmi_error *error)
+vmi_status vmi_sql_open(const char *path, enum vmi_store_mode mode, const struct vmi_schema *wanted,
+                        struct vmi_store **store, struct vmi_error *error)
 {
     struct vmi_store *opened = vmi_allocate_zeroed(1, sizeof *opened);
     opened->path = path && *path ? vmi_text_copy(path) : usual_path();
@@ -187,12 +188,19 @@ vmi_status vmi_store_open(const char *path, enum vmi_store_mode mode, struct vmi
     if (mode == VMI_STORE_QUICK)
         execute(opened, "PRAGMA synchronous = OFF");
     execute(opened, "PRAGMA foreign_keys = ON");
-    vmi_status status = prepare_schema(opened, error);
+    vmi_status status = prepare_schema(opened, wanted, error);
     if (status == VMI_OK)
         *store = opened;
     else
         vmi_store_close(opened);
     return status;
+}
+
+vmi_status vmi_store_open(const char *path, enum vmi_store_mode mode, struct vmi_store **store,
+                          struct vmi_error *error)
+{
+    static const struct vmi_schema profiles = {schema, "this database is not a profile store"};
+    return vmi_sql_open(path, mode, &profiles, store, error);
 }
 
 void vmi_store_close(struct vmi_store *store)

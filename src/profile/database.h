@@ -14,6 +14,16 @@ struct vmi_store {
     struct vmi_error failure;
 };
 
+struct vmi_schema {
+    const char *tables;     /* the SQL that makes them, and sets user_version to 1 */
+    const char *other_kind; /* the error for a database that holds something else */
+};
+
+#define VMI_SQL_IN_MEMORY ":memory:"
+/* Like vmi_store_open, for any tables. */
+vmi_status vmi_sql_open(const char *path, enum vmi_store_mode mode, const struct vmi_schema *wanted,
+                        struct vmi_store **store, struct vmi_error *error);
+
 void vmi_sql_fail(struct vmi_store *store, const char *cause);
 void vmi_sql_begin(struct vmi_store *store, bool to_write);
 /* Commits, or after a failure rolls back and reports it. */

@@ -1,0 +1,41 @@
+/* The channel to another site's mpirun. It outlives its connections: messages are numbered, kept
+ * until they are acknowledged, and sent again after a break, so each arrives once and in order.
+ * Heartbeats tell a quiet site from a lost one. */
+#ifndef VMI_GRID_PEER_H
+#define VMI_GRID_PEER_H
+
+#include "net/relay_wire.h"
+
+struct event_base;
+struct vmi_peer;
+
+/* Shared by a subjob's peers, and outlives them. No handler may free a peer. */
+struct vmi_peer_setup {
+    struct event_base *base;
+    const struct vmi_relay_card *gateway;
+    const struct vmi_roster *roster;
+    uint32_t own_site;
+    uint64_t link_timeout; /* seconds */
+    void *context;
+    void (*met)(void *context, uint32_t site); /* for the first time */
+    void (*message)(void *context, uint32_t site, uint16_t type, struct vmi_reader *body);
+    void (*acknowledged)(void *context, uint32_t site);
+    /* The last call. loss says how the site was lost, and is NULL after vmi_peer_close. */
+    void (*ended)(void *context, uint32_t site, const char *loss);
+};
+
+/* The time in which the site must be heard from starts here. */
+struct vmi_peer *vmi_peer_create(const struct vmi_peer_setup *setup, uint32_t site);
+/* Once the gateway knows the route. */
+void vmi_peer_connect(struct vmi_peer *peer);
+void vmi_peer_send(struct vmi_peer *peer, uint16_t type, const void *body, size_t size);
+/* In bytes. */
+size_t vmi_peer_unacknowledged(const struct vmi_peer *peer);
+/* There is a sign that the site's mpirun has exited: a short silence now suffices. */
+void vmi_peer_suspect(struct vmi_peer *peer);
+/* Both ends have said their last. Delivers ours, and then ends. */
+void vmi_peer_close(struct vmi_peer *peer);
+/* Takes NULL. */
+void vmi_peer_free(struct vmi_peer *peer);
+
+#endif

@@ -1,0 +1,179 @@
+#include "grid/splice.h"
+
+#include "net/loop.h"
+#include "net/socket.h"
+#include "util/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    PIECE_SIZE = 256 * 1024,
+    /* These two bound how much of a large message a small one can find ahead of it here. */
+    UNSENT_LIMIT = 256 * 1024,
+    INSIDE_RECEIVE_BUFFER = 256 * 1024,
+    KEEPALIVE_SECONDS = 15,
+    NANOSECONDS_PER_BYTE_AT_ONE_MBIT = 8000,
+    BYTES_PER_TURN_AT_ONE_MBIT = 500,
+};
+
+/* How much unused time a throttle makes up for, such as that of a late timer. */
+#define BURST (40 * VMI_MILLISECOND)
+
+struct vmi_throttle {
+    unsigned holders;
+    uint64_t megabits_per_second;
+    uint64_t paid_until;
+};
+
+struct direction {
+    struct splice *splice;
+    struct vmi_splice_end from;
+    int to;
+    struct event *readable, *writable, *paid;
+    bool discarding, ended;
+};
+
+struct splice {
+    struct vmi_list node;
+    struct direction directions[2];
+};
+
+struct vmi_throttle *vmi_throttle_create(uint64_t megabits_per_second)
+{
+    if (megabits_per_second == 0)
+        return NULL;
+    struct vmi_throttle *throttle = vmi_allocate(sizeof *throttle);
+    *throttle = (struct vmi_throttle){1, VMI_MIN(megabits_per_second, UINT32_MAX), 0};
+    return throttle;
+}
+
+void vmi_throttle_release(struct vmi_throttle *throttle)
+{
+    if (throttle && --throttle->holders == 0)
+        free(throttle);
+}
+
+/* Returns how long the sender must now wait. Senders queue behind each other, so all get a turn. */
+static uint64_t charge(struct vmi_throttle *throttle, size_t bytes)
+{
+    uint64_t now = vmi_clock_now();
+    throttle->paid_until = VMI_MAX(throttle->paid_until, now - BURST) +
+                           bytes * NANOSECONDS_PER_BYTE_AT_ONE_MBIT / throttle->megabits_per_second;
+    return throttle->paid_until > now ? throttle->paid_until - now : 0;
+}
+
+static void close_splice(struct splice *splice)
+{
+    for (unsigned i = 0; i < 2; i++) {
+        struct direction *direction = &splice->directions[i];
+        vmi_event_free(&direction->readable);
+        vmi_event_free(&direction->writable);
+        vmi_event_free(&direction->paid);
+        vmi_throttle_release(direction->from.throttle);
+    }
+    close(splice->directions[0].to);
+    close(splice->directions[1].to);
+    vmi_list_remove(&splice->node);
+    free(splice);
+}
+
+static void set_reset_on_close(const struct splice *splice, bool reset)
+{
+    vmi_socket_reset_on_close(splice->directions[0].to, reset);
+    vmi_socket_reset_on_close(splice->directions[1].to, reset);
+}
+
+static void end_splice(struct splice *splice, bool reset)
+{
+    set_reset_on_close(splice, reset);
+    close_splice(splice);
+}
+
+static void end_direction(struct direction *direction)
+{
+    struct splice *splice = direction->splice;
+    direction->ended = true;
+    event_del(direction->readable);
+    shutdown(direction->to, SHUT_WR);
+    if (splice->directions[0].ended && splice->directions[1].ended)
+        end_splice(splice, false);
+}
+
+/* Bytes stay in the kernel until the other socket has taken them, so a splice has no buffer. */
+static void pump(struct direction *direction)
+{
+    static _Thread_local uint8_t piece[PIECE_SIZE];
+    struct vmi_throttle *throttle = direction->from.throttle;
+    size_t most = throttle ? throttle->megabits_per_second * BYTES_PER_TURN_AT_ONE_MBIT : SIZE_MAX;
+    ssize_t seen = recv(direction->from.descriptor, piece, VMI_MIN(most, sizeof piece), MSG_PEEK);
+    if (seen == 0) {
+        end_direction(direction);
+        return;
+    }
+    ssize_t sent = seen;
+    if (seen > 0 && !direction->discarding)
+        sent = send(direction->to, piece, (size_t) seen, MSG_NOSIGNAL);
+    if (sent < 0 && seen > 0 && errno == EPIPE) {
+        /* That end closed in order, and what it said last is still to be passed on. */
+        direction->discarding = true;
+        sent = seen;
+    }
+    if (sent < 0 && errno != EAGAIN && errno != EINTR) {
+        end_splice(direction->splice, true);
+        return;
+    }
+    if (sent > 0)
+        recv(direction->from.descriptor, piece, (size_t) sent, MSG_TRUNC);
+    uint64_t wait = throttle && sent > 0 ? charge(throttle, (size_t) sent) : 0;
+    if (wait > 0 || sent < seen)
+        event_del(direction->readable);
+    if (wait > 0)
+        vmi_event_after(direction->paid, wait);
+    else
+        event_add(sent < seen ? direction->writable : direction->readable, NULL);
+}
+VMI_EVENT_CALLBACK(pump)
+
+static void start_direction(struct event_base *base, struct direction *direction)
+{
+    int from = direction->from.descriptor;
+    int buffer = INSIDE_RECEIVE_BUFFER;
+    if (direction->from.inside)
+        setsockopt(from, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof buffer);
+    vmi_socket_keep_alive(from, KEEPALIVE_SECONDS);
+    vmi_socket_limit_unsent(from, UNSENT_LIMIT);
+    if (direction->from.throttle) {
+        direction->from.throttle->holders++;
+        direction->paid = vmi_event_new(base, -1, 0, pump_event, direction);
+    }
+    direction->readable = vmi_event_new(base, from, EV_READ | EV_PERSIST, pump_event, direction);
+    direction->writable = vmi_event_new(base, direction->to, EV_WRITE, pump_event, direction);
+    event_add(direction->readable, NULL);
+}
+
+void vmi_splices_init(struct vmi_splices *splices, struct event_base *base, bool standing)
+{
+    splices->base = base;
+    splices->standing = standing;
+    vmi_list_init(&splices->all);
+}
+
+void vmi_splice(struct vmi_splices *splices, struct vmi_splice_end first,
+                struct vmi_splice_end second)
+{
+    struct splice *splice = vmi_allocate(sizeof *splice);
+    splice->directions[0] = (struct direction){splice, first, .to = second.descriptor};
+    splice->directions[1] = (struct direction){splice, second, .to = first.descriptor};
+    vmi_list_append(&splices->all, &splice->node);
+    set_reset_on_close(splice, splices->standing);
+    start_direction(splices->base, &splice->directions[0]);
+    start_direction(splices->base, &splice->directions[1]);
+}
+
+void vmi_splices_close(struct vmi_splices *splices)
+{
+    vmi_list_for_each (node, &splices->all)
+        close_splice(VMI_CONTAINER_OF(node, struct splice, node));
+}

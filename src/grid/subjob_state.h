@@ -1,0 +1,118 @@
+/* What the subjob's files share. Messages only record what has happened and call vmi_subjob_nudge;
+ * subjob.c then tells mpirun, from an event of its own, so no handler runs inside another. */
+#ifndef VMI_GRID_SUBJOB_STATE_H
+#define VMI_GRID_SUBJOB_STATE_H
+
+#include "grid/gateway.h"
+#include "grid/messages.h"
+#include "grid/peer.h"
+#include "grid/subjob.h"
+#include "grid/uplink.h"
+#include "net/connector.h"
+#include "util/list.h"
+
+struct vmi_blob {
+    struct vmi_list node;
+    size_t size;
+    uint8_t bytes[];
+};
+
+struct vmi_subjob_site {
+    struct vmi_peer *peer; /* NULL for our own */
+    enum vmi_place place;
+    char *probe_failure; /* NULL until its gateway has been probed; empty if it answered */
+    struct vmi_list blobs;
+    bool met, finished, closed;
+};
+
+struct vmi_subjob_gateway {
+    struct vmi_gateway *embedded;
+    int socket; /* to the embedded one */
+    struct vmi_uplink *uplink;
+    bool opened;
+    struct vmi_relay_card inside;
+    struct vmi_addresses outside;
+    struct vmi_writer blob; /* inside, for the roster */
+};
+
+struct vmi_subjob_check {
+    uint32_t first, second; /* the pair whose turn it is */
+    bool measuring;
+    unsigned pings;
+    uint64_t started, round_trip, sent, halfway_time, halfway_bytes;
+};
+
+struct vmi_subjob {
+    struct event_base *base;
+    struct vmi_subjob_handlers handlers;
+    struct vmi_config config;
+    uint64_t started, sync_timeout;
+    char *secret_file;
+    struct vmi_secret secret;
+    struct vmi_endpoint crm_endpoint, gateway_endpoint;
+    bool standing_gateway;
+    struct vmi_writer join_bytes;
+    struct vmi_join join; /* points into them */
+    struct event *nudge, *secret_poll, *sync_limit, *waiting_notice, *end_limit;
+
+    struct vmi_subjob_gateway gateway;
+    struct vmi_uplink *crm;
+    char *waiting_state; /* who has joined, as a phrase */
+    bool waiting_shown;
+
+    struct vmi_writer layout_bytes;
+    struct vmi_grid_layout layout; /* points into them */
+    struct vmi_allocation allocation;
+    struct vmi_peer_setup peer_setup;
+    struct vmi_subjob_site *sites; /* NULL until the CRM has allocated */
+    uint32_t site_count;
+    uint64_t signals; /* a bit for each that mpirun is still to hear of */
+    struct vmi_subjob_check check;
+
+    bool running, finished, failed, failure_reported, crm_told, crm_closed, out_of_time, ended;
+    int exit_code;
+    struct vmi_error failure;
+};
+
+/* subjob.c */
+void vmi_subjob_nudge(struct vmi_subjob *subjob);
+/* For a failure that is seen here. The other sites are told. */
+void vmi_subjob_fail(struct vmi_subjob *subjob, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* For a failure that comes as an exit code and a reason in a message. */
+void vmi_subjob_take_failure(struct vmi_subjob *subjob, struct vmi_reader *body);
+
+/* subjob_gateway.c */
+vmi_status vmi_subjob_prepare_gateway(struct vmi_subjob *subjob, const char *address,
+                                      struct vmi_error *error);
+/* Joins the CRM once the gateway is open. */
+void vmi_subjob_open_gateway(struct vmi_subjob *subjob);
+void vmi_subjob_tell_gateway_sites(struct vmi_subjob *subjob);
+void vmi_subjob_tell_gateway_route(struct vmi_subjob *subjob, uint32_t site);
+void vmi_subjob_free_gateway(struct vmi_subjob *subjob);
+
+/* subjob_crm.c */
+void vmi_subjob_join(struct vmi_subjob *subjob);
+void vmi_subjob_tell_crm_probe(struct vmi_subjob *subjob, uint32_t site);
+void vmi_subjob_leave_crm(struct vmi_subjob *subjob);
+void vmi_subjob_show_waiting(struct vmi_subjob *subjob);
+
+/* subjob_sites.c */
+void vmi_subjob_create_sites(struct vmi_subjob *subjob);
+void vmi_subjob_tell_sites(struct vmi_subjob *subjob, uint16_t type, const void *body, size_t size);
+/* Hands the oldest gather to deliver if it is complete, and returns whether it was. */
+bool vmi_subjob_complete_gather(struct vmi_subjob *subjob,
+                                void (*deliver)(void *, const struct vmi_reader *, uint32_t),
+                                void *context);
+/* Ends the channels on which both ends have said their last. Returns whether all have ended. */
+bool vmi_subjob_close_sites(struct vmi_subjob *subjob);
+/* How we reach a site, as a phrase. */
+struct vmi_error vmi_subjob_route_text(const struct vmi_subjob *subjob, uint32_t site);
+void vmi_subjob_free_sites(struct vmi_subjob *subjob);
+
+/* subjob_check.c */
+void vmi_subjob_check_start(struct vmi_subjob *subjob);
+void vmi_subjob_check_acknowledged(void *context, uint32_t site);
+void vmi_subjob_check_gathered(void *context, const struct vmi_reader *blobs, uint32_t count);
+
+#endif
