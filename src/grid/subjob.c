@@ -148,6 +148,13 @@ static void deliver_news(struct vmi_subjob *subjob)
             handlers->signalled(handlers->context, number);
         subjob->signals &= ~bit;
     }
+    vmi_list_for_each (node, &subjob->notices) {
+        struct vmi_blob *notice = VMI_CONTAINER_OF(node, struct vmi_blob, node);
+        vmi_list_remove(node);
+        if (handlers->told)
+            handlers->told(handlers->context, vmi_reader_of(notice->bytes, notice->size));
+        free(notice);
+    }
     while (subjob->join.check
                ? vmi_subjob_complete_gather(subjob, vmi_subjob_check_gathered, subjob)
                : vmi_subjob_complete_gather(subjob, handlers->gathered, handlers->context))
@@ -235,6 +242,7 @@ vmi_status vmi_subjob_start(struct event_base *base, const struct vmi_subjob_req
     made->secret_file = request->secret_file ? vmi_text_copy(request->secret_file) : NULL;
     made->standing_gateway = request->gateway != NULL;
     made->gateway.socket = -1;
+    vmi_list_init(&made->notices);
     vmi_service_endpoint_parse("", request->crm, VMI_CRM_PORT, &made->crm_endpoint, error);
     vmi_service_endpoint_parse("", request->gateway, VMI_GATEWAY_PORT, &made->gateway_endpoint,
                                error);
@@ -262,6 +270,12 @@ void vmi_subjob_signal(struct vmi_subjob *subjob, int signal_number)
     uint8_t number = (uint8_t) signal_number;
     if (subjob->running)
         vmi_subjob_tell_sites(subjob, VMI_SITE_SIGNAL, &number, sizeof number);
+}
+
+void vmi_subjob_tell(struct vmi_subjob *subjob, const void *blob, size_t size)
+{
+    if (subjob->running)
+        vmi_subjob_tell_sites(subjob, VMI_SITE_NOTICE, blob, size);
 }
 
 void vmi_subjob_abort(struct vmi_subjob *subjob, int exit_code, const char *reason)

@@ -62,6 +62,8 @@ struct vmi_subjob_handlers {
     void (*failed)(void *context, int exit_code, const char *reason);
     /* The job's exit code: the first that was not 0, at any site. The subjob may be freed here. */
     void (*ended)(void *context, int exit_code);
+    /* Optional: another site called vmi_subjob_tell. The blob lasts for the call. */
+    void (*told)(void *context, struct vmi_reader blob);
 };
 
 /* Whether the request's text and numbers make sense, ignoring its hosts and config. It touches
@@ -79,6 +81,8 @@ vmi_status vmi_subjob_start(struct event_base *base, const struct vmi_subjob_req
 void vmi_subjob_gather(struct vmi_subjob *subjob, const void *blob, size_t size);
 /* To every other site. Before allocated it does nothing. */
 void vmi_subjob_signal(struct vmi_subjob *subjob, int signal_number);
+/* Likewise. It arrives before any gather that this site joins later has completed. */
+void vmi_subjob_tell(struct vmi_subjob *subjob, const void *blob, size_t size);
 /* Makes every other site fail with this code and reason, to which our site's name is added. While
  * the job still waits for sites, this subjob only withdraws. After a failure it does nothing. */
 void vmi_subjob_abort(struct vmi_subjob *subjob, int exit_code, const char *reason);

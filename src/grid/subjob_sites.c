@@ -40,13 +40,13 @@ static void met(void *context, uint32_t site)
     vmi_subjob_nudge(subjob);
 }
 
-static void keep_blob(struct vmi_subjob *subjob, uint32_t site, const void *bytes, size_t size)
+static void keep_blob(struct vmi_subjob *subjob, struct vmi_list *list, const void *bytes, size_t size)
 {
     struct vmi_blob *blob = vmi_allocate(sizeof *blob + size);
     blob->size = size;
     if (size > 0)
         memcpy(blob->bytes, bytes, size);
-    vmi_list_append(&subjob->sites[site].blobs, &blob->node);
+    vmi_list_append(list, &blob->node);
     vmi_subjob_nudge(subjob);
 }
 
@@ -68,7 +68,9 @@ static void take_message(void *context, uint32_t site, uint16_t type, struct vmi
 {
     struct vmi_subjob *subjob = context;
     if (type == VMI_SITE_GATHER) {
-        keep_blob(subjob, site, body->bytes, body->size);
+        keep_blob(subjob, &subjob->sites[site].blobs, body->bytes, body->size);
+    } else if (type == VMI_SITE_NOTICE) {
+        keep_blob(subjob, &subjob->notices, body->bytes, body->size);
     } else if (type == VMI_SITE_SUMMON) {
         pass_on_summons(subjob, site, body);
     } else if (type == VMI_SITE_SIGNAL) {
@@ -135,7 +137,7 @@ void vmi_subjob_gather(struct vmi_subjob *subjob, const void *blob, size_t size)
 {
     if (!subjob->running || subjob->failed || subjob->finished)
         return;
-    keep_blob(subjob, subjob->allocation.site, blob, size);
+    keep_blob(subjob, &subjob->sites[subjob->allocation.site].blobs, blob, size);
     vmi_subjob_tell_sites(subjob, VMI_SITE_GATHER, blob, size);
 }
 
@@ -196,5 +198,7 @@ void vmi_subjob_free_sites(struct vmi_subjob *subjob)
         vmi_list_for_each (node, &site->blobs)
             free(VMI_CONTAINER_OF(node, struct vmi_blob, node));
     }
+    vmi_list_for_each (node, &subjob->notices)
+        free(VMI_CONTAINER_OF(node, struct vmi_blob, node));
     free(subjob->sites);
 }

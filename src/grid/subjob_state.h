@@ -67,6 +67,7 @@ struct vmi_subjob {
     struct vmi_subjob_site *sites; /* NULL until the CRM has allocated */
     uint32_t site_count;
     uint64_t signals; /* a bit for each that mpirun is still to hear of */
+    struct vmi_list notices; /* of blobs, likewise */
     struct vmi_subjob_check check;
 
     bool running, finished, failed, failure_reported, crm_told, crm_closed, out_of_time, ended;

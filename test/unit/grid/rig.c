@@ -107,6 +107,12 @@ static void signalled(void *context, int signal_number)
     site->signal_number = signal_number;
 }
 
+static void told(void *context, struct vmi_reader blob)
+{
+    struct site *site = context;
+    vmi_write_raw(&site->gathered, blob.bytes, blob.size);
+}
+
 static void failed(void *context, int exit_code, const char *reason)
 {
     struct site *site = context;
@@ -127,7 +133,7 @@ static void ended(void *context, int exit_code)
 struct site *rig_join(struct rig *rig, struct vmi_subjob_request request, uint32_t ranks)
 {
     struct site *site = vmi_allocate_zeroed(1, sizeof *site);
-    struct vmi_subjob_handlers handlers = {site, allocated, gathered, signalled, failed, ended};
+    struct vmi_subjob_handlers handlers = {site, allocated, gathered, signalled, failed, ended, told};
     struct vmi_subjob_host host = {"node01", ranks};
     struct vmi_error error;
     request.crm = rig->address;

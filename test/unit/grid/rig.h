@@ -30,7 +30,7 @@ struct site {
     struct vmi_list node;
     struct vmi_subjob *subjob;
     const struct vmi_allocation *allocation;
-    struct vmi_writer gathered; /* every blob of every gather, end to end */
+    struct vmi_writer gathered; /* every blob that was gathered or told, end to end */
     unsigned gathers;
     int signal_number;
     bool failed, ended;

@@ -97,7 +97,7 @@ static void an_abort_reaches_every_site_after_the_crm_has_gone(void **state)
         assert_int_equal(sites[i]->exit_code, 42);
 }
 
-static void a_signal_reaches_the_other_sites(void **state)
+static void signals_and_notices_reach_the_other_sites(void **state)
 {
     struct rig *rig = *state;
     struct site *sites[3];
@@ -105,6 +105,9 @@ static void a_signal_reaches_the_other_sites(void **state)
     vmi_subjob_signal(sites[2]->subjob, SIGUSR1);
     RIG_RUN_UNTIL(rig, sites[0]->signal_number == SIGUSR1 && sites[1]->signal_number == SIGUSR1);
     assert_int_equal(sites[2]->signal_number, 0);
+    vmi_subjob_tell(sites[0]->subjob, "name", 5);
+    RIG_RUN_UNTIL(rig, sites[1]->gathered.size > 0 && sites[2]->gathered.size > 0);
+    assert_string_equal(sites[2]->gathered.bytes, "name");
     finish_three(rig, sites);
     assert_int_equal(rig_count_jobs(rig, 0, VMI_JOB_FINISHED, 6), 1);
 }
@@ -236,7 +239,7 @@ int main(void)
         RIG_TEST(each_job_gets_a_fresh_key),
         RIG_TEST(gathers_complete_in_order_after_the_crm_has_gone),
         RIG_TEST(an_abort_reaches_every_site_after_the_crm_has_gone),
-        RIG_TEST(a_signal_reaches_the_other_sites),
+        RIG_TEST(signals_and_notices_reach_the_other_sites),
         RIG_TEST(a_killed_site_is_named_long_before_the_link_timeout),
         RIG_TEST(a_site_that_skips_a_gather_fails_the_job),
         RIG_TEST(subjobs_that_disagree_are_all_told),
