@@ -136,6 +136,7 @@ static void start_running(struct vmi_subjob *subjob)
     }
     if (subjob->gateway.embedded)
         vmi_descriptor_limit_raise();
+    subjob->allocation.roster.gateway = vmi_subjob_describe_gateway(subjob);
     subjob->handlers.allocated(subjob->handlers.context, &subjob->allocation);
 }
 

@@ -96,8 +96,6 @@ static bool take_allocation(struct vmi_subjob *subjob, struct vmi_reader *body)
     if (!vmi_grid_layout_read(vmi_reader_of(bytes->bytes, bytes->size), &subjob->layout))
         return false;
     allocation->roster = subjob->layout.roster;
-    allocation->roster.gateway =
-        vmi_reader_of(subjob->gateway.blob.bytes, subjob->gateway.blob.size);
     while (allocation->first_host < allocation->roster.host_count &&
            allocation->roster.site_of_host[allocation->first_host] != allocation->site)
         allocation->first_host++;

@@ -57,6 +57,15 @@ void vmi_subjob_tell_gateway_route(struct vmi_subjob *subjob, uint32_t site)
     vmi_uplink_send(subjob->gateway.uplink, VMI_GATEWAY_ROUTE, &body);
 }
 
+struct vmi_reader vmi_subjob_describe_gateway(struct vmi_subjob *subjob)
+{
+    struct vmi_writer *blob = &subjob->gateway.blob;
+    vmi_relay_card_write(blob, &subjob->gateway.inside);
+    for (uint32_t site = 0; site < subjob->site_count; site++)
+        vmi_write_u8(blob, subjob->sites[site].place == VMI_PLACE_CRM);
+    return vmi_reader_of(blob->bytes, blob->size);
+}
+
 static void connected(void *context)
 {
     struct vmi_subjob *subjob = context;
@@ -88,7 +97,6 @@ static void take_addresses(struct vmi_subjob *subjob, struct vmi_reader *body)
         vmi_addresses_add(&gateway->inside.addresses, &inside.items[i]);
     if (gateway->outside.count == 0)
         gateway->outside = outside;
-    vmi_relay_card_write(&gateway->blob, &gateway->inside);
     subjob->join.gateway = (struct vmi_relay_card){gateway->inside.pass, gateway->outside};
     vmi_subjob_join(subjob);
 }

@@ -32,7 +32,7 @@ struct vmi_subjob_gateway {
     bool opened;
     struct vmi_relay_card inside;
     struct vmi_addresses outside;
-    struct vmi_writer blob; /* inside, for the roster */
+    struct vmi_writer blob; /* for the roster */
 };
 
 struct vmi_subjob_check {
@@ -90,6 +90,8 @@ vmi_status vmi_subjob_prepare_gateway(struct vmi_subjob *subjob, const char *add
 void vmi_subjob_open_gateway(struct vmi_subjob *subjob);
 void vmi_subjob_tell_gateway_sites(struct vmi_subjob *subjob);
 void vmi_subjob_tell_gateway_route(struct vmi_subjob *subjob, uint32_t site);
+/* For the roster, once all routes are known. */
+struct vmi_reader vmi_subjob_describe_gateway(struct vmi_subjob *subjob);
 void vmi_subjob_free_gateway(struct vmi_subjob *subjob);
 
 /* subjob_crm.c */

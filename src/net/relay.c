@@ -29,3 +29,11 @@ vmi_status vmi_relay_call(const struct vmi_roster *roster, uint32_t peer,
     vmi_writer_free(&request);
     return status;
 }
+
+bool vmi_relay_is_likely_needed(const struct vmi_roster *roster, uint32_t site)
+{
+    struct vmi_reader blob = roster->gateway;
+    struct vmi_relay_card gateway;
+    vmi_relay_card_read(&blob, &gateway);
+    return !blob.failed && site < blob.size && blob.bytes[site];
+}

@@ -19,4 +19,7 @@ vmi_status vmi_relay_call(const struct vmi_roster *roster, uint32_t peer,
                           const struct vmi_addresses *listener, struct vmi_call **call,
                           struct vmi_error *error);
 
+/* Whether neither site's gateway could dial the other's, so that ranks are unlikely to. */
+bool vmi_relay_is_likely_needed(const struct vmi_roster *roster, uint32_t site);
+
 #endif

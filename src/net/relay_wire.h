@@ -38,7 +38,8 @@ struct vmi_relay_pass {
     uint8_t key[VMI_KEY_SIZE];
 };
 
-/* All that a caller needs. roster.gateway holds one. */
+/* All that a caller needs. roster.gateway holds one, and then for each site a byte that is 1 if
+ * the CRM relays to it. */
 struct vmi_relay_card {
     struct vmi_relay_pass pass;
     struct vmi_addresses addresses;

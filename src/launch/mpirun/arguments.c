@@ -364,8 +364,6 @@ static void check_services(struct arguments *arguments)
         vmi_usage_error(&command, "-profile-server: %s", error.text);
     arguments->grid.sync_timeout = arguments->sync_timeout;
     arguments->grid.config = &arguments->config;
-    if (arguments->in_grid && !vmi_subjob_validate)
-        vmi_usage_error(&command, "this build cannot run grid jobs");
     if (arguments->in_grid && vmi_subjob_validate(&arguments->grid, &error) != VMI_OK)
         vmi_usage_error(&command, "%s", error.text);
 }

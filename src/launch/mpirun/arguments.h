@@ -7,15 +7,6 @@
 #include "launch/hosts.h"
 #include "util/options.h"
 
-/* Until src/grid has its subjob, the grid options are refused. */
-#pragma weak vmi_subjob_validate
-#pragma weak vmi_subjob_start
-#pragma weak vmi_subjob_gather
-#pragma weak vmi_subjob_signal
-#pragma weak vmi_subjob_abort
-#pragma weak vmi_subjob_finish
-#pragma weak vmi_subjob_free
-
 enum debugger { DEBUGGER_NONE, DEBUGGER_GDB, DEBUGGER_TOTALVIEW };
 
 struct arguments {

@@ -2,6 +2,7 @@
  * later. A route that fails is tried again until the rail gives up. */
 #include "netmod/device/tcp/state.h"
 
+#include "net/relay.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -64,7 +65,9 @@ static uint64_t gateway_delay(const struct vmi_tcp_rail *rail)
     /* After an outage the gateways must not win just by being first to notice its end. */
     if (rail->was_direct)
         return vmi_tcp_link_timeout(rail->tcp) / 2;
-    return *site_is_relayed(rail) ? 0 : GATEWAY_DELAY;
+    const struct vmi_roster *roster = rail->tcp->roster;
+    bool likely = vmi_relay_is_likely_needed(roster, vmi_roster_site(roster, rail->peer));
+    return *site_is_relayed(rail) || likely ? 0 : GATEWAY_DELAY;
 }
 
 static struct vmi_tcp_search *begin(const struct vmi_tcp_rail *rail, uint64_t now)
