@@ -33,6 +33,7 @@ include src/netmod/protocol/Makefile.mk
 if BUILD_LIBMPI
 include src/netmod/ch4/Makefile.mk
 endif
+include packaging/Makefile.mk
 include test/Makefile.mk
 
 all-local: $(ALL_HOOKS)

@@ -31,3 +31,9 @@ print_tally() {
     (($3 == 0)) || skips=", $3 skipped"
     echo "$1 passed, $2 failed$skips"
 }
+
+# listening_ports PID: prints its TCP ports, and fails if there is none.
+listening_ports() {
+    ss -Hltnp | awk -v pid="pid=$1," 'index($0, pid) { sub(/.*:/, "", $4); print $4; found = 1 }
+        END { exit !found }'
+}

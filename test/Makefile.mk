@@ -16,4 +16,28 @@ endif
 ## Builds the unit programs without running them.
 unit-programs: $(BUILT_SOURCES)
 	$(MAKE) $(AM_MAKEFLAGS) $(check_PROGRAMS)
-.PHONY: unit-programs
+
+## System tests need an installed tree, so these targets install one inside the build folder.
+CHECK_PREFIX = $(abs_builddir)/check-install
+check-install: all
+	$(MAKE) $(AM_MAKEFLAGS) install DESTDIR= prefix='$(CHECK_PREFIX)' exec_prefix='$(CHECK_PREFIX)' \
+	    bindir='$(CHECK_PREFIX)/bin' libdir='$(CHECK_PREFIX)/lib' \
+	    includedir='$(CHECK_PREFIX)/include' datarootdir='$(CHECK_PREFIX)/share'
+clean-local:
+	rm -rf '$(CHECK_PREFIX)'
+
+if BUILD_LIBMPI
+check-local: $(check_PROGRAMS) check-install
+	$(srcdir)/test/run -build . -prefix '$(CHECK_PREFIX)' $(TEST_FLAGS)
+else
+check-local: $(check_PROGRAMS)
+	$(srcdir)/test/run -build . $(TEST_FLAGS) ^unit/
+endif
+
+## All of MPICH's own suite, on shared memory and TCP.
+check-mpich: check-install
+	$(srcdir)/test/mpich/run -prefix '$(CHECK_PREFIX)' -dtp all $(TEST_FLAGS)
+.PHONY: unit-programs check-install check-mpich
+
+EXTRA_DIST += check demo .ci .clang-format .clang-tidy .shellcheckrc bench examples test/run \
+    test/beds test/lib test/mpich test/programs test/system test/unit/unit.h

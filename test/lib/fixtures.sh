@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # Programs, test beds and grid jobs for system tests. doc/testing.md lists them.
+# shellcheck source=maint/script.sh
+source "$TEST_TOP/maint/script.sh"
 # shellcheck source=test/lib/processes.sh
 source "$TEST_TOP/test/lib/processes.sh"
 
@@ -14,6 +16,15 @@ mpi_program() {
         mv "$program.$BASHPID" "$program"
     fi
     echo "$program"
+}
+
+# fetch_software NAME: prints the folder that maint/fetch-software gives, or skips the test.
+fetch_software() {
+    local result=0
+    time_limit 900
+    "$TEST_TOP/maint/fetch-software" "$1" || result=$?
+    ((result != 77)) || skip "this machine cannot fetch $1"
+    return $result
 }
 
 # in_bed BED [BED_ARGUMENT...] -- FUNCTION [ARGUMENT...]: calls FUNCTION inside a test bed.
@@ -44,12 +55,6 @@ processes_named() {
 }
 
 none_running() { [[ -z $(processes_named "$@") ]]; }
-
-# listening_ports PID: prints its TCP ports, and fails if there is none.
-listening_ports() {
-    ss -Hltnp | awk -v pid="pid=$1," 'index($0, pid) { sub(/.*:/, "", $4); print $4; found = 1 }
-        END { exit !found }'
-}
 
 # start_crm [OPTION...]: starts a CRM on loopback. Sets CRM (its address) and CRM_PID.
 start_crm() {
