@@ -84,7 +84,11 @@ static vmi_status put_now(struct faults *faults, struct vmi_rail *rail, struct v
 {
     if (is_cut(faults))
         return VMI_FAILED;
-    return strikes(faults, &faults->failures) ? VMI_FAILED : faults->real->put(rail, chunk);
+    if (!faults->real->recall)
+        return strikes(faults, &faults->failures) ? VMI_FAILED : faults->real->put(rail, chunk);
+    /* Only a put that has begun may fail; a recalled one must be refused. */
+    vmi_status status = faults->real->put(rail, chunk);
+    return status == VMI_OK && strikes(faults, &faults->failures) ? VMI_FAILED : status;
 }
 
 static vmi_status put_chunk(struct vmi_rail *rail, struct vmi_chunk *chunk)

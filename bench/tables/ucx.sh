@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# Our UCX device beside MPICH's UCX netmod, on the same UCX library and transports
+
+table() { in_bed netns -- rows; }
+
+rows() {
+    local transport
+    CONTENDERS=(vmi mpich:ucx)
+    # shellcheck disable=SC2034 # read by launch
+    VMI_OPTIONS[vmi]='-specfile ucx-only'
+    for transport in sm tcp; do
+        measure $transport 'latency/8 latency/4k rate/8 bandwidth/64k bandwidth/4M' \
+            launch_on $transport
+    done
+}
+
+# launch_on sm|tcp CASE...
+launch_on() {
+    if [[ $MPI == vmi ]]; then
+        UCX_TLS=self,$1 LD_LIBRARY_PATH=$(peers_ucx) launch shm 2 bench/programs/micro.c "${@:2}"
+    else
+        launch "${1/sm/shm}" 2 bench/programs/micro.c "${@:2}"
+    fi
+}
+
+# A folder with the UCX that MPICH uses, and none of its other libraries.
+peers_ucx() {
+    mkdir -p "$BENCH_WORK/ucx"
+    ln -sf "$CACHE"/peers/mpich/lib/{libuc[mpst].so.0,ucx} "$BENCH_WORK/ucx"
+    echo "$BENCH_WORK/ucx"
+}
