@@ -6,7 +6,8 @@ WRAPPER_PAGES = mpicxx mpiCC mpic++ mpifort mpif77 mpif90
 dist_man_MANS += man/mpicc.1
 exampledir = $(docdir)/examples
 dist_example_DATA = examples/cg.c examples/cpi.c examples/jacobi.c examples/round_robin_allocator.c
-EXTRA_DIST += packaging/completion.bash packaging/modulefile packaging/make-deb
+EXTRA_DIST += packaging/completion.bash packaging/modulefile packaging/make-deb \
+    packaging/wrapper-options.sh
 
 ## The folders are filled in at install time, when they are final.
 FILL_IN = $(SED) -e 's|@[p]refix@|$(prefix)|' -e 's|@[b]indir@|$(bindir)|' \

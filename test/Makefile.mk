@@ -39,5 +39,9 @@ check-mpich: check-install
 	$(srcdir)/test/mpich/run -prefix '$(CHECK_PREFIX)' -dtp all $(TEST_FLAGS)
 .PHONY: unit-programs check-install check-mpich
 
-EXTRA_DIST += check demo .ci .clang-format .clang-tidy .shellcheckrc bench examples test/run \
-    test/beds test/lib test/mpich test/programs test/system test/unit/unit.h
+EXTRA_DIST += demo .ci .clang-format .clang-tidy .shellcheckrc bench examples test/run \
+    test/beds test/lib test/mpich test/programs test/system \
+    $(wildcard $(srcdir)/test/unit/*.h $(srcdir)/test/unit/*/*.h)
+## In EXTRA_DIST, this name would run the target of the same name.
+dist-hook:
+	cp -p $(srcdir)/check $(distdir)

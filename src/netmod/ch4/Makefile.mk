@@ -81,7 +81,8 @@ install-libmpi: $(MPI_SHARED_OBJECTS)
 	    ln -sf $$name.so.$(MPI_ABI) libmpich$${name#libmpi}.so.$(MPI_ABI) || exit; done
 	$(INSTALL_DATA) mpich/include/* '$(DESTDIR)$(includedir)'
 	$(INSTALL_DATA) mpich/COPYRIGHT '$(DESTDIR)$(docdir)/COPYRIGHT.mpich'
-	for name in $(WRAPPERS); do $(RELOCATE) mpich/bin/$$name >'$(DESTDIR)$(bindir)'/$$name && \
+	for name in $(WRAPPERS); do $(RELOCATE) -e '1r $(srcdir)/packaging/wrapper-options.sh' \
+	    mpich/bin/$$name | $(FILL_IN) >'$(DESTDIR)$(bindir)'/$$name && \
 	    chmod 755 '$(DESTDIR)$(bindir)'/$$name || exit; done
 	for pair in $(WRAPPER_ALIASES); do \
 	    ln -sf $${pair%:*} '$(DESTDIR)$(bindir)'/$${pair#*:} || exit; done
