@@ -18,6 +18,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/active.c src/netmod/ch4/active.h \
     src/netmod/ch4/datatype.c src/netmod/ch4/datatype.h \
     src/netmod/ch4/defaults.c \
+    src/netmod/ch4/describe.c src/netmod/ch4/describe.h \
     src/netmod/ch4/dynamic.c \
     src/netmod/ch4/glue.h \
     src/netmod/ch4/lifecycle.c \
@@ -27,6 +28,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/receive.c \
     src/netmod/ch4/send.c \
     src/netmod/ch4/spawn.c \
+    src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h \
     src/netmod/ch4/window.c
 $(libglue_a_OBJECTS): mpich.stamp
 GLUE_LIBS = libglue.a $(PROTOCOL_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)

@@ -4,6 +4,9 @@
 #include "util/log.h"
 #include "util/memory.h"
 
+/* Each unfinished one-sided operation holds a request, of which MPICH has 262,144. */
+enum { UNFINISHED_LIMIT = 16384 };
+
 struct outgoing {
     MPIR_Request *request;
     int handler;
@@ -37,11 +40,21 @@ static void on_sent(void *context)
     free(context);
 }
 
+static void wait_for_earlier_operations(const MPIR_Request *request)
+{
+    if (!request || !request->completion_notification || vmi_progress_is_running(vmi_ch4.engine))
+        return;
+    for (MPIDI_VMI_wait_t wait = {{0}};
+         MPIR_cc_get(*request->completion_notification) > UNFINISHED_LIMIT;)
+        check(vmi_ch4_wait_step(&wait));
+}
+
 int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *header,
                         MPI_Aint header_size, const void *data, MPI_Aint count,
                         MPI_Datatype datatype, MPIR_Request *request)
 {
     MPIR_Assert(header_size <= VMI_ACTIVE_HEADER_LIMIT);
+    wait_for_earlier_operations(request);
     struct vmi_data opened = vmi_ch4_data_open(data, count, datatype);
     struct outgoing *outgoing =
         request ? vmi_duplicate(&(struct outgoing){request, handler, opened}, sizeof *outgoing)

@@ -1,6 +1,7 @@
 /* The netmod's start and end, and the peers behind MPICH's addresses. */
 #include "netmod/ch4/active.h"
-
+#include "netmod/ch4/describe.h"
+#include "netmod/ch4/tool_variables.h"
 #include "netmod/link/link.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -40,6 +41,8 @@ int MPIDI_VMI_init_local(int *tag_bits)
         vmi_engine_start(vmi_ch4.engine, &error) != VMI_OK)
         vmi_fatal("%s", error.text);
     vmi_writer_free(&card);
+    vmi_ch4_tool_variables_register();
+    vmi_ch4_describe_start();
     return MPI_SUCCESS;
 }
 
@@ -82,6 +85,8 @@ int MPIDI_VMI_mpi_finalize_hook(void)
     send_report();
     vmi_links_expect_end(vmi_engine_links(vmi_ch4.engine));
     wait_for_all_ranks();
+    vmi_ch4_describe_stop();
+    vmi_ch4_tool_variables_freeze();
     vmi_engine_destroy(vmi_ch4.engine);
     vmi_ch4.engine = NULL;
     return MPI_SUCCESS;

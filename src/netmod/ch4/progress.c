@@ -1,5 +1,5 @@
 /* Progress and waiting, as MPICH's loops ask for them. */
-#include "netmod/ch4/glue.h"
+#include "netmod/ch4/describe.h"
 
 _Static_assert(sizeof(struct vmi_wait) <= sizeof(MPIDI_VMI_wait_t), "a wait fits MPICH's state");
 
@@ -21,6 +21,7 @@ static void acquire_global_lock(int depth)
 int vmi_ch4_progress(void)
 {
     vmi_progress(vmi_ch4.engine);
+    vmi_ch4_answer_if_asked();
     return MPI_SUCCESS;
 }
 
@@ -42,6 +43,7 @@ int vmi_ch4_wait_step(MPIDI_VMI_wait_t *storage)
             return MPI_SUCCESS;
     }
 
+    vmi_ch4_answer_if_asked();
     int before = released_requests(), finished_a_schedule = 0;
     int error = MPIR_Progress_hook_exec_all(&finished_a_schedule);
     if (finished_a_schedule || released_requests() != before) {

@@ -13,5 +13,6 @@ libprotocol_a_SOURCES = \
     src/netmod/protocol/rendezvous_receive.c \
     src/netmod/protocol/rendezvous_send.c \
     src/netmod/protocol/send.c \
+    src/netmod/protocol/survey.c \
     src/netmod/protocol/unexpected.c src/netmod/protocol/unexpected.h \
     src/netmod/protocol/wait.c

@@ -94,6 +94,16 @@ uint32_t vmi_peer_rank(const struct vmi_peer *peer)
     return peer->rank;
 }
 
+struct vmi_link *vmi_peer_link(const struct vmi_peer *peer)
+{
+    return peer->link;
+}
+
+void vmi_peer_count_direct(struct vmi_peer *peer, size_t size)
+{
+    vmi_peer_count(peer, 0, VMI_PATH_SHORT, size);
+}
+
 void vmi_peer_nudge(struct vmi_peer *peer)
 {
     vmi_link_nudge(peer->link);
@@ -169,4 +179,17 @@ void vmi_engine_report(struct vmi_engine *engine, struct vmi_writer *report)
         if (peer)
             vmi_report_write_peer(report, rank, vmi_link_device(peer->link), &peer->traffic);
     }
+}
+
+void vmi_engine_totals(const struct vmi_engine *engine, struct vmi_tally totals[VMI_PATHS])
+{
+    memset(totals, 0, VMI_PATHS * sizeof *totals);
+    for (uint32_t rank = 0; rank < engine->peer_capacity; rank++)
+        for (unsigned origin = 0; engine->peers[rank] && origin < VMI_ORIGINS; origin++)
+            for (unsigned path = 0; path < VMI_PATHS; path++)
+                for (unsigned bucket = 0; bucket < VMI_SIZE_BUCKETS; bucket++) {
+                    struct vmi_tally tally = engine->peers[rank]->traffic.sent[origin][path][bucket];
+                    totals[path].messages += tally.messages;
+                    totals[path].bytes += tally.bytes;
+                }
 }

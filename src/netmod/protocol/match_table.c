@@ -88,3 +88,14 @@ void vmi_match_table_remove(struct vmi_match_table *table, struct vmi_match_node
     }
     vmi_list_remove(&node->queue);
 }
+
+void vmi_match_table_visit(const struct vmi_match_table *table,
+                           void (*visit)(struct vmi_match_node *node, void *context), void *context)
+{
+    for (size_t bucket = 0; bucket < (size_t) 1 << table->bucket_bits; bucket++)
+        for (struct vmi_match_node *first = table->buckets[bucket]; first; first = first->chain) {
+            visit(first, context);
+            vmi_list_for_each(node, &first->queue)
+                visit(VMI_CONTAINER_OF(node, struct vmi_match_node, queue), context);
+        }
+}

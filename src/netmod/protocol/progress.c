@@ -45,6 +45,11 @@ unsigned vmi_progress(struct vmi_engine *engine)
     return count;
 }
 
+bool vmi_progress_is_running(const struct vmi_engine *engine)
+{
+    return engine->in_links;
+}
+
 void vmi_progress_before_send(struct vmi_peer *peer, size_t size)
 {
     if (peer->bytes_until_poll < 0) {

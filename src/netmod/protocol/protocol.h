@@ -13,6 +13,7 @@
 #include "util/roster.h"
 
 struct vmi_engine;
+struct vmi_link;
 struct vmi_links;
 struct vmi_peer;
 /* One that has arrived, and that no receive has taken yet. */
@@ -111,9 +112,29 @@ struct vmi_counters *vmi_engine_counters(struct vmi_engine *engine);
 /* In the form of util/counters.h. */
 void vmi_engine_report(struct vmi_engine *engine, struct vmi_writer *report);
 
+/* What has been sent to all peers together. */
+void vmi_engine_totals(const struct vmi_engine *engine, struct vmi_tally totals[VMI_PATHS]);
+
+struct vmi_unfinished {
+    enum {
+        VMI_UNFINISHED_RECEIVE,
+        VMI_UNFINISHED_SEND,
+        VMI_UNFINISHED_ARRIVAL, /* a message that no receive has asked for */
+        VMI_UNFINISHED_KINDS
+    } kind;
+    struct vmi_envelope envelope;
+    uint32_t peer; /* except of a receive */
+    size_t size;
+};
+typedef void vmi_unfinished_visitor(const struct vmi_unfinished *unfinished, void *context);
+void vmi_engine_survey(struct vmi_engine *engine, vmi_unfinished_visitor *visit, void *context);
+
 /* By rank in the job. The first call opens the link. */
 struct vmi_peer *vmi_engine_peer(struct vmi_engine *engine, uint32_t rank);
 uint32_t vmi_peer_rank(const struct vmi_peer *peer);
+struct vmi_link *vmi_peer_link(const struct vmi_peer *peer);
+/* Counts bytes that the caller moved straight to or from the peer's memory, as a short message. */
+void vmi_peer_count_direct(struct vmi_peer *peer, size_t size);
 /* Wakes a peer on this host if it sleeps, after a write to memory that one of its hooks polls. */
 void vmi_peer_nudge(struct vmi_peer *peer);
 
@@ -153,6 +174,8 @@ struct vmi_progress_hook {
 void vmi_progress_add_hook(struct vmi_engine *engine, struct vmi_progress_hook *hook);
 /* One round. Returns how many things happened. */
 unsigned vmi_progress(struct vmi_engine *engine);
+/* True inside a callback from the links, where nothing may wait. */
+bool vmi_progress_is_running(const struct vmi_engine *engine);
 /* Ends the sleep of threads in vmi_wait_idle, after a change that progress did not make. */
 void vmi_progress_wake(struct vmi_engine *engine);
 

@@ -1,0 +1,132 @@
+#include "netmod/ch4/describe.h"
+
+#include "netmod/link/link.h"
+#include "util/clock.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <pthread.h>
+
+enum { DEEPEST_STACK = 64, LINES_OF_A_KIND = 4 };
+#define PATIENCE (700 * VMI_MILLISECOND)
+
+atomic_bool vmi_ch4_is_asked;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t answered = PTHREAD_COND_INITIALIZER;
+static bool is_running;
+static char *answer;
+
+struct description {
+    FILE *text;
+    size_t counts[VMI_UNFINISHED_KINDS];
+};
+
+/* The stack has the call's name at no cost to the calls themselves. */
+static void print_call(FILE *text)
+{
+    void *frames[DEEPEST_STACK];
+    Dl_info symbol;
+    for (int depth = backtrace(frames, DEEPEST_STACK); depth-- > 0;) {
+        const char *name = dladdr(frames[depth], &symbol) ? symbol.dli_sname : NULL;
+        if (name && (strncmp(name, "MPI_", 4) == 0 || strncmp(name, "PMPI_", 5) == 0)) {
+            fprintf(text, "in %s\n", strstr(name, "MPI_"));
+            return;
+        }
+    }
+    fputs("in an MPI call\n", text);
+}
+
+static void print_number_or_any(FILE *text, const char *what, int32_t value)
+{
+    if (value == VMI_ANY)
+        fprintf(text, "any %s", what);
+    else
+        fprintf(text, "%s %d", what, value);
+}
+
+static void print_unfinished(const struct vmi_unfinished *unfinished, void *context)
+{
+    struct description *description = context;
+    FILE *text = description->text;
+    if (description->counts[unfinished->kind]++ >= LINES_OF_A_KIND)
+        return;
+    const struct vmi_envelope *envelope = &unfinished->envelope;
+    if (unfinished->kind == VMI_UNFINISHED_RECEIVE) {
+        fputs("waits to receive from ", text);
+        print_number_or_any(text, "rank", envelope->source);
+    } else {
+        fprintf(text,
+                unfinished->kind == VMI_UNFINISHED_SEND
+                    ? "waits to send %zu bytes to world rank %u"
+                    : "has not asked for %zu bytes that came from world rank %u",
+                unfinished->size, unfinished->peer);
+    }
+    if (envelope->context & MPIR_CONTEXT_INTRA_COLL || envelope->context > UINT16_MAX) {
+        fputs(", inside a collective\n", text);
+        return;
+    }
+    fputs(", with ", text);
+    print_number_or_any(text, "tag", envelope->tag);
+    if (MPIR_Process.comm_world && envelope->context == MPIR_Process.comm_world->context_id)
+        fputs(", on MPI_COMM_WORLD\n", text);
+    else
+        fprintf(text, ", on communicator %u\n", envelope->context >> MPIR_CONTEXT_PREFIX_SHIFT);
+}
+
+void vmi_ch4_answer(void)
+{
+    pthread_mutex_lock(&mutex);
+    size_t size;
+    struct description description = {0};
+    if (atomic_exchange(&vmi_ch4_is_asked, false))
+        description.text = open_memstream(&answer, &size);
+    if (description.text) {
+        print_call(description.text);
+        vmi_engine_survey(vmi_ch4.engine, print_unfinished, &description);
+        size_t unlisted = 0;
+        for (unsigned kind = 0; kind < VMI_UNFINISHED_KINDS; kind++)
+            unlisted += VMI_MAX(description.counts[kind], (size_t) LINES_OF_A_KIND) - LINES_OF_A_KIND;
+        if (unlisted > 0)
+            fprintf(description.text, "and %zu more\n", unlisted);
+        fclose(description.text);
+        pthread_cond_broadcast(&answered);
+    }
+    pthread_mutex_unlock(&mutex);
+}
+
+static char *ask(void)
+{
+    struct timespec deadline = vmi_clock_timespec(vmi_clock_now() + PATIENCE);
+    pthread_mutex_lock(&mutex);
+    if (is_running) {
+        atomic_store(&vmi_ch4_is_asked, true);
+        vmi_links_wake(vmi_engine_links(vmi_ch4.engine));
+    }
+    while (is_running && !answer &&
+           pthread_cond_clockwait(&answered, &mutex, CLOCK_MONOTONIC, &deadline) == 0)
+        continue;
+    atomic_store(&vmi_ch4_is_asked, false);
+    char *text = answer;
+    answer = NULL;
+    pthread_mutex_unlock(&mutex);
+    return text;
+}
+
+static void set_running(bool running)
+{
+    pthread_mutex_lock(&mutex);
+    is_running = running;
+    pthread_cond_broadcast(&answered);
+    pthread_mutex_unlock(&mutex);
+}
+
+void vmi_ch4_describe_start(void)
+{
+    set_running(true);
+    vmi_job_on_describe(ask);
+}
+
+void vmi_ch4_describe_stop(void)
+{
+    set_running(false);
+}

@@ -1,0 +1,217 @@
+/* Two engines in one process, over real shared memory, stepped by hand so that each test decides
+ * what has arrived when. */
+#include "netmod/protocol/protocol.h"
+
+#include "../unit.h"
+#include "util/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { SENDER, RECEIVER, LARGE = 3 * 1024 * 1024 + 17, MOST_ROUNDS = 1000000 };
+
+static struct {
+    struct vmi_config config;
+    struct vmi_roster rosters[2];
+    struct vmi_writer cards[2];
+    struct vmi_engine *engines[2];
+    struct vmi_peer *receiver;
+    unsigned sent, received;
+    uint8_t out[LARGE], in[LARGE];
+} pair;
+
+static vmi_status find_card(uint32_t rank, struct vmi_reader *card,
+                            struct vmi_error *error VMI_UNUSED)
+{
+    *card = vmi_reader_of(pair.cards[rank].bytes, pair.cards[rank].size);
+    return VMI_OK;
+}
+
+static void on_sink_done(struct vmi_active_sink *sink VMI_UNUSED)
+{
+    pair.received++;
+}
+
+static void on_whole(unsigned handler, const void *header, const void *data, size_t size)
+{
+    assert_int_equal(handler, pair.received++);
+    assert_string_equal(header, "head");
+    assert_memory_equal(data, pair.out, size);
+}
+
+static struct vmi_active_sink *on_begin(unsigned handler, const void *header, size_t size)
+{
+    static struct vmi_active_sink sink = {.bytes = pair.in, .done = on_sink_done};
+    assert_int_equal(handler, pair.received);
+    assert_string_equal(header, "head");
+    assert_int_equal(size, LARGE);
+    return &sink;
+}
+
+static int open_pair(void **state VMI_UNUSED)
+{
+    static const uint32_t zeros[2];
+    static const char *const names[] = {"here"};
+    struct vmi_error error;
+    memset(&pair, 0, sizeof pair);
+    assert_int_equal(vmi_config_load(&pair.config, &error), VMI_OK);
+    for (uint32_t rank = 0; rank < 2; rank++) {
+        pair.rosters[rank] = (struct vmi_roster){.rank = rank,
+                                                 .size = 2,
+                                                 .host_count = 1,
+                                                 .site_count = 1,
+                                                 .host_of_rank = zeros,
+                                                 .site_of_host = zeros,
+                                                 .host_names = names,
+                                                 .site_names = names};
+        const struct vmi_engine_setup setup = {
+            &pair.config, &pair.rosters[rank], find_card, {on_whole, on_begin}};
+        assert_int_equal(vmi_engine_create(&setup, &pair.cards[rank], &pair.engines[rank], &error),
+                         VMI_OK);
+    }
+    for (uint32_t rank = 0; rank < 2; rank++)
+        assert_int_equal(vmi_engine_start(pair.engines[rank], &error), VMI_OK);
+    pair.receiver = vmi_engine_peer(pair.engines[SENDER], RECEIVER);
+    for (size_t offset = 0; offset < LARGE; offset++)
+        pair.out[offset] = (uint8_t) (1 + offset % 251);
+    return 0;
+}
+
+static int close_pair(void **state VMI_UNUSED)
+{
+    for (int rank = 0; rank < 2; rank++) {
+        vmi_engine_destroy(pair.engines[rank]);
+        vmi_writer_free(&pair.cards[rank]);
+    }
+    return 0;
+}
+
+static void on_sent(struct vmi_send *send VMI_UNUSED)
+{
+    pair.sent++;
+}
+
+static void on_received(struct vmi_receive *receive VMI_UNUSED)
+{
+    pair.received++;
+}
+
+static void start_send(struct vmi_send *send, int tag, size_t size, unsigned flags)
+{
+    *send = (struct vmi_send){
+        .envelope = {1, SENDER, tag}, .flags = flags, .data = {pair.out, size, NULL}, .done = on_sent};
+    pair.sent += vmi_send_start(pair.receiver, send) == VMI_OK;
+}
+
+static void start_receive(struct vmi_receive *receive, int tag, size_t size)
+{
+    *receive = (struct vmi_receive){.data = {pair.in, size, NULL}, .done = on_received};
+    pair.received += vmi_receive_start(pair.engines[RECEIVER],
+                                       (struct vmi_envelope){1, SENDER, tag}, receive) == VMI_OK;
+}
+
+static void settle(void)
+{
+    int round = 0;
+    while (vmi_progress(pair.engines[SENDER]) + vmi_progress(pair.engines[RECEIVER]) > 0)
+        assert_true(++round < MOST_ROUNDS);
+}
+
+static void receive_takes_over_a_message_that_is_half_here(void **state VMI_UNUSED)
+{
+    struct vmi_send send;
+    struct vmi_receive receive;
+    start_send(&send, 1, LARGE, VMI_MESSAGE_NO_HANDSHAKE | VMI_MESSAGE_MARKS);
+    assert_true(vmi_progress(pair.engines[RECEIVER]) > 0);
+    start_receive(&receive, 1, LARGE - 1);
+    assert_int_equal(pair.sent + pair.received, 0);
+    settle();
+    assert_int_equal(pair.sent + pair.received, 2);
+    assert_int_equal(receive.arrival.size, LARGE);
+    assert_int_equal(receive.arrival.marks, VMI_MESSAGE_MARKS);
+    assert_memory_equal(pair.in, pair.out, LARGE - 1);
+    assert_int_equal(pair.in[LARGE - 1], 0);
+}
+
+static void receiver_finishes_a_transfer_whose_sender_is_away(void **state VMI_UNUSED)
+{
+    struct vmi_send send;
+    struct vmi_receive receive;
+    start_send(&send, 1, LARGE, 0);
+    start_receive(&receive, 1, LARGE);
+    while (vmi_progress(pair.engines[RECEIVER]) > 0)
+        continue;
+    assert_int_equal(pair.received, 1);
+    assert_memory_equal(pair.in, pair.out, LARGE);
+
+    /* The chunks that were published and recalled must not be written late. */
+    memset(pair.in, 0, LARGE);
+    settle();
+    assert_int_equal(pair.sent, 1);
+    assert_null(memchr(pair.in, 1, LARGE));
+}
+
+static void cancelled_send_that_is_half_sent_leaves_no_trace(void **state VMI_UNUSED)
+{
+    struct vmi_send sends[2];
+    start_send(&sends[0], 1, LARGE, VMI_MESSAGE_NO_HANDSHAKE | VMI_MESSAGE_SYNCHRONOUS);
+    start_send(&sends[1], 2, 8, 0);
+    vmi_send_cancel(&sends[1]);
+    vmi_send_cancel(&sends[0]);
+    for (int round = 0; pair.sent < 2; round++) {
+        assert_true(round < MOST_ROUNDS);
+        settle();
+    }
+    assert_true(sends[0].cancelled && sends[1].cancelled);
+    assert_null(vmi_probe(pair.engines[RECEIVER], (struct vmi_envelope){1, VMI_ANY, VMI_ANY}));
+}
+
+static void last_send_can_be_received_first_past_the_budget(void **state VMI_UNUSED)
+{
+    enum { SENDS = 2000, SIZE = 16384 };
+    struct vmi_send *sends = vmi_allocate_zeroed(SENDS, sizeof *sends);
+    for (int tag = 0; tag < SENDS; tag++) {
+        start_send(&sends[tag], tag, SIZE, VMI_MESSAGE_NONBLOCKING);
+        settle();
+    }
+    assert_in_range(vmi_engine_counters(pair.engines[RECEIVER])->unexpected_peak_bytes, 8 * VMI_MIB,
+                    9 * VMI_MIB);
+    for (int tag = SENDS - 1; tag >= 0; tag--) {
+        struct vmi_receive receive;
+        memset(pair.in, 0, SIZE);
+        start_receive(&receive, tag, SIZE);
+        settle();
+        assert_int_equal(pair.received, SENDS - tag);
+        assert_memory_equal(pair.in, pair.out, SIZE);
+    }
+    assert_int_equal(pair.sent, SENDS);
+    start_send(&sends[0], 0, SIZE, 0);
+    assert_int_equal(pair.sent, SENDS + 1); /* eager again */
+    free(sends);
+}
+
+static void active_messages_keep_their_order_behind_a_large_one(void **state VMI_UNUSED)
+{
+    const size_t sizes[] = {5, LARGE, 0, 4000};
+    for (unsigned index = 0; index < VMI_COUNT_OF(sizes); index++)
+        assert_int_equal(vmi_active_send(pair.receiver, index, "head", 5,
+                                         (struct vmi_data){pair.out, sizes[index], NULL}, NULL, NULL),
+                         index == 0 ? VMI_OK : VMI_PENDING);
+    settle();
+    assert_int_equal(pair.received, VMI_COUNT_OF(sizes));
+    assert_memory_equal(pair.in, pair.out, LARGE);
+}
+
+#define PAIR_TEST(test) cmocka_unit_test_setup_teardown(test, open_pair, close_pair)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        PAIR_TEST(receive_takes_over_a_message_that_is_half_here),
+        PAIR_TEST(receiver_finishes_a_transfer_whose_sender_is_away),
+        PAIR_TEST(cancelled_send_that_is_half_sent_leaves_no_trace),
+        PAIR_TEST(last_send_can_be_received_first_past_the_budget),
+        PAIR_TEST(active_messages_keep_their_order_behind_a_large_one),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
