@@ -1,0 +1,136 @@
+# shellcheck shell=bash
+# vmi_crm, vmi_crm_query and mpirun's grid options, on one host.
+
+subjob() { mpirun -np 1 -grid-procs 2 -grid-crm "$CRM" -key job "$@"; }
+query() { vmi_crm_query -grid-crm "$CRM" "$@"; }
+jobs_match() { query -jobs | grep -E "$1" >/dev/null; }
+
+test_mpirun_waits_for_a_crm_that_is_still_starting() {
+    use_bed netns
+    local traffic first
+    traffic=$(mpi_program link/traffic)
+    CRM=localhost
+    subjob -specfile xsite-myrinet-tcp "$traffic" once >first.out &
+    first=$!
+    vmi_crm 2>crm.log &
+    assert_succeeds subjob -specfile xsite-myrinet-tcp "$traffic" once
+    wait "$first"
+    assert grep -q 'traffic ok' stdout first.out
+    assert_contains crm.log 'Copy it to each site'
+    assert_equal 600 "$(stat -c %a ~/.vmi/secret)"
+}
+
+test_absent_and_unknown_crm_each_give_one_message() {
+    use_bed lab 1 1 0 1000
+    start_crm
+    CRM=localhost:9 assert_fails subjob true
+    assert_count stderr . 1
+    assert_matches stderr 'cannot reach the CRM at localhost:9 .*refused.*Is vmi_crm running'
+    CRM=nosuchhost assert_fails subjob true
+    assert_count stderr . 1
+    assert_contains stderr 'cannot look up host "nosuchhost"'
+}
+
+test_gateway_is_not_taken_for_a_crm() {
+    use_bed netns
+    vmi_gateway 2>gateway.log &
+    wait_for_line gateway.log listening
+    CRM=localhost:7779 assert_fails subjob true
+    assert_contains stderr 'the other end is "vmi_gateway", and not "vmi_crm"'
+}
+
+test_wrong_secret_gives_one_message() {
+    use_bed netns
+    start_crm
+    (umask 077 && echo 0123456789abcdef0123 >wrong)
+    assert_fails subjob -grid-secret wrong true
+    assert_count stderr . 1
+    assert_contains stderr 'does not accept our secret'
+    assert_fails query -grid-secret wrong -jobs
+    assert_contains stderr 'does not accept our secret'
+}
+
+test_secret_that_others_can_read_is_refused() {
+    use_bed netns
+    start_crm
+    chmod 644 ~/.vmi/secret
+    assert_fails subjob true
+    assert_contains stderr "chmod 600 $HOME/.vmi/secret"
+    assert_fails vmi_crm -listen 127.0.0.1:0
+    assert_contains stderr 'chmod 600'
+}
+
+test_waiting_subjob_shows_who_has_joined_and_then_gives_up() {
+    use_bed netns
+    start_crm
+    assert_fails subjob -site ncsa -job-sync-timeout 4 true
+    assert_matches stderr 'waiting: job "job" has 1 of 2 ranks, with 1 missing; only site "ncsa"'
+    assert_contains stderr 'raise -job-sync-timeout'
+}
+
+test_query_shows_waiting_running_and_finished_jobs_across_a_restart() {
+    use_bed netns
+    require_command jq
+    local first second program=(sh -c 'until test -e go; do sleep 0.05; done' $'"\t\xff')
+    start_crm -state state/of/crm
+    subjob -site one "${program[@]}" &
+    first=$!
+    wait_until jobs_match '^job [0-9]+  job  waiting  ranks 1 of 2'
+    kill -KILL "$CRM_PID"
+    wait_for_exit "$CRM_PID"
+    start_crm -state state/of/crm -listen "$CRM"
+    wait_until jobs_match ' waiting '
+    subjob -site two "${program[@]}" &
+    second=$!
+    wait_until jobs_match ' running  ranks 2 of 2  sites 2'
+    touch go
+    wait "$first"
+    wait "$second"
+    assert_succeeds query -jobs -json
+    assert_equal '1 finished 0' "$(jq -r '"\(length) \(.[0].state) \(.[0].exit_code)"' stdout)"
+    assert_equal 1 "$(jq -r '.[0].events[].text' stdout | grep -c 'rank 0 at site "one"')"
+}
+
+test_query_lists_the_allocators() {
+    use_bed netns
+    require_command jq
+    start_crm
+    assert_succeeds query -json
+    assert_equal 'default random mincut' "$(jq -r 'map(.name) | join(" ")' stdout)"
+    assert_succeeds query -jobs -json
+    assert_equal 0 "$(jq length stdout)"
+}
+
+test_directory_of_secrets_keeps_users_apart() {
+    use_bed netns
+    (umask 077 && mkdir users && echo ann-0123456789abcdef >users/ann &&
+        echo bob-0123456789abcdef >users/bob)
+    start_crm -secret users
+    assert_succeeds grid_job 1,1 -grid-secret users/ann true
+    assert_succeeds query -grid-secret users/ann -jobs
+    assert_count stdout '^job ' 1
+    assert_succeeds query -grid-secret users/bob -jobs
+    assert_count stdout '^job ' 0
+}
+
+test_state_of_another_version_or_kind_is_refused() {
+    use_bed netns
+    require_command sqlite3
+    mkdir newer other
+    sqlite3 newer/crm.db 'PRAGMA user_version = 2'
+    assert_fails vmi_crm -state newer
+    assert_contains stderr 'newer/crm.db: its schema is not version 1'
+    sqlite3 other/crm.db 'CREATE TABLE t(x)'
+    assert_fails vmi_crm -state other
+    assert_contains stderr 'not the state of a CRM'
+}
+
+test_second_crm_on_a_port_says_so_and_sigterm_ends_the_first() {
+    use_bed netns
+    start_crm
+    assert_fails vmi_crm -listen "$CRM"
+    assert_contains stderr "cannot listen on $CRM: Address already in use"
+    kill "$CRM_PID"
+    wait_for_exit "$CRM_PID"
+    assert_status 0
+}
