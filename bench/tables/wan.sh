@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# Filling a 200 Mbit/s link with a round trip of 50 ms, under TLS, beside iperf3
+
+table() { in_bed lab 2 1 25 200 -- rows; }
+
+on_both_hosts() { on s1h1 "$@" && on s2h1 "$@"; }
+
+use_congestion_control() {
+    on_both_hosts "ip route change \$(ip route show default | cut -d' ' -f1-5) congctl $1"
+}
+
+# iperf3 has one figure, its rate once it is up to speed.
+transfer() {
+    if [[ $MPI != iperf3 ]]; then
+        launch lab s1h1,s2h1 bench/programs/wan.c "$@"
+        return
+    fi
+    local rate name
+    on s2h1 'exec timeout 30 iperf3 --server --one-off' >/dev/null &
+    until [[ $(on s2h1 ss -Hltn sport = 5201) ]]; do
+        kill -0 $! || return
+        sleep 0.02
+    done
+    rate=$(on s1h1 iperf3 --client s2h1 --omit 1 --time 4 --format m |
+        awk '/receiver/ { print $(NF - 2) }')
+    wait $!
+    for name; do
+        echo "result $name $rate Mbit/s"
+    done
+}
+
+rows() {
+    local control
+    VMI_OPTIONS[vmi-relayed]='-grid-route gateway'
+    for control in bbr cubic; do
+        use_congestion_control $control || continue
+        CONTENDERS=(vmi vmi-relayed iperf3)
+        measure $control large/96M transfer
+        CONTENDERS=(vmi vmi-relayed)
+        measure $control 'after-idle/16M overtake/32M' transfer
+    done
+
+    VMI_OPTIONS[vmi]='-wan-rate 50'
+    VMI_OPTIONS[vmi-relayed]='-wan-rate 50 -grid-route gateway'
+    measure wan-rate-50 large/24M transfer
+
+    # A small receive buffer caps each flow.
+    on_both_hosts 'echo 4096 131072 262144 >/proc/sys/net/ipv4/tcp_rmem'
+    local streams
+    for streams in 1 4; do
+        VMI_OPTIONS[vmi]="-wan-streams $streams"
+        VMI_OPTIONS[vmi-relayed]="-wan-streams $streams -grid-route gateway"
+        measure capped-flows/$streams-streams large/$((streams * 16))M transfer
+    done
+}
