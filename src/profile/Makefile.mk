@@ -23,6 +23,7 @@ liballocator_a_SOURCES = \
     src/grid/allocator_process.c
 
 bin_PROGRAMS += vmicollect mincut vmiprofile
+dist_man_MANS += man/vmicollect.1 man/mincut.1 man/vmiprofile.1
 vmicollect_SOURCES = src/profile/vmicollect.c
 vmicollect_LDADD = $(PROFILE_LIBS)
 mincut_SOURCES = src/profile/mincut.c

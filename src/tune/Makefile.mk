@@ -6,6 +6,7 @@ libtune_a_SOURCES = \
     src/tune/trial.c src/tune/trial.h
 
 bin_PROGRAMS += vmitune
+dist_man_MANS += man/vmitune.1
 vmitune_CPPFLAGS = $(AM_CPPFLAGS) -DVMI_LIBEXEC='"$(pkglibexecdir)"'
 vmitune_SOURCES = src/tune/vmitune.c src/launch/mpirun/arguments.c
 vmitune_LDADD = libtune.a $(mpirun_LDADD)
