@@ -27,12 +27,13 @@ mpirun_SOURCES = \
     src/launch/mpirun/main.c \
     src/launch/mpirun/messages.c \
     src/launch/mpirun/mpir.c \
+    src/launch/mpirun/names.c \
     src/launch/mpirun/output.c \
     src/launch/mpirun/placement.c \
     src/launch/mpirun/profiling.c \
     src/launch/mpirun/ranks.c \
-    src/launch/mpirun/services.c \
     src/launch/mpirun/shell.c \
+    src/launch/mpirun/spawn.c \
     src/launch/mpirun/waits.c
 
 vmieyes_CPPFLAGS = $(LAUNCH_CPPFLAGS)

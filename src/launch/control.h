@@ -15,7 +15,7 @@ extern const struct vmi_protocol vmi_control_protocol;
 enum vmi_control_message {
     /* From mpirun. */
     VMI_CONTROL_PREPARE = 1,  /* job, struct vmi_launch */
-    VMI_CONTROL_START,        /* job, namespace, job data blob, count * (rank, program) */
+    VMI_CONTROL_START,        /* job, namespace, job data blob, count * (rank, program) by rank */
     VMI_CONTROL_FENCE_DONE,   /* job, bytes of all hosts */
     VMI_CONTROL_INPUT,        /* rank of job 0, bytes; none at the end of input */
     VMI_CONTROL_OUTPUT_TAKEN, /* count of bytes */
@@ -25,7 +25,7 @@ enum vmi_control_message {
     VMI_CONTROL_DESCRIBE,     /* asks each rank for WAITS */
     VMI_CONTROL_REPLY,        /* request, vmi_status, text */
     VMI_CONTROL_STOP,         /* ends the ranks, by force if need be */
-    VMI_CONTROL_FINISH,       /* all ranks have exited; send what is left, and close */
+    VMI_CONTROL_FINISH,       /* all ranks have exited; send what is left */
 
     /* From vmieyes. */
     VMI_CONTROL_PREPARED = 64, /* job, exit code or 0, reason */
@@ -33,6 +33,7 @@ enum vmi_control_message {
     VMI_CONTROL_INPUT_TAKEN,   /* count of bytes */
     VMI_CONTROL_FAILURE,       /* exit code, reason */
     VMI_CONTROL_HEARTBEAT,
+    VMI_CONTROL_FINISHED,  /* a remote shell may not pass on the mere end of our output */
     VMI_CONTROL_SPAWN,     /* request, parent port, count * (struct vmi_program, hosts) */
     VMI_CONTROL_PUBLISH,   /* request, name, value */
     VMI_CONTROL_LOOKUP,    /* request, name */

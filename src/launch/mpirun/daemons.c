@@ -40,11 +40,14 @@ struct daemon *daemon_for(const char *host)
     if (method == START_HERE)
         host = vmi_host_own_name();
     struct daemon **place = &launcher.daemons;
-    while (*place && ((*place)->state >= DAEMON_CLOSING || strcmp((*place)->host, host) != 0))
+    uint32_t number = 0;
+    for (; *place && ((*place)->state >= DAEMON_CLOSING || strcmp((*place)->host, host) != 0);
+         number++)
         place = &(*place)->next;
     if (!*place)
-        *place = vmi_duplicate(&(struct daemon){.host = vmi_text_copy(host), .method = method},
-                               sizeof **place);
+        *place = vmi_duplicate(
+            &(struct daemon){.number = number, .host = vmi_text_copy(host), .method = method},
+            sizeof **place);
     return *place;
 }
 
@@ -134,7 +137,7 @@ static void bury(struct daemon *daemon)
     ending_advance();
 }
 
-static void hang_up(struct daemon *daemon)
+void daemon_hang_up(struct daemon *daemon)
 {
     vmi_channel_free(daemon->channel);
     daemon->channel = NULL;
@@ -152,7 +155,7 @@ static void on_closed(void *context, vmi_status status, const char *reason)
     struct daemon *daemon = context;
     if (status == VMI_INVALID)
         vmi_error_set(&daemon->loss, "%s", reason);
-    hang_up(daemon);
+    daemon_hang_up(daemon);
 }
 
 static void on_ready(void *context)
@@ -211,6 +214,16 @@ void daemon_send(const struct daemon *daemon, enum vmi_control_message type,
     vmi_writer_free(message);
 }
 
+void daemon_reply(const struct daemon *daemon, uint32_t request, vmi_status status,
+                  const char *text)
+{
+    struct vmi_writer message = {0};
+    vmi_write_u32(&message, request);
+    vmi_write_u32(&message, status);
+    vmi_write_text(&message, text);
+    daemon_send(daemon, VMI_CONTROL_REPLY, &message);
+}
+
 void daemons_send(enum vmi_control_message type, uint32_t number)
 {
     for (const struct daemon *daemon = launcher.daemons; daemon; daemon = daemon->next)
@@ -240,7 +253,7 @@ static void give_up(struct daemon *daemon)
     if (daemon->process)
         kill(daemon->process, SIGKILL);
     daemon->process = 0;
-    hang_up(daemon);
+    daemon_hang_up(daemon);
 }
 
 static void check_silence(struct daemon *daemon)
@@ -279,7 +292,7 @@ void daemons_finish(bool force)
         else if (force && daemon->state != DAEMON_GONE)
             give_up(daemon);
         else if (daemon->state == DAEMON_STARTING)
-            hang_up(daemon);
+            daemon_hang_up(daemon);
         else if (daemon->state == DAEMON_READY)
             vmi_channel_send(daemon->channel, VMI_CONTROL_FINISH, NULL, 0);
     }

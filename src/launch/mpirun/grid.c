@@ -96,6 +96,11 @@ static void on_signalled(VMI_UNUSED void *context, int signal_number)
     ending_on_signal(signal_number);
 }
 
+static void on_told(VMI_UNUSED void *context, struct vmi_reader message)
+{
+    names_on_told(message);
+}
+
 static void on_failed(VMI_UNUSED void *context, int exit_code, const char *reason)
 {
     fail(exit_code, "%s", reason);
@@ -114,6 +119,7 @@ void grid_join(struct job *job)
         .allocated = on_allocated,
         .gathered = on_gathered,
         .signalled = on_signalled,
+        .told = on_told,
         .failed = on_failed,
         .ended = on_ended,
     };
@@ -157,6 +163,18 @@ void grid_report_absence(const struct rank *rank, const char *cause)
     gather(GATHER_ABSENCE, &data);
     vmi_writer_free(&data);
     free(reason);
+}
+
+uint32_t grid_site(void)
+{
+    return subjob && allocation ? allocation->site : 0;
+}
+
+void grid_tell(struct vmi_writer *message)
+{
+    if (subjob)
+        vmi_subjob_tell(subjob, message->bytes, message->size);
+    vmi_writer_free(message);
 }
 
 void grid_signal(int signal_number)

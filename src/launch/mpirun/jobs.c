@@ -36,7 +36,7 @@ static void abandon(struct job *job, int exit_code, const char *reason)
     }
     say("a spawn failed: %s", reason);
     job->state = JOB_ABANDONED;
-    service_reply(job->requester, job->request, VMI_FAILED, "");
+    daemon_reply(job->requester, job->request, VMI_FAILED, "");
     ending_advance();
 }
 

@@ -19,6 +19,7 @@ enum daemon_state { DAEMON_QUEUED, DAEMON_STARTING, DAEMON_READY, DAEMON_CLOSING
 /* A vmieyes, and the process through which we reach it. */
 struct daemon {
     struct daemon *next;
+    uint32_t number;
     const char *host;
     enum start_method method;
     enum daemon_state state;
@@ -118,6 +119,9 @@ void daemons_start_queued(void);
 void daemon_send(const struct daemon *daemon, enum vmi_control_message type,
                  struct vmi_writer *message);
 void daemons_send(enum vmi_control_message type, uint32_t number);
+void daemon_reply(const struct daemon *daemon, uint32_t request, vmi_status status,
+                  const char *text);
+void daemon_hang_up(struct daemon *daemon);
 void daemons_reap(void);
 void daemons_tick(void);
 /* Asks each to close. With force, gives them up at once. */
@@ -189,11 +193,13 @@ void input_forward_to(const struct rank *rank);
 void input_on_taken(uint32_t size);
 void rank_give_input(const struct rank *rank, const void *bytes, size_t size);
 
-/* services.c */
-void service_spawn(struct daemon *daemon, struct vmi_reader *request);
-void service_name(struct daemon *daemon, enum vmi_control_message type, struct vmi_reader *request);
-void service_reply(const struct daemon *daemon, uint32_t request, vmi_status status,
-                   const char *text);
+/* spawn.c */
+void spawn_on_request(struct daemon *daemon, struct vmi_reader *request);
+
+/* names.c */
+void names_on_request(const struct daemon *daemon, enum vmi_control_message type,
+                      struct vmi_reader *request);
+void names_on_told(struct vmi_reader message);
 
 /* waits.c */
 /* Prints what each rank waits for, and then calls ending_advance. */
@@ -206,6 +212,10 @@ void grid_join(struct job *job);
 void grid_fence(const struct vmi_writer *data);
 /* Tells the other sites that ours will never get through MPI_Init. */
 void grid_report_absence(const struct rank *rank, const char *cause);
+/* Our number among the sites. */
+uint32_t grid_site(void);
+/* To every other site. Frees the message. */
+void grid_tell(struct vmi_writer *message);
 void grid_signal(int signal_number);
 void grid_abort(int exit_code, const char *reason);
 /* False if there is nothing to wait for; else ending_on_grid_ended follows. */

@@ -82,9 +82,11 @@ void daemon_on_message(void *context, uint16_t type, struct vmi_reader *body)
     else if (type == VMI_CONTROL_FAILURE)
         on_failure(daemon, body);
     else if (type == VMI_CONTROL_SPAWN)
-        service_spawn(daemon, body);
+        spawn_on_request(daemon, body);
     else if (type >= VMI_CONTROL_PUBLISH && type <= VMI_CONTROL_UNPUBLISH)
-        service_name(daemon, type, body);
+        names_on_request(daemon, type, body);
+    else if (type == VMI_CONTROL_FINISHED)
+        daemon_hang_up(daemon);
     else if (type != VMI_CONTROL_HEARTBEAT)
         body->failed = true;
     if (body->failed)

@@ -48,7 +48,7 @@ void rank_on_started(struct rank *rank, pid_t process, const char *path)
     if (++job->started < job->rank_count)
         return;
     if (job->requester)
-        service_reply(job->requester, job->request, VMI_OK, job->name);
+        daemon_reply(job->requester, job->request, VMI_OK, job->name);
     else if (!launcher.failed)
         mpir_announce(job);
 }

@@ -109,8 +109,10 @@ void environment_add_rank(struct vmi_words *environment, const struct rank *rank
     /* The names that scripts written for MPICH's launcher expect. */
     set_number(environment, "PMI_RANK", rank->number);
     set_number(environment, "PMI_SIZE", rank->job->size);
-    set_number(environment, "PMI_FD", (uint32_t) other_mpi_descriptor());
     set_number(environment, "MPI_LOCALRANKID", (uint32_t) (rank - rank->job->ranks));
     set_number(environment, "MPI_LOCALNRANKS", rank->job->rank_count);
+    /* For other_mpi.c. Newer MPICHs have to be told which of two interfaces to use. */
+    set_number(environment, "PMI_FD", (uint32_t) other_mpi_descriptor());
+    set_number(environment, "MPIR_CVAR_PMI_VERSION", 1);
     server_add_variables(environment, rank);
 }

@@ -26,10 +26,10 @@ static _Noreturn void leave(void)
     _exit(0);
 }
 
-static void close_channel(void)
+static void report_finished(void)
 {
     ranks_kill_all();
-    vmi_channel_finish(host.channel);
+    vmi_channel_send(host.channel, VMI_CONTROL_FINISHED, NULL, 0);
 }
 
 static void on_message(VMI_UNUSED void *context, uint16_t type, struct vmi_reader *body)
@@ -70,7 +70,7 @@ static void on_message(VMI_UNUSED void *context, uint16_t type, struct vmi_reade
         break;
     case VMI_CONTROL_FINISH:
         upcalls_serve();
-        streams_finish(close_channel);
+        streams_finish(report_finished);
         break;
     default:
         body->failed = true;

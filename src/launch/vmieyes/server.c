@@ -89,16 +89,30 @@ void server_start(void)
                                 NULL);
 }
 
-static void add_rank_information(void *list, const struct rank *rank)
+static void add_rank_items(void *list, pmix_info_t *items, size_t count)
 {
-    uint16_t local_rank = (uint16_t) (rank - rank->job->ranks);
-    pmix_info_t items[] = {
-        {.key = PMIX_RANK, .value = {PMIX_PROC_RANK, {.rank = rank->number}}},
-        {.key = PMIX_APPNUM, .value = {PMIX_UINT32, {.uint32 = rank->program}}},
-        {.key = PMIX_LOCAL_RANK, .value = {PMIX_UINT16, {.uint16 = local_rank}}},
-    };
-    pmix_data_array_t array = {PMIX_INFO, VMI_COUNT_OF(items), items};
+    pmix_data_array_t array = {PMIX_INFO, count, items};
     PMIx_Info_list_add(list, PMIX_PROC_DATA, &array, PMIX_DATA_ARRAY);
+}
+
+static void add_ranks(void *list, const struct job *job, const struct vmi_roster *roster)
+{
+    const struct rank *next = job->ranks, *end = job->ranks + job->rank_count;
+    for (uint32_t number = 0; number < roster->size; number++) {
+        bool is_local = next < end && next->number == number;
+        uint16_t local_rank = (uint16_t) (next - job->ranks);
+        pmix_info_t items[] = {
+            {.key = PMIX_RANK, .value = {PMIX_PROC_RANK, {.rank = number}}},
+            {.key = PMIX_NODEID, .value = {PMIX_UINT32, {.uint32 = roster->host_of_rank[number]}}},
+            {.key = PMIX_APPNUM, .value = {PMIX_UINT32, {.uint32 = is_local ? next->program : 0}}},
+            {.key = PMIX_LOCAL_RANK, .value = {PMIX_UINT16, {.uint16 = local_rank}}},
+        };
+        /* Every client is sent all of this, so other hosts' ranks are left to the roster; but
+         * PMIx 4.2 turns clients away unless it knows something of the last rank. */
+        if (is_local || number + 1 == roster->size)
+            add_rank_items(list, items, is_local ? VMI_COUNT_OF(items) : 2);
+        next += is_local;
+    }
 }
 
 static bool succeeded(pmix_status_t status)
@@ -106,17 +120,16 @@ static bool succeeded(pmix_status_t status)
     return status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED;
 }
 
-static pmix_status_t register_namespace(const struct job *job, uint32_t universe_size,
+static pmix_status_t register_namespace(const struct job *job, const struct vmi_job_data *data,
                                         struct vmi_reader job_data)
 {
     void *list = PMIx_Info_list_start();
     PMIx_Info_list_add(list, PMIX_JOB_SIZE, &job->size, PMIX_UINT32);
-    PMIx_Info_list_add(list, PMIX_UNIV_SIZE, &universe_size, PMIX_UINT32);
+    PMIx_Info_list_add(list, PMIX_UNIV_SIZE, &data->universe_size, PMIX_UINT32);
     PMIx_Info_list_add(list, PMIX_LOCAL_SIZE, &job->rank_count, PMIX_UINT32);
     pmix_byte_object_t bytes = {(char *) job_data.bytes, job_data.size};
     PMIx_Info_list_add(list, VMI_PMIX_JOB_DATA, &bytes, PMIX_BYTE_OBJECT);
-    for (uint32_t i = 0; i < job->rank_count; i++)
-        add_rank_information(list, &job->ranks[i]);
+    add_ranks(list, job, &data->roster);
     pmix_data_array_t infos = {0};
     pmix_status_t status = PMIx_Info_list_convert(list, &infos);
     PMIx_Info_list_release(list);
@@ -142,7 +155,7 @@ vmi_status server_add_job(struct job *job, struct vmi_reader job_data, struct vm
     if (vmi_job_data_read(job_data, &data, error) != VMI_OK)
         return VMI_INVALID;
     job->size = data.roster.size;
-    pmix_status_t status = register_namespace(job, data.universe_size, job_data);
+    pmix_status_t status = register_namespace(job, &data, job_data);
     vmi_job_data_free(&data);
     for (uint32_t i = 0; i < job->rank_count && succeeded(status); i++) {
         pmix_proc_t process = process_of(job, job->ranks[i].number);

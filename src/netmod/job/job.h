@@ -46,8 +46,8 @@ vmi_status vmi_job_spawn(const struct vmi_spawn_program *programs, size_t count,
 /* What the parent gave to vmi_job_spawn, or NULL if this job was not spawned. */
 const char *vmi_job_parent_port(void);
 
-/* Names shared by a job and those that it spawns. Publishing a name twice is VMI_REFUSED, and a
- * name that is not published is VMI_NOT_FOUND. The caller frees *value. */
+/* Names shared by all sites of a job, and by the jobs that it spawns. Publishing a name twice is
+ * VMI_REFUSED, and a name that is not published is VMI_NOT_FOUND. The caller frees *value. */
 vmi_status vmi_job_publish(const char *name, const char *value, struct vmi_error *error);
 vmi_status vmi_job_lookup(const char *name, char **value, struct vmi_error *error);
 vmi_status vmi_job_unpublish(const char *name, struct vmi_error *error);

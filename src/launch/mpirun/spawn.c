@@ -1,22 +1,9 @@
-/* What running ranks ask of mpirun: spawning, and the name service. */
+/* Starts the jobs that running ranks ask for. */
 #include "launch/mpirun/launcher.h"
 
 #include "util/memory.h"
-#include "util/names.h"
 
 #include <stdlib.h>
-
-static struct vmi_names names;
-
-void service_reply(const struct daemon *daemon, uint32_t request, vmi_status status,
-                   const char *text)
-{
-    struct vmi_writer message = {0};
-    vmi_write_u32(&message, request);
-    vmi_write_u32(&message, status);
-    vmi_write_text(&message, text);
-    daemon_send(daemon, VMI_CONTROL_REPLY, &message);
-}
 
 static vmi_status read_programs(struct vmi_reader *request, uint32_t count,
                                 struct vmi_program *programs, struct vmi_hosts *hosts,
@@ -38,7 +25,7 @@ static vmi_status read_programs(struct vmi_reader *request, uint32_t count,
     return VMI_OK;
 }
 
-void service_spawn(struct daemon *daemon, struct vmi_reader *request)
+void spawn_on_request(struct daemon *daemon, struct vmi_reader *request)
 {
     if (launcher.failed)
         return;
@@ -60,27 +47,11 @@ void service_spawn(struct daemon *daemon, struct vmi_reader *request)
         jobs_prepare_where_ready();
     } else {
         say("a spawn failed: %s", error.text);
-        service_reply(daemon, number, VMI_FAILED, "");
+        daemon_reply(daemon, number, VMI_FAILED, "");
         free(programs);
     }
     for (uint32_t i = 0; i < count; i++)
         vmi_hosts_free(&hosts[i]);
     free(lists);
     free(hosts);
-}
-
-void service_name(struct daemon *daemon, enum vmi_control_message type, struct vmi_reader *request)
-{
-    uint32_t number = vmi_read_u32(request);
-    const char *name = vmi_read_text(request), *found = NULL;
-    vmi_status status;
-    if (type == VMI_CONTROL_PUBLISH) {
-        status = vmi_names_add(&names, name, vmi_read_text(request)) ? VMI_OK : VMI_REFUSED;
-    } else if (type == VMI_CONTROL_UNPUBLISH) {
-        status = vmi_names_remove(&names, name) ? VMI_OK : VMI_NOT_FOUND;
-    } else {
-        found = vmi_names_find(&names, name);
-        status = found ? VMI_OK : VMI_NOT_FOUND;
-    }
-    service_reply(daemon, number, status, found ? found : "");
 }

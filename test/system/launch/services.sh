@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# MPI_Comm_spawn and the name service, which mpirun provides.
+
+test_spawned_children_meet_their_parents() {
+    local dynamic
+    dynamic=$(mpi_program launch/dynamic)
+    mkdir inner
+    assert_succeeds mpirun -np 2 "$dynamic" spawn "$dynamic" wdir inner
+    assert_count stdout '^parent counts 4$' 2
+    assert_count stdout '^child with "two words" on .*/inner counts 4$' 2
+    assert_succeeds mpirun -np 1 "$dynamic" spawn dynamic path "${dynamic%/*}"
+    assert_count stdout 'counts 3$' 3
+}
+
+test_children_can_be_spawned_on_a_new_host() {
+    use_bed lab 1 2 0 1000
+    local dynamic
+    dynamic=$(mpi_program launch/dynamic)
+    assert_succeeds on s1h1 mpirun -np 1 -rsh "$LAB/on" "$dynamic" spawn "$dynamic" host s1h2
+    assert_count stdout '^child .* on s1h2 .* counts 3$' 2
+}
+
+test_failed_spawn_is_an_error_that_the_parent_survives() {
+    assert_succeeds mpirun -np 2 "$(mpi_program launch/dynamic)" spawn ./absent
+    assert_count stdout 'parent could not spawn' 2
+    assert_contains stderr 'cannot run ./absent'
+}
+
+test_child_that_is_no_mpi_program_does_not_hang_its_parent() {
+    run mpirun -np 1 "$(mpi_program launch/dynamic)" spawn true
+    assert_status 1
+    assert_matches stderr 'of spawned job 1 .* exited without calling MPI_Init'
+}
+
+assert_names_work() {
+    assert_succeeds "$@" "$(mpi_program launch/dynamic)" names
+    assert_equal "$(printf '%s\n' 'publish: yes' 'publish again: no' 'found: port 1' \
+        'unpublish: yes' 'unpublish again: no' 'look up again: no' | sort)" "$(sort stdout)"
+}
+
+test_names_are_published_found_and_withdrawn() {
+    assert_names_work mpirun -np 2
+    assert_names_work env
+    assert_names_work grid_job 1,1
+}
