@@ -33,7 +33,9 @@ libucx_device_a_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS:-I%=-isystem %)
 libucx_device_a_SOURCES = src/netmod/device/ucx/ucx.c src/netmod/device/ucx/ucx.h \
     src/netmod/device/ucx/chunks.c \
     src/netmod/device/ucx/endpoint.c \
-    src/netmod/device/ucx/frames.c
+    src/netmod/device/ucx/handover.c \
+    src/netmod/device/ucx/receive.c \
+    src/netmod/device/ucx/send.c
 moduleexec_PROGRAMS += lib/mpich-vmi/ucx.so
 lib_mpich_vmi_ucx_so_SOURCES = src/netmod/device/ucx/module.c
 lib_mpich_vmi_ucx_so_LDFLAGS = $(MODULE_LINK_FLAGS)

@@ -30,7 +30,7 @@ static const struct bed beds[] = {
     {"shm", .device = {.kind = VMI_DEVICE_SHM}},
     {"tcp", .device = {.kind = VMI_DEVICE_TCP}},
 #ifdef VMI_HAVE_UCX
-    {"ucx-shm", .device = {.kind = VMI_DEVICE_UCX, .transports = "posix"}},
+    {"ucx-shm", .device = {.kind = VMI_DEVICE_UCX, .transports = "sm"}},
     {"ucx-tcp", .device = {.kind = VMI_DEVICE_UCX, .transports = "tcp"}, .two_hosts = true},
     {"ucx-rc", {.kind = VMI_DEVICE_UCX, "", "rc", {{"rxe0", 1, 1, -1}}, 1}, true, true},
 #endif

@@ -1,4 +1,4 @@
-/* Rendezvous chunks, by RMA. A key is the region's address and size, then UCP's packed key. */
+/* Rendezvous chunks, by RMA or by the handover of handover.c. */
 #include "netmod/device/ucx/ucx.h"
 
 #include "util/memory.h"
@@ -8,23 +8,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Below this, two cores that each copy beat one system call. */
+enum { HANDOVER_FROM = 128 * 1024 };
+
 struct mapping {
     ucp_mem_h handle;
     void *packed_key;
     size_t key_size;
 };
 
-/* Little-endian. */
-struct key_start {
-    uint64_t address, size;
-};
-
 struct put {
     struct vmi_list node;
     struct vmi_ucx_rail *rail;
     struct vmi_chunk *chunk;
-    struct vmi_registration *registration;
+    struct vmi_registration *registration; /* these two are NULL in a handover */
     ucp_rkey_h key;
+    struct vmi_ucx_header header;
     unsigned requests; /* still under way */
     vmi_status status;
 };
@@ -78,13 +77,18 @@ vmi_status vmi_ucx_expose(struct vmi_rail *rail, void *memory, size_t size, bool
 {
     if (!writable || size == 0)
         return VMI_UNSUPPORTED;
-    struct vmi_cache *cache = vmi_ucx_rail_of(rail)->device->cache;
+    struct vmi_ucx *ucx = vmi_ucx_rail_of(rail)->device;
+    if (vmi_ucx_rail_of(rail)->shares_memory && size >= HANDOVER_FROM) {
+        vmi_ucx_handover_expose(ucx, memory, size, region);
+        return VMI_OK;
+    }
+    struct vmi_cache *cache = ucx->cache;
     struct vmi_registration *registration = vmi_cache_acquire(cache, memory, size, true);
     if (!registration)
         return VMI_FAILED;
     const struct mapping *mapping = registration->handle;
-    struct key_start start = {htole64((uintptr_t) memory), htole64(size)};
-    if (mapping->key_size > sizeof region->key - sizeof start) {
+    struct vmi_ucx_key start = {htole64((uintptr_t) memory), htole64(size)};
+    if (mapping->key_size == 0 || mapping->key_size > sizeof region->key - sizeof start) {
         vmi_cache_release(cache, registration);
         return VMI_UNSUPPORTED;
     }
@@ -97,7 +101,11 @@ vmi_status vmi_ucx_expose(struct vmi_rail *rail, void *memory, size_t size, bool
 
 void vmi_ucx_withdraw(struct vmi_rail *rail, struct vmi_region *region)
 {
-    vmi_cache_release(vmi_ucx_rail_of(rail)->device->cache, region->handle);
+    struct vmi_ucx *ucx = vmi_ucx_rail_of(rail)->device;
+    if (region->key_size == sizeof(struct vmi_ucx_key))
+        vmi_ucx_handover_withdraw(ucx, region);
+    else
+        vmi_cache_release(ucx->cache, region->handle);
 }
 
 static void count_down(struct put *put, ucs_status_t status)
@@ -142,20 +150,41 @@ static void start_put(struct put *put, uint64_t address)
     follow(put, ucp_ep_flush_nbx(endpoint, &how));
 }
 
+static void hand_over(struct vmi_ucx_rail *rail, struct vmi_chunk *chunk, uint64_t id)
+{
+    struct put *put = vmi_allocate(sizeof *put);
+    *put = (struct put){.rail = rail, .chunk = chunk, .requests = 1};
+    put->header = vmi_ucx_next_header(rail, VMI_UCX_HANDOVER, (struct vmi_head){id, chunk->offset});
+    const ucp_request_param_t how = {
+        .op_attr_mask =
+            UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS,
+        .flags = UCP_AM_SEND_FLAG_RNDV,
+        .cb.send = request_finished,
+        .user_data = put,
+    };
+    follow(put, ucp_am_send_nbx(rail->endpoint, VMI_UCX_FRAME_MESSAGE, &put->header,
+                                sizeof put->header, chunk->local, chunk->size, &how));
+}
+
 vmi_status vmi_ucx_put(struct vmi_rail *generic, struct vmi_chunk *chunk)
 {
     struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
-    struct key_start start;
-    if (chunk->key_size <= sizeof start)
+    struct vmi_ucx_key start;
+    if (chunk->key_size < sizeof start)
         return VMI_INVALID;
     memcpy(&start, chunk->key, sizeof start);
     if (chunk->offset > le64toh(start.size) || chunk->size > le64toh(start.size) - chunk->offset)
         return VMI_INVALID;
     if (chunk->size == 0)
         return VMI_OK;
+    if (rail->ended)
+        return VMI_FAILED;
+    if (chunk->key_size == sizeof start) {
+        hand_over(rail, chunk, le64toh(start.place));
+        return VMI_PENDING;
+    }
     ucp_rkey_h key = NULL;
-    if (rail->ended ||
-        ucp_ep_rkey_unpack(rail->endpoint, chunk->key + sizeof start, &key) != UCS_OK)
+    if (ucp_ep_rkey_unpack(rail->endpoint, chunk->key + sizeof start, &key) != UCS_OK)
         return VMI_FAILED;
     struct vmi_registration *registration =
         vmi_cache_acquire(rail->device->cache, chunk->local, chunk->size, false);
@@ -165,7 +194,7 @@ vmi_status vmi_ucx_put(struct vmi_rail *generic, struct vmi_chunk *chunk)
     }
     struct put *put = vmi_allocate(sizeof *put);
     *put = (struct put){.rail = rail, .chunk = chunk, .registration = registration, .key = key};
-    start_put(put, le64toh(start.address) + chunk->offset);
+    start_put(put, le64toh(start.place) + chunk->offset);
     return VMI_PENDING;
 }
 
@@ -175,8 +204,10 @@ unsigned vmi_ucx_finish_puts(struct vmi_ucx *ucx)
     vmi_list_for_each (node, &ucx->finished_puts) {
         struct put *put = VMI_CONTAINER_OF(node, struct put, node);
         vmi_list_remove(node);
-        ucp_rkey_destroy(put->key);
-        vmi_cache_release(ucx->cache, put->registration);
+        if (put->registration) {
+            ucp_rkey_destroy(put->key);
+            vmi_cache_release(ucx->cache, put->registration);
+        }
         if (ucx->polling)
             put->chunk->done(put->chunk, put->status);
         free(put);

@@ -48,19 +48,16 @@ static void list_transports(ucp_ep_h endpoint, struct vmi_error *list)
     free(report);
 }
 
-static void describe_first(struct vmi_ucx_rail *rail)
+static void learn_transports(struct vmi_ucx_rail *rail)
 {
     struct vmi_ucx *ucx = rail->device;
-    if (ucx->described)
-        return;
-    ucx->described = true;
-    enum vmi_log_level level = vmi_module_news_level(ucx->roster);
-    if (!vmi_log_enabled(level))
-        return;
     struct vmi_error transports = {""};
     list_transports(rail->endpoint, &transports);
-    vmi_log(level, "UCX %s reaches rank %u by %s", ucp_get_version_string(), rail->peer,
-            transports.text);
+    rail->uses_sockets = strncmp(transports.text, "tcp/", strlen("tcp/")) == 0;
+    rail->shares_memory = strstr(transports.text, "cma/") != NULL;
+    vmi_log(ucx->described ? VMI_LOG_DEBUG : vmi_module_news_level(ucx->roster),
+            "UCX %s reaches rank %u by %s", ucp_get_version_string(), rail->peer, transports.text);
+    ucx->described = true;
 }
 
 static void endpoint_failed(void *rail, VMI_UNUSED ucp_ep_h endpoint, ucs_status_t status)
@@ -97,7 +94,7 @@ vmi_status vmi_ucx_join(struct vmi_rail *generic, struct vmi_reader *offer, stru
         return vmi_fail(error, VMI_FAILED, "UCX cannot reach rank %u: %s", rail->peer,
                         ucs_status_string(status));
     }
-    describe_first(rail);
+    learn_transports(rail);
     return VMI_OK;
 }
 

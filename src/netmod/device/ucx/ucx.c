@@ -15,9 +15,17 @@
 #define SHORTEST_PAUSE (20 * VMI_MICROSECOND)
 #define LONGEST_PAUSE (2 * VMI_MILLISECOND)
 
+static void end_burst(struct vmi_ucx *ucx)
+{
+    if (ucx->batch_size > 0)
+        vmi_ucx_send_batch(ucx);
+    ucx->burst = 0;
+}
+
 static unsigned poll_device(struct vmi_device *device)
 {
     struct vmi_ucx *ucx = vmi_ucx_of(device);
+    end_burst(ucx);
     ucx->polling = true;
     unsigned events = ucp_worker_progress(ucx->worker);
     if (!vmi_list_is_empty(&ucx->holding_rails))
@@ -25,6 +33,7 @@ static unsigned poll_device(struct vmi_device *device)
     if (!vmi_list_is_empty(&ucx->finished_puts))
         events += vmi_ucx_finish_puts(ucx);
     ucx->polling = false;
+    end_burst(ucx);
     if (events > 0)
         ucx->pause = 0;
     return events;
@@ -57,14 +66,15 @@ static bool advance(struct vmi_device *device)
 {
     enum { ROUNDS = 64 };
     struct vmi_ucx *ucx = vmi_ucx_of(device);
-    uint32_t waited = ucx->waiting_sends;
+    end_burst(ucx);
+    uint32_t waited = ucx->waiting_requests;
     unsigned round = 0;
     while (round < ROUNDS && ucp_worker_progress(ucx->worker) > 0)
         round++;
     /* This has taken the events that a sleeper was to be woken by. */
-    if (ucx->armed && (round > 0 || ucx->waiting_sends != waited))
+    if (ucx->armed && (round > 0 || ucx->waiting_requests != waited))
         set_alarm(ucx, 1);
-    return ucx->waiting_sends > 0 || is_flushing(ucx);
+    return ucx->waiting_requests > 0 || is_flushing(ucx);
 }
 
 /* A worker will not be armed while it has work, and some transports count waiting for room as work,
@@ -73,7 +83,7 @@ static int arm(struct vmi_device *device)
 {
     struct vmi_ucx *ucx = vmi_ucx_of(device);
     ucx->armed = true;
-    if (ucp_worker_arm(ucx->worker) != UCS_OK || ucx->waiting_sends > 0) {
+    if (ucp_worker_arm(ucx->worker) != UCS_OK || ucx->waiting_requests > 0) {
         ucx->pause = VMI_MIN(VMI_MAX(2 * ucx->pause, SHORTEST_PAUSE), LONGEST_PAUSE);
         set_alarm(ucx, ucx->pause);
     }
@@ -113,6 +123,7 @@ static void close_device(struct vmi_device *device)
         vmi_ucx_discard_held(rail);
         free(rail);
     }
+    vmi_id_table_free(&ucx->targets);
     vmi_cache_destroy(ucx->cache);
     if (ucx->body_type)
         ucp_dt_destroy(ucx->body_type);
@@ -200,7 +211,9 @@ static ucs_status_t make_worker(struct vmi_ucx *ucx)
     ucx->identity.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS;
     if (status == UCS_OK)
         status = ucp_worker_query(ucx->worker, &ucx->identity);
-    return status == UCS_OK ? vmi_ucx_frames_start(ucx) : status;
+    if (status == UCS_OK)
+        status = vmi_ucx_sending_start(ucx);
+    return status == UCS_OK ? vmi_ucx_receiving_start(ucx) : status;
 }
 
 static vmi_status make_wake_set(struct vmi_ucx *ucx, struct vmi_error *error)

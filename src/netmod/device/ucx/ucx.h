@@ -11,10 +11,18 @@
 
 #include "netmod/device/module.h"
 #include "netmod/device/registration/cache.h"
+#include "util/id_table.h"
 
 #include <ucp/api/ucp.h>
 
-enum vmi_ucx_kind { VMI_UCX_EAGER, VMI_UCX_SHORT, VMI_UCX_CREDITS };
+enum vmi_ucx_kind {
+    VMI_UCX_EAGER,
+    VMI_UCX_SHORT,
+    VMI_UCX_CREDITS,
+    VMI_UCX_BATCH,
+    VMI_UCX_HANDOVER
+};
+enum { VMI_UCX_FRAME_MESSAGE = 0, VMI_UCX_SMALL_BODY = 256, VMI_UCX_BATCH_BYTES = 2048 };
 
 /* Little-endian. */
 struct vmi_ucx_header {
@@ -24,12 +32,28 @@ struct vmi_ucx_header {
     uint8_t kind;
 } __attribute__((packed));
 
+/* Little-endian, ahead of each body in a batch. */
+struct vmi_ucx_record {
+    struct vmi_head head;
+    uint32_t size, kind;
+};
+
+static inline size_t vmi_ucx_record_size(size_t body_size)
+{
+    return sizeof(struct vmi_ucx_record) + VMI_ROUND_UP(body_size, sizeof(uint64_t));
+}
+
+/* Little-endian. For a put, an address, and UCP's packed key follows. For a handover, an id. */
+struct vmi_ucx_key {
+    uint64_t place, size;
+};
+
 struct vmi_ucx_rail {
     struct vmi_rail rail;
     struct vmi_ucx *device;
     ucp_ep_h endpoint;
     uint32_t peer;
-    bool ended;
+    bool ended, uses_sockets, shares_memory;
     uint32_t next_sent, next_delivered;
     uint32_t waiting_sends; /* that UCP has queued */
     uint16_t credits, shorts_sent, shorts_returned, shorts_taken, shorts_reported;
@@ -47,13 +71,19 @@ struct vmi_ucx {
     ucp_worker_attr_t identity; /* its address */
     ucp_datatype_t body_type;
     struct vmi_cache *cache;
+    struct vmi_id_table targets; /* of handovers */
     uint16_t credits;
     bool polling, armed, described;
 
     bool unflushed; /* something was sent after the last flush began */
     void *flush;
-    uint32_t waiting_sends;
+    uint32_t waiting_requests;
     struct vmi_ucx_send *spare_send;
+
+    struct vmi_ucx_rail *burst_rail; /* took the last frame, and owns the batch */
+    uint64_t burst;                  /* frames that it has taken in a row, since a poll */
+    size_t batch_size;
+    _Alignas(uint64_t) uint8_t batch[VMI_UCX_BATCH_BYTES];
 
     int wake, alarm; /* an epoll set of the worker and this timer */
     bool alarm_set;
@@ -83,10 +113,24 @@ void vmi_ucx_drop(struct vmi_rail *rail);
 /* Ends the rail and tells the owner, once. */
 void vmi_ucx_fail(struct vmi_ucx_rail *rail, const char *cause);
 
-/* frames.c */
-ucs_status_t vmi_ucx_frames_start(struct vmi_ucx *ucx);
+/* send.c */
+ucs_status_t vmi_ucx_sending_start(struct vmi_ucx *ucx);
 enum vmi_sent vmi_ucx_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
                            size_t size, unsigned flags);
+/* Takes the rail's next number. */
+struct vmi_ucx_header vmi_ucx_next_header(struct vmi_ucx_rail *rail, enum vmi_ucx_kind kind,
+                                          struct vmi_head head);
+/* At once, ahead of any batch. */
+void vmi_ucx_transmit(struct vmi_ucx_rail *rail, enum vmi_ucx_kind kind, struct vmi_head head,
+                      const void *body, size_t size);
+/* When batch_size is not 0. */
+void vmi_ucx_send_batch(struct vmi_ucx *ucx);
+
+/* receive.c */
+ucs_status_t vmi_ucx_receiving_start(struct vmi_ucx *ucx);
+/* Delivers it if it is next and this is a poll, or else holds it. */
+void vmi_ucx_take(struct vmi_ucx_rail *rail, const struct vmi_ucx_header *header, const void *body,
+                  size_t size);
 unsigned vmi_ucx_deliver_held(struct vmi_ucx *ucx);
 void vmi_ucx_discard_held(struct vmi_ucx_rail *rail);
 
@@ -98,5 +142,13 @@ void vmi_ucx_withdraw(struct vmi_rail *rail, struct vmi_region *region);
 vmi_status vmi_ucx_put(struct vmi_rail *rail, struct vmi_chunk *chunk);
 /* Releases the puts that have finished. Calls each one's done only from a poll. */
 unsigned vmi_ucx_finish_puts(struct vmi_ucx *ucx);
+
+/* handover.c */
+void vmi_ucx_handover_expose(struct vmi_ucx *ucx, void *memory, size_t size,
+                             struct vmi_region *region);
+void vmi_ucx_handover_withdraw(struct vmi_ucx *ucx, struct vmi_region *region);
+ucs_status_t vmi_ucx_handover_arrived(struct vmi_ucx_rail *rail,
+                                      const struct vmi_ucx_header *header, void *descriptor,
+                                      size_t size);
 
 #endif

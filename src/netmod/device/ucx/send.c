@@ -1,0 +1,183 @@
+/* Frames leave as active messages: alone, or in a burst several small ones together. */
+#include "netmod/device/ucx/ucx.h"
+
+#include "util/memory.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    WAITING_SEND_LIMIT = 16,
+    TCP_SEGMENT = 8000,
+    /* A frame may wait a millisecond to be gathered, so the few of a halo exchange never do. */
+    BURST_BEFORE_GATHERING = 8,
+};
+
+/* UCP reads the body through `body`. That is the caller's own memory during the call, and moves to
+ * `copy` only if UCP has not finished by then, so a frame that leaves at once is not copied. */
+struct vmi_ucx_send {
+    struct vmi_ucx_rail *rail;
+    struct vmi_ucx_header header;
+    const uint8_t *body;
+    size_t size;
+    uint8_t *copy;
+};
+
+static void *start_packing(VMI_UNUSED void *context, const void *send, VMI_UNUSED size_t count)
+{
+    return (void *) send;
+}
+
+static size_t packed_size(void *state)
+{
+    return ((const struct vmi_ucx_send *) state)->size;
+}
+
+static size_t pack(void *state, size_t offset, void *destination, size_t room)
+{
+    const struct vmi_ucx_send *send = state;
+    size_t size = VMI_MIN(room, send->size - offset);
+    if (size > 0)
+        memcpy(destination, send->body + offset, size);
+    return size;
+}
+
+static void finish_packing(VMI_UNUSED void *state)
+{
+}
+
+static void send_finished(void *request, ucs_status_t status, void *context)
+{
+    struct vmi_ucx_send *send = context;
+    send->rail->waiting_sends--;
+    send->rail->device->waiting_requests--;
+    if (status != UCS_OK)
+        vmi_ucx_fail(send->rail, ucs_status_string(status));
+    free(send->copy);
+    free(send);
+    ucp_request_free(request);
+}
+
+static void send_in_pieces(struct vmi_ucx_rail *rail, const struct vmi_ucx_header *header,
+                           const void *body, size_t size)
+{
+    struct vmi_ucx *ucx = rail->device;
+    if (!ucx->spare_send)
+        ucx->spare_send = vmi_allocate(sizeof *ucx->spare_send);
+    struct vmi_ucx_send *send = ucx->spare_send;
+    *send = (struct vmi_ucx_send){rail, *header, body, size, NULL};
+    /* UCX's TCP packs a segment for each system call, but writes contiguous memory in one. */
+    if (rail->uses_sockets && size > TCP_SEGMENT)
+        send->copy = vmi_duplicate(body, size);
+    bool packs = size > 0 && !send->copy;
+    const ucp_request_param_t how = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_DATATYPE |
+                        UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .flags = UCP_AM_SEND_FLAG_EAGER,
+        .datatype = packs ? ucx->body_type : ucp_dt_make_contig(1),
+        .cb.send = send_finished,
+        .user_data = send,
+    };
+    ucs_status_ptr_t request =
+        ucp_am_send_nbx(rail->endpoint, VMI_UCX_FRAME_MESSAGE, &send->header, sizeof send->header,
+                        packs ? (void *) send : send->copy, packs ? 1 : size, &how);
+    if (UCS_PTR_IS_PTR(request)) {
+        if (packs)
+            send->body = send->copy = vmi_duplicate(body, size);
+        ucx->spare_send = NULL;
+        rail->waiting_sends++;
+        ucx->waiting_requests++;
+        return;
+    }
+    free(send->copy);
+    if (UCS_PTR_IS_ERR(request))
+        vmi_ucx_fail(rail, ucs_status_string(UCS_PTR_STATUS(request)));
+}
+
+struct vmi_ucx_header vmi_ucx_next_header(struct vmi_ucx_rail *rail, enum vmi_ucx_kind kind,
+                                          struct vmi_head head)
+{
+    const struct vmi_ucx_header header = {
+        .head = {htole64(head.first), htole64(head.second)},
+        .source = htole32(rail->device->roster->rank),
+        .number = htole32(rail->next_sent++),
+        .shorts_taken = htole16(rail->shorts_taken),
+        .kind = (uint8_t) kind,
+    };
+    rail->shorts_reported = rail->shorts_taken;
+    rail->device->unflushed = true;
+    return header;
+}
+
+void vmi_ucx_transmit(struct vmi_ucx_rail *rail, enum vmi_ucx_kind kind, struct vmi_head head,
+                      const void *body, size_t size)
+{
+    static const ucp_request_param_t at_once = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
+        .flags = UCP_AM_SEND_FLAG_EAGER,
+    };
+    const struct vmi_ucx_header header = vmi_ucx_next_header(rail, kind, head);
+    if (size > VMI_UCX_SMALL_BODY || ucp_am_send_nbx(rail->endpoint, VMI_UCX_FRAME_MESSAGE, &header,
+                                                     sizeof header, body, size, &at_once) != NULL)
+        send_in_pieces(rail, &header, body, size);
+}
+
+void vmi_ucx_send_batch(struct vmi_ucx *ucx)
+{
+    size_t size = ucx->batch_size;
+    ucx->batch_size = 0;
+    if (!ucx->burst_rail->ended)
+        vmi_ucx_transmit(ucx->burst_rail, VMI_UCX_BATCH, (struct vmi_head){0, 0}, ucx->batch, size);
+}
+
+static void gather(struct vmi_ucx *ucx, enum vmi_ucx_kind kind, struct vmi_head head,
+                   const void *body, size_t size)
+{
+    struct vmi_ucx_record *record = (void *) (ucx->batch + ucx->batch_size);
+    *record = (struct vmi_ucx_record){
+        {htole64(head.first), htole64(head.second)}, htole32((uint32_t) size), htole32(kind)};
+    if (size > 0)
+        memcpy(record + 1, body, size);
+    ucx->batch_size += vmi_ucx_record_size(size);
+}
+
+enum vmi_sent vmi_ucx_send(struct vmi_rail *generic, struct vmi_head head, const void *body,
+                           size_t size, unsigned flags)
+{
+    struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
+    struct vmi_ucx *ucx = rail->device;
+    if (VMI_UNLIKELY(rail->ended || rail->waiting_sends >= WAITING_SEND_LIMIT))
+        return VMI_SENT_NOTHING;
+    bool is_short = (flags & VMI_SEND_SHORT) &&
+                    (uint16_t) (rail->shorts_sent - rail->shorts_returned) < rail->credits;
+    rail->shorts_sent += is_short;
+    enum vmi_ucx_kind kind = is_short ? VMI_UCX_SHORT : VMI_UCX_EAGER;
+
+    bool is_small = size <= VMI_UCX_SMALL_BODY;
+    if (ucx->batch_size > 0 && (ucx->burst_rail != rail || !is_small ||
+                                ucx->batch_size + vmi_ucx_record_size(size) > sizeof ucx->batch))
+        vmi_ucx_send_batch(ucx);
+    ucx->burst = ucx->burst_rail == rail ? ucx->burst + 1 : 1;
+    ucx->burst_rail = rail;
+    /* What is sent from a poll waits only for its end. */
+    bool may_wait = ucx->polling ? ucx->burst > 1
+                                 : (flags & VMI_SEND_GATHER) && ucx->burst > BURST_BEFORE_GATHERING;
+    if (is_small && (may_wait || ucx->batch_size > 0)) {
+        gather(ucx, kind, head, body, size);
+        if (!may_wait)
+            vmi_ucx_send_batch(ucx);
+    } else {
+        vmi_ucx_transmit(rail, kind, head, body, size);
+    }
+    return is_short ? VMI_SENT_SHORT : VMI_SENT_EAGER;
+}
+
+ucs_status_t vmi_ucx_sending_start(struct vmi_ucx *ucx)
+{
+    static const ucp_generic_dt_ops_t body_ops = {.start_pack = start_packing,
+                                                  .packed_size = packed_size,
+                                                  .pack = pack,
+                                                  .finish = finish_packing};
+    return ucp_dt_create_generic(&body_ops, NULL, &ucx->body_type);
+}

@@ -1,0 +1,164 @@
+# shellcheck shell=bash
+# verbs, and UCX's rc, on the real libibverbs in the Soft-RoCE guest. A boot is slow, so each test
+# runs several of the functions below it.
+# shellcheck source=test/lib/rdma.sh
+source "$TEST_TOP/test/lib/rdma.sh"
+
+# in_guest FUNCTION...
+in_guest() {
+    require_module verbs
+    require_module ucx
+    time_limit 1000
+    local name
+    for name in netmod/{traffic,burst} rdma/{memory,stream}; do
+        mpi_program "$name" >/dev/null
+    done
+    in_bed rdma-vm -- call_each "$@"
+}
+
+call_each() {
+    local name began
+    export MPIEXEC_TIMEOUT=300 VMI_DISABLE_PROFILING=1
+    # Hosts that differ only in name. Soft-RoCE serves no network namespace but the first.
+    # shellcheck disable=SC2016 # for that script
+    printf '#!/bin/sh\nhost=$1; shift; exec unshare -u sh -c "hostname $host; $*"\n' >rsh
+    chmod +x rsh
+    for name; do
+        began=$SECONDS
+        echo "$name"
+        "$name"
+        echo "    took $((SECONDS - began)) s"
+    done
+}
+
+one_host=(-np 2 -specfile verbs-only)
+two_hosts=(-rsh ./rsh -host 'a,b')
+
+test_devices_conform_and_pass_a_sample_of_mpichs_suite() {
+    [[ -x $TEST_BUILD/test/unit/device/conformance_test ]] || skip "it needs make unit-programs"
+    time_limit 1000
+    # Compiles the sample, which the guest would be slow to do.
+    "$TEST_TOP/test/mpich/run" -prefix "$TEST_PREFIX" -over shm "${suite_sample[@]}"
+    in_guest devices_conform suite_sample_passes
+}
+
+devices_conform() {
+    assert_succeeds "$TEST_BUILD/test/unit/device/conformance_test" verbs verbs-2-rails ucx-rc
+}
+
+suite_sample=(pt2pt/{sendrecv1,bsend3,probe_unexp,anyall,mprobe}
+    rma/{test1,test4,accfence2,fetchandadd,getgroup})
+
+suite_sample_passes() {
+    "$TEST_TOP/test/mpich/run" -prefix "$TEST_PREFIX" -over shm -options '-specfile verbs-only' \
+        "${suite_sample[@]}"
+}
+
+test_verbs_carries_mpi() {
+    in_guest auto_picks_verbs verbs_holds_at_extremes a_chunk_may_exceed_the_largest_message \
+        a_late_receiver_loses_nothing verbs_caches_safely low_memlock_gives_copies_or_advice \
+        bad_rails_are_named
+}
+
+auto_picks_verbs() {
+    carries_all_paths verbs -v "${two_hosts[@]}"
+    assert_contains stderr 'links between hosts use verbs'
+    assert_contains stderr 'verbs uses rxe0 port 1: RoCE, GID 1, MTU 4096'
+}
+
+verbs_holds_at_extremes() { holds_at_extreme_tunables "${one_host[@]}"; }
+
+# Soft-RoCE's is 8 MiB.
+a_chunk_may_exceed_the_largest_message() {
+    job "${one_host[@]}" -rdmachunk 1G -mmapthreshold 0 "$(mpi_program rdma/memory)" once 9000000
+    assert_figure 'counter chunks_zero_copy' -eq 1
+}
+
+# More messages than the shared receive queue has buffers.
+a_late_receiver_loses_nothing() {
+    assert_succeeds mpirun "${one_host[@]}" "$(mpi_program netmod/burst)" 1000 100
+}
+
+verbs_caches_safely() {
+    never_sends_stale_pages "${one_host[@]}"
+    keeps_blocks_below_mmapthreshold_registered "${one_host[@]}"
+}
+
+# Root may pin any amount unless it gives up this capability.
+with_memlock() {
+    setpriv --bounding-set -ipc_lock prlimit "--memlock=$(($1 * 1024))" mpirun "${@:2}"
+}
+
+low_memlock_gives_copies_or_advice() {
+    local stream
+    stream=$(mpi_program rdma/stream)
+    assert_succeeds with_memlock 256 -vv -stats "${one_host[@]}" "$stream" 3
+    assert_contains stderr 'so they are copied instead; raise ulimit -l'
+    assert_figure 'counter chunks_zero_copy' -lt "$(figure 'counter chunks')"
+    assert_fails with_memlock 16 "${one_host[@]}" "$stream" 1
+    assert_contains stderr 'locked memory is limited to 16 KiB. Run "ulimit -l unlimited"'
+}
+
+bad_rails_are_named() {
+    write_specfile bad.xml '<device type="verbs" adapter="mlx5_9"/>'
+    assert_fails mpirun -np 2 -specfile bad.xml "$(mpi_program rdma/stream)" 1
+    assert_matches stderr 'no active RDMA port on adapter mlx5_9 \(rxe0 port 1 is active, rxe1'
+    write_specfile bad.xml '<device type="verbs" adapter="rxe1" gid="7"/>'
+    assert_fails mpirun -np 2 -specfile bad.xml "$(mpi_program rdma/stream)" 1
+    assert_contains stderr 'rxe1 port 1 has no GID 7'
+}
+
+test_rails_fail_over_and_sites_mix_devices() {
+    in_guest each_site_uses_its_own_device ucx_never_sends_stale_pages \
+        a_host_without_an_adapter_is_reached_by_tcp a_job_outlives_a_rail the_last_rail_is_named
+}
+
+each_site_uses_its_own_device() {
+    start_crm
+    local subjob=(mpirun -stats -grid-procs 4 -grid-crm "$CRM" -key mixed -rsh ./rsh) stream
+    stream=$(mpi_program rdma/stream)
+    "${subjob[@]}" -site west -host c,d -specfile xsite-myrinet-tcp -x UCX_TLS=rc \
+        -x UCX_NET_DEVICES=rxe0:1 "$stream" 2 &>west &
+    assert_succeeds "${subjob[@]}" -site east -grid-root -host a,b -specfile xsite-mst-tcp "$stream" 2
+    wait_for_exit $! 100
+    assert_status 0
+    cat west stderr >both
+    local device
+    for device in verbs ucx tcp; do
+        assert_matches both "^stats: device $device messages=[1-9]"
+    done
+}
+
+ucx_never_sends_stale_pages() {
+    write_specfile rc.xml '<device type="ucx" transports="rc" adapter="rxe0" gid="1"/>'
+    never_sends_stale_pages -v "${two_hosts[@]}" -specfile rc.xml
+    assert_contains stderr 'by rc_verbs/rxe0:1'
+}
+
+a_host_without_an_adapter_is_reached_by_tcp() {
+    # shellcheck disable=SC2016 # for the rank's shell
+    job "${two_hosts[@]}" unshare -m sh -c \
+        '[ "$(hostname)" = a ] || mount -t tmpfs none /dev/infiniband; exec "$0" 1' \
+        "$(mpi_program rdma/stream)"
+    assert_figure 'device verbs' -eq 0
+    assert_figure 'device tcp' -gt 0
+}
+
+packets_sent() { rdma statistic show link "$1/1" | sed -E 's/.*sent_pkts ([0-9]+).*/\1/'; }
+
+a_job_outlives_a_rail() {
+    write_specfile two.xml '<device type="verbs"><rail adapter="rxe0"/><rail mtu="1024" adapter="rxe1"/></device>'
+    local before
+    before=$(packets_sent rxe1)
+    job -np 3 -specfile two.xml -rdmachunk 32k -iface lo "$(mpi_program rdma/stream)" 6 \
+        "echo \$(($before + 1000 < \$(rdma statistic show link rxe1/1 | cut -d' ' -f4))) >striped
+        ip link set rail0 down"
+    assert_equal 1 "$(<striped)"
+    assert_matches stderr 'lost a rail to rank . on .*, and goes on with 1: .* adapter rxe0 port 1'
+}
+
+the_last_rail_is_named() {
+    assert_fails mpirun "${one_host[@]}" -iface lo "$(mpi_program rdma/stream)" 4 \
+        'ip link set rail1 down'
+    assert_matches stderr 'no link to rank . on .*: RDMA failed on adapter rxe1 port 1: [a-zA-Z]'
+}
