@@ -90,7 +90,8 @@ struct vmi_words environment_of_program(const struct vmi_launch *launch,
     put_all(&environment, &program->settings);
     prepend(&environment, "LD_LIBRARY_PATH", library_folder());
     if (launch->preload) {
-        char *library = vmi_text_format("%s/libmpi.so.12", library_folder());
+        char *library = vmi_text_format("%s/libmpi.so.12:%s/vmi-mvapich-name.so", library_folder(),
+                                        library_folder());
         prepend(&environment, "LD_PRELOAD", library);
         free(library);
     }

@@ -39,7 +39,7 @@ static char *find_other_library(pid_t process)
 
 static void report(const struct rank *rank, const char *library)
 {
-    if (library && strstr(library, ".so.12"))
+    if (library && (strstr(library, ".so.12") || strstr(library, "/libmpi.so.0")))
         rank_fault(rank, 1,
                    "loaded another MPI, %s, on which each rank would run alone.\n"
                    "        Add -preload to mpirun's options, to put MPICH-VMI ahead of it.",

@@ -50,8 +50,12 @@ lib/libmpicxx.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)
 	$(AM_V_CCLD)$(CXX) $(LINK_SHARED) -Llib -lmpi
 lib/libmpifort.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)
 	$(AM_V_CCLD)$(FC) $(LINK_SHARED) -Llib -lmpi
+## MVAPICH 4 has this ABI under the name libmpi.so.0. Preloading an empty library of that name keeps
+## the real one, and all that it needs, out of the process.
+lib/vmi-mvapich-name.so: | lib/libmpi.so.$(MPI_ABI)
+	$(AM_V_CCLD)$(CC) -shared -Wl,-soname,libmpi.so.0 $(LDFLAGS) -xc /dev/null -o $@
 
-MPI_SHARED_OBJECTS = $(MPI_LIBRARY_NAMES:%=lib/%.so.$(MPI_ABI))
+MPI_SHARED_OBJECTS = $(MPI_LIBRARY_NAMES:%=lib/%.so.$(MPI_ABI)) lib/vmi-mvapich-name.so
 CLEANFILES += $(MPI_SHARED_OBJECTS) lib/libmpi.so
 ALL_HOOKS += $(MPI_SHARED_OBJECTS)
 
@@ -99,4 +103,4 @@ uninstall-libmpi: mpich.stamp
 	for file in mpich/include/*; do rm -f '$(DESTDIR)$(includedir)'/$${file##*/}; done
 	for name in $(WRAPPERS) $(WRAPPER_ALIASES); do rm -f '$(DESTDIR)$(bindir)'/$${name#*:}; done
 	for name in $(PKGCONFIG_NAMES); do rm -f '$(DESTDIR)$(libdir)'/pkgconfig/$$name.pc; done
-	rm -f '$(DESTDIR)$(docdir)/COPYRIGHT.mpich'
+	rm -f '$(DESTDIR)$(docdir)/COPYRIGHT.mpich' '$(DESTDIR)$(libdir)/vmi-mvapich-name.so'

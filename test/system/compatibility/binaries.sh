@@ -72,7 +72,7 @@ mpi4py_works() {
     assert_count stdout '^Hello, World! I am process [0-3] of 4 ' 4
     assert_succeeds "${mpirun[@]}" "${python[@]}" ringtest -n 1000000 -l 5
     assert_matches stdout '^time for 5 loops .*4 processes'
-    assert_succeeds "${mpirun[@]}" "${python[@]}" pingpong -p -n 1m -l 3 -s 1
+    assert_succeeds "${mpirun[@]}" "${python[@]}" pingpong -p -n 1048576 -l 3 -s 1
     assert_matches stdout '^ *1048576 '
 }
 
