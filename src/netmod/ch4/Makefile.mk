@@ -16,6 +16,13 @@ libglue_a_CPPFLAGS = $(AM_CPPFLAGS) -isystem mpich/internal @mpich/include-flags
 libglue_a_CFLAGS = $(AM_CFLAGS) -std=gnu11 -fno-strict-aliasing
 libglue_a_SOURCES = \
     src/netmod/ch4/active.c src/netmod/ch4/active.h \
+    src/netmod/ch4/coll/buffer.c src/netmod/ch4/coll/buffer.h \
+    src/netmod/ch4/coll/communicator.c src/netmod/ch4/coll/communicator.h \
+    src/netmod/ch4/coll/entry.c src/netmod/ch4/coll/hooks.h \
+    src/netmod/ch4/coll/operation.c src/netmod/ch4/coll/operation.h \
+    src/netmod/ch4/coll/progress_thread.c \
+    src/netmod/ch4/coll/reducer.c src/netmod/ch4/coll/reducer.h \
+    src/netmod/ch4/coll/shared_board.c src/netmod/ch4/coll/shared_board.h \
     src/netmod/ch4/datatype.c src/netmod/ch4/datatype.h \
     src/netmod/ch4/defaults.c \
     src/netmod/ch4/describe.c src/netmod/ch4/describe.h \
@@ -31,7 +38,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h \
     src/netmod/ch4/window.c
 $(libglue_a_OBJECTS): mpich.stamp
-GLUE_LIBS = libglue.a $(PROTOCOL_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)
+GLUE_LIBS = libglue.a $(COLL_LIBS) $(PROTOCOL_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)
 
 ## The numbers are MPICH's, whose ABI this is. Debian's build of it has the other names.
 MPI_ABI = 12

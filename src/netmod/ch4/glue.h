@@ -21,6 +21,9 @@ extern struct vmi_ch4 vmi_ch4 __attribute__((visibility("hidden")));
 /* An MPI error code that carries this text. */
 int vmi_ch4_error(int error_class, const char *text);
 
+/* For the progress thread, which has MPICH's lock: makes progress, or else sleeps at once. */
+void vmi_ch4_background_step(uint64_t longest_sleep);
+
 /* Fills in the peer of an address that has not been used before. */
 struct vmi_peer *vmi_ch4_first_contact(MPIDI_av_entry_t *address);
 

@@ -1,5 +1,7 @@
 /* The netmod's start and end, and the peers behind MPICH's addresses. */
 #include "netmod/ch4/active.h"
+
+#include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/describe.h"
 #include "netmod/ch4/tool_variables.h"
 #include "netmod/link/link.h"
@@ -36,8 +38,10 @@ int MPIDI_VMI_init_local(int *tag_bits)
                                            .active = vmi_ch4_active_handlers};
     struct vmi_writer card = {0};
     struct vmi_error error;
-    if (vmi_engine_create(&setup, &card, &vmi_ch4.engine, &error) != VMI_OK ||
-        vmi_job_exchange_cards(card.bytes, card.size, &error) != VMI_OK ||
+    if (vmi_engine_create(&setup, &card, &vmi_ch4.engine, &error) != VMI_OK)
+        vmi_fatal("%s", error.text);
+    vmi_ch4_collectives_start(&card);
+    if (vmi_job_exchange_cards(card.bytes, card.size, &error) != VMI_OK ||
         vmi_engine_start(vmi_ch4.engine, &error) != VMI_OK)
         vmi_fatal("%s", error.text);
     vmi_writer_free(&card);
@@ -88,6 +92,7 @@ int MPIDI_VMI_mpi_finalize_hook(void)
     vmi_ch4_describe_stop();
     vmi_ch4_tool_variables_freeze();
     vmi_engine_destroy(vmi_ch4.engine);
+    vmi_ch4_collectives_stop();
     vmi_ch4.engine = NULL;
     return MPI_SUCCESS;
 }

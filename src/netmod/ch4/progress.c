@@ -18,6 +18,8 @@ static void acquire_global_lock(int depth)
     MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX.count = depth;
 }
 
+static const struct vmi_wait_lock global_lock = {release_global_lock, acquire_global_lock};
+
 int vmi_ch4_progress(void)
 {
     vmi_progress(vmi_ch4.engine);
@@ -33,7 +35,6 @@ static inline int released_requests(void)
 
 int vmi_ch4_wait_step(MPIDI_VMI_wait_t *storage)
 {
-    static const struct vmi_wait_lock global_lock = {release_global_lock, acquire_global_lock};
     struct vmi_wait *wait = (struct vmi_wait *) storage;
     if (vmi_progress(vmi_ch4.engine) > 0) {
         *wait = (struct vmi_wait){0};
@@ -54,4 +55,17 @@ int vmi_ch4_wait_step(MPIDI_VMI_wait_t *storage)
     }
     MPID_THREAD_CS_YIELD(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
     return error;
+}
+
+void vmi_ch4_background_step(uint64_t longest_sleep)
+{
+    int before = released_requests(), finished_a_schedule = 0;
+    unsigned happened = vmi_progress(vmi_ch4.engine);
+    MPIR_Progress_hook_exec_all(&finished_a_schedule);
+    if (happened || finished_a_schedule || released_requests() != before) {
+        vmi_progress_wake(vmi_ch4.engine);
+        MPID_THREAD_CS_YIELD(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    } else {
+        vmi_wait_asleep(vmi_ch4.engine, &global_lock, longest_sleep);
+    }
 }

@@ -111,8 +111,11 @@ void vmi_peer_nudge(struct vmi_peer *peer)
 
 void vmi_peer_backlog(struct vmi_peer *peer)
 {
-    if (vmi_list_is_empty(&peer->in_backlogged))
-        vmi_list_append(&peer->engine->backlogged, &peer->in_backlogged);
+    if (!vmi_list_is_empty(&peer->in_backlogged))
+        return;
+    vmi_list_append(&peer->engine->backlogged, &peer->in_backlogged);
+    /* A thread that is asleep did not ask to be woken when there is room. */
+    vmi_progress_wake(peer->engine);
 }
 
 vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_writer *card,

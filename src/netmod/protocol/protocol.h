@@ -195,5 +195,8 @@ struct vmi_wait_lock {
  * and who else wants the core. lock may be NULL. Check the awaited condition after every call. */
 void vmi_wait_idle(struct vmi_engine *engine, struct vmi_wait *wait,
                    const struct vmi_wait_lock *lock);
+/* For a thread that waits for nothing of its own: sleeps at once, for at most so many nanoseconds.
+ */
+void vmi_wait_asleep(struct vmi_engine *engine, const struct vmi_wait_lock *lock, uint64_t most);
 
 #endif

@@ -148,3 +148,11 @@ void vmi_wait_idle(struct vmi_engine *engine, struct vmi_wait *wait,
                      engine->contention.quick_yields_needed > 0))
         look_around(engine, wait, lock);
 }
+
+void vmi_wait_asleep(struct vmi_engine *engine, const struct vmi_wait_lock *lock, uint64_t most)
+{
+    if (engine->link_sleeper)
+        follow(engine, lock, most);
+    else
+        sleep_on_links(engine, lock, most);
+}

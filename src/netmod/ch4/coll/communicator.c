@@ -1,0 +1,132 @@
+#include "netmod/ch4/coll/communicator.h"
+
+#include "netmod/ch4/coll/hooks.h"
+#include "netmod/ch4/coll/operation.h"
+#include "netmod/ch4/coll/shared_board.h"
+#include "util/log.h"
+#include "util/memory.h"
+
+enum choice { CHOICE_AUTO, CHOICE_FLAT, CHOICE_UNKNOWN };
+
+static enum choice job_choice;
+/* Every communicator with all the job's ranks in order shares this one. */
+static struct vmi_layout *world_layout;
+static int (*mpich_split_type)(MPIR_Comm *, int, int, MPIR_Info *, MPIR_Comm **);
+
+/* Subjobs may have been started with different flags, so rank 0's holds for all. */
+static bool job_is_flat(void)
+{
+    if (job_choice == CHOICE_UNKNOWN) {
+        struct vmi_reader card;
+        struct vmi_error error;
+        if (vmi_job_card(0, &card, &error) != VMI_OK)
+            vmi_fatal("%s", error.text);
+        job_choice = card.size > 0 && card.bytes[card.size - 1] ? CHOICE_FLAT : CHOICE_AUTO;
+        if ((job_choice == CHOICE_FLAT) != vmi_ch4.config.flat_collectives)
+            vmi_log(VMI_LOG_WARNING, "using -coll %s, as rank 0 does",
+                    job_choice == CHOICE_FLAT ? "flat" : "auto");
+    }
+    return job_choice == CHOICE_FLAT;
+}
+
+/* NULL if the communicator holds a process of another job. */
+static struct vmi_layout *find_layout(MPIR_Comm *comm)
+{
+    const struct vmi_roster *roster = &vmi_ch4.job->roster;
+    uint32_t size = (uint32_t) comm->local_size;
+    struct vmi_place *places = vmi_allocate(size * sizeof *places);
+    bool is_world = size == roster->size;
+    for (int rank = 0; rank < comm->local_size; rank++) {
+        int job = 0, job_rank = 0;
+        MPIDIU_comm_rank_to_pid(comm, rank, &job_rank, &job);
+        if (job != 0) {
+            free(places);
+            return NULL;
+        }
+        places[rank] = (struct vmi_place){vmi_roster_site(roster, (uint32_t) job_rank),
+                                          roster->host_of_rank[job_rank]};
+        is_world &= job_rank == rank;
+    }
+    struct vmi_layout *layout =
+        is_world && world_layout ? world_layout : vmi_layout_create(places, size);
+    if (is_world)
+        world_layout = layout;
+    free(places);
+    return layout;
+}
+
+struct vmi_ch4_collectives *vmi_ch4_collectives_create(MPIR_Comm *comm)
+{
+    struct vmi_ch4_collectives *collectives = vmi_allocate_zeroed(1, sizeof *collectives);
+    if (comm->comm_kind == MPIR_COMM_KIND__INTRACOMM && !job_is_flat())
+        collectives->layout = find_layout(comm);
+    if (collectives->layout && collectives->layout->host_count == 1 && comm->local_size > 1)
+        collectives->use_before_board = VMI_CH4_USE_BEFORE_BOARD;
+    comm->dev.ch4.netmod.vmi.collectives = collectives;
+    return collectives;
+}
+
+int MPIDI_VMI_mpi_comm_commit_pre_hook(MPIR_Comm *comm)
+{
+    comm->dev.ch4.netmod.vmi.collectives = NULL;
+    return MPI_SUCCESS;
+}
+
+int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
+{
+    struct vmi_ch4_collectives *collectives = comm->dev.ch4.netmod.vmi.collectives;
+    if (!collectives)
+        return MPI_SUCCESS;
+    if (collectives->board)
+        vmi_ch4_board_close(collectives->board);
+    if (collectives->layout != world_layout)
+        vmi_layout_destroy(collectives->layout);
+    free(collectives);
+    comm->dev.ch4.netmod.vmi.collectives = NULL;
+    return MPI_SUCCESS;
+}
+
+static bool asks_for_sites(int split_type, MPIR_Info *info)
+{
+    char value[MPI_MAX_INFO_VAL + 1];
+    int found = 0;
+    if (split_type == MPI_COMM_TYPE_HW_GUIDED && info)
+        MPIR_Info_get_impl(info, "mpi_hw_resource_type", MPI_MAX_INFO_VAL, value, &found);
+    return found && strcmp(value, "site") == 0;
+}
+
+/* Ranks that pass MPI_UNDEFINED go to MPICH, where they take part in one split, as here. */
+static int split_by_type(MPIR_Comm *comm, int split_type, int key, MPIR_Info *info,
+                         MPIR_Comm **result)
+{
+    if (!asks_for_sites(split_type, info))
+        return mpich_split_type(comm, split_type, key, info, result);
+    const struct vmi_roster *roster = &vmi_ch4.job->roster;
+    uint32_t site = vmi_roster_site(roster, roster->rank);
+    int error = MPIR_Comm_split_impl(comm, (int) site, key, result);
+    if (error == MPI_SUCCESS && *result)
+        MPL_strncpy((*result)->name, roster->site_names[site], MPI_MAX_OBJECT_NAME);
+    return error;
+}
+
+int MPIDI_VMI_post_init(void)
+{
+    mpich_split_type = MPIR_Comm_fns->split_type;
+    MPIR_Comm_fns->split_type = split_by_type;
+    return MPI_SUCCESS;
+}
+
+void vmi_ch4_collectives_start(struct vmi_writer *card)
+{
+    job_choice = CHOICE_UNKNOWN;
+    vmi_write_u8(card, vmi_ch4.config.flat_collectives);
+    vmi_ch4_operations_start();
+    vmi_ch4_boards_start();
+}
+
+void vmi_ch4_collectives_stop(void)
+{
+    vmi_ch4_operations_stop();
+    vmi_layout_destroy(world_layout);
+    world_layout = NULL;
+}

@@ -1,0 +1,28 @@
+/* What the collectives keep for a communicator. Nothing is made before its first collective. */
+#ifndef VMI_NETMOD_CH4_COLL_COMMUNICATOR_H
+#define VMI_NETMOD_CH4_COLL_COMMUNICATOR_H
+
+#include "netmod/ch4/glue.h"
+
+#include "coll/layout.h"
+
+struct vmi_ch4_collectives {
+    /* NULL where MPICH's own algorithms serve: between two groups or jobs, and with -coll flat. */
+    struct vmi_layout *layout;
+    /* Calls are numbered to keep their messages apart. Persistent ones may be started in any order,
+     * so they are numbered by themselves, as they are made. */
+    uint32_t call_count, persistent_count;
+    struct vmi_board *board;
+    /* The use that the communicator must still see to be worth a board; 0 if it is not to ask. */
+    uint32_t use_before_board;
+};
+
+struct vmi_ch4_collectives *vmi_ch4_collectives_create(MPIR_Comm *comm);
+
+static inline struct vmi_ch4_collectives *vmi_ch4_collectives_of(MPIR_Comm *comm)
+{
+    struct vmi_ch4_collectives *collectives = comm->dev.ch4.netmod.vmi.collectives;
+    return VMI_LIKELY(collectives) ? collectives : vmi_ch4_collectives_create(comm);
+}
+
+#endif

@@ -1,0 +1,52 @@
+/* -progress thread: a thread that makes progress while the application computes. It never spins,
+ * since it shares the application's core. */
+#include "netmod/ch4/coll/hooks.h"
+
+#include "util/clock.h"
+#include "util/log.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+/* Whatever needs this thread wakes it, but for MPICH's own schedules. */
+#define LONGEST_SLEEP (50 * VMI_MILLISECOND)
+
+static pthread_t thread;
+static bool should_stop;
+
+static void *make_progress(void *unused VMI_UNUSED)
+{
+    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    while (!should_stop)
+        vmi_ch4_background_step(LONGEST_SLEEP);
+    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    return NULL;
+}
+
+void vmi_ch4_progress_thread_start(void)
+{
+    if (!vmi_ch4.config.progress_thread)
+        return;
+    MPIR_ThreadInfo.isThreaded = 1;
+    should_stop = false;
+    /* Signals are for the application's threads. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&thread, NULL, make_progress, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        vmi_fatal("cannot start the thread for -progress thread: %s", strerror(error));
+    pthread_setname_np(thread, "vmi progress");
+}
+
+void vmi_ch4_progress_thread_stop(void)
+{
+    if (!vmi_ch4.config.progress_thread)
+        return;
+    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    should_stop = true;
+    vmi_progress_wake(vmi_ch4.engine);
+    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    pthread_join(thread, NULL);
+}
