@@ -36,7 +36,7 @@ int MPID_NS_Lookup(MPID_NS_Handle handle VMI_UNUSED, const MPIR_Info *info VMI_U
                    const char service_name[], char port[])
 {
     struct vmi_error error;
-    char *found;
+    char *found = NULL;
     vmi_status status = vmi_job_lookup(service_name, &found, &error);
     if (status == VMI_OK) {
         snprintf(port, MPI_MAX_PORT_NAME, "%s", found);

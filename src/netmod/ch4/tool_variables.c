@@ -5,7 +5,12 @@
 
 static const char CATEGORY[] = "VMI";
 
-static unsigned long long settings[VMI_TUNABLES][VMI_LINK_CLASSES];
+/* MPICH keeps pointers to both members. */
+static struct setting {
+    struct vmi_tunable_text name;
+    unsigned long long values[VMI_LINK_CLASSES];
+} settings[VMI_TUNABLES];
+
 static struct {
     struct vmi_counters counters;
     struct vmi_tally paths[VMI_PATHS];
@@ -44,25 +49,27 @@ static void register_counters(void)
     VMI_COUNTERS(REGISTER)
 #undef REGISTER
     for (enum vmi_path path = 0; path < VMI_PATHS; path++) {
-        char name[64];
-        snprintf(name, sizeof name, "vmi_%s_messages", vmi_path_name(path));
-        register_counter(name, &latest.paths[path].messages, false, "messages sent by this path");
-        snprintf(name, sizeof name, "vmi_%s_bytes", vmi_path_name(path));
-        register_counter(name, &latest.paths[path].bytes, false, "bytes sent by this path");
+        static char messages[VMI_PATHS][32], bytes[VMI_PATHS][32];
+        snprintf(messages[path], sizeof messages[path], "vmi_%s_messages", vmi_path_name(path));
+        register_counter(messages[path], &latest.paths[path].messages, false,
+                         "messages sent by this path");
+        snprintf(bytes[path], sizeof bytes[path], "vmi_%s_bytes", vmi_path_name(path));
+        register_counter(bytes[path], &latest.paths[path].bytes, false, "bytes sent by this path");
     }
 }
 
-static void register_tunable(const struct vmi_tunable *tunable, unsigned long long *values)
+static void register_tunable(const struct vmi_tunable *tunable, struct setting *setting)
 {
+    setting->name = vmi_tunable_variable(tunable);
     bool is_number = tunable->type < VMI_TUNABLE_CHOICE;
     struct vmi_tunable_text text = vmi_tunable_summary(tunable, &vmi_ch4.config);
     int count = !is_number ? (int) sizeof text.text : tunable->per_class ? VMI_LINK_CLASSES : 1;
     for (int index = 0; is_number && index < count; index++)
-        values[index] = vmi_tunable_number(tunable, &vmi_ch4.config, (enum vmi_link_class) index);
-    MPIR_T_CVAR_REGISTER_impl(is_number ? MPI_UNSIGNED_LONG_LONG : MPI_CHAR,
-                              vmi_tunable_variable(tunable).text, values, count, MPI_T_ENUM_NULL,
-                              MPI_T_VERBOSITY_USER_BASIC, MPI_T_BIND_NO_OBJECT,
-                              MPI_T_SCOPE_CONSTANT, NULL, NULL,
+        setting->values[index] =
+            vmi_tunable_number(tunable, &vmi_ch4.config, (enum vmi_link_class) index);
+    MPIR_T_CVAR_REGISTER_impl(is_number ? MPI_UNSIGNED_LONG_LONG : MPI_CHAR, setting->name.text,
+                              setting->values, count, MPI_T_ENUM_NULL, MPI_T_VERBOSITY_USER_BASIC,
+                              MPI_T_BIND_NO_OBJECT, MPI_T_SCOPE_CONSTANT, NULL, NULL,
                               (MPIR_T_cvar_value_t){.str = text.text}, CATEGORY, tunable->help);
 }
 
@@ -70,6 +77,6 @@ void vmi_ch4_tool_variables_register(void)
 {
     MPIR_T_cat_add_desc(CATEGORY, "the tunables and counters of MPICH-VMI");
     for (unsigned index = 0; index < VMI_TUNABLES; index++)
-        register_tunable(&vmi_tunables[index], settings[index]);
+        register_tunable(&vmi_tunables[index], &settings[index]);
     register_counters();
 }

@@ -89,7 +89,9 @@ static bool push_begin(struct vmi_send *send, unsigned flags)
         return false;
     send->begun = true;
     send->awaits_receiver = synchronous;
-    vmi_peer_count(send->peer, send->flags, vmi_path_of(sent), send->data.size);
+    bool is_one_frame = send->data.size <= send->peer->body_limit;
+    vmi_peer_count(send->peer, send->flags, is_one_frame ? vmi_path_of(sent) : VMI_PATH_EAGER,
+                   send->data.size);
     return true;
 }
 
