@@ -34,6 +34,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/progress.c \
     src/netmod/ch4/receive.c \
     src/netmod/ch4/send.c \
+    src/netmod/ch4/shared_file.c \
     src/netmod/ch4/spawn.c \
     src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h \
     src/netmod/ch4/window.c
@@ -50,7 +51,7 @@ LINK_SHARED = -shared -Wl,-soname,$(@F) -Wl,-z,defs -Wl,--as-needed -Wl,--enable
 ## Dropping unused sections also drops MPICH's start-up code, whose PMI calls we do not supply.
 lib/libmpi.so.$(MPI_ABI): mpich.stamp $(filter %.a,$(GLUE_LIBS)) src/netmod/ch4/exports.map
 	@$(MKDIR_P) lib && ln -sf $(@F) lib/libmpi.so
-	$(AM_V_CCLD)$(CC) $(AM_CFLAGS) $(CFLAGS) $(LINK_SHARED) \
+	$(AM_V_CCLD)$(CC) $(AM_CFLAGS) $(CFLAGS) $(LINK_SHARED) -Wl,--wrap=ADIO_Open \
 	    -Wl,--gc-sections -Wl,--version-script=$(srcdir)/src/netmod/ch4/exports.map \
 	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm
 lib/libmpicxx.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)

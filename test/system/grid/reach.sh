@@ -188,8 +188,8 @@ test_unreachable_rank_is_named_with_what_the_gateway_tried() {
     traffic=$(mpi_program link/traffic)
     CRM=10.1.0.1 TOTAL=2
     serve s1h1 vmi_crm
-    firewall s1h2 'chain closed { type filter hook input priority 0; ct state new reject; }'
-    firewall s2h2 'chain closed { type filter hook input priority 0; ct state new reject; }'
+    firewall s1h2 'chain closed { type filter hook input priority 0; iif eth0 ct state new reject; }'
+    firewall s2h2 'chain closed { type filter hook input priority 0; iif eth0 ct state new reject; }'
     start_subjob s1h1 -link-timeout 3 -host s1h2 "$traffic" once
     start_subjob s2h1 -link-timeout 3 -host s2h2 "$traffic" once
     expect_subjobs 1
