@@ -13,7 +13,6 @@
 
 NOTHING_TO_DO(init_world, void)
 NOTHING_TO_DO(comm_set_hints, MPIR_Comm *comm_ptr, MPIR_Info *info)
-NOTHING_TO_DO(mpi_comm_commit_post_hook, MPIR_Comm *comm)
 NOTHING_TO_DO(mpi_win_allocate_hook, MPIR_Win *win)
 NOTHING_TO_DO(mpi_win_allocate_shared_hook, MPIR_Win *win)
 NOTHING_TO_DO(mpi_win_create_dynamic_hook, MPIR_Win *win)

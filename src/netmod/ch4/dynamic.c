@@ -1,36 +1,107 @@
-/* Processes of other jobs: naming them, and the first messages of a connect or accept. */
-#include "netmod/ch4/glue.h"
+/* The first words of MPI_Comm_connect and MPI_Comm_accept. To MPICH a caller sends and then
+ * receives, and a port's owner receives and then sends. Beneath that go four notes, so that an
+ * accept passes over a caller that has given up:
+ *
+ *   caller                                    owner
+ *   KNOCK, tagged with the port          ->   a number for the call, and the caller's contact
+ *                                        <-   INVITATION, once it accepts on that port
+ *   ENTRY, with MPICH's words or empty   ->   empty: the caller's time ran out
+ *                                        <-   WELCOME, with MPICH's words
+ */
+#include "netmod/ch4/guests.h"
 
-static int unsupported(void)
+#include "netmod/ch4/notes.h"
+#include "util/clock.h"
+
+#include <unistd.h>
+
+/* The call of which this thread has made MPICH's first half. */
+static _Thread_local struct {
+    enum { IN_NO_CALL, CALLING, ACCEPTING } role;
+    int number;
+} call;
+
+static uint64_t deadline_after(int seconds)
 {
-    return vmi_ch4_error(MPI_ERR_OTHER, "connecting to another job is not supported");
+    return seconds > 0 ? vmi_clock_now() + (uint64_t) seconds * VMI_SECOND : VMI_NEVER;
 }
 
-int MPIDI_VMI_get_local_upids(MPIR_Comm *comm VMI_UNUSED, int **local_upid_size VMI_UNUSED,
-                              char **local_upids VMI_UNUSED)
+/* For a note that the other process sends without delay, unless it has died. */
+static bool receive_soon(enum vmi_note_kind kind, struct vmi_note *note)
 {
-    return unsupported();
+    uint64_t deadline = vmi_clock_now() + vmi_ch4.config.link_timeout * VMI_SECOND;
+    return vmi_ch4_note_receive(kind, call.number, deadline, note);
 }
 
-int MPIDI_VMI_upids_to_gpids(int size VMI_UNUSED, int *remote_upid_size VMI_UNUSED,
-                             char *remote_upids VMI_UNUSED, uint64_t *remote_gpids VMI_UNUSED)
+static int knock(struct vmi_peer *owner, int port)
 {
-    return unsupported();
+    uint32_t drawn = 0;
+    if (getentropy(&drawn, sizeof drawn) != 0)
+        return vmi_ch4_error(MPI_ERR_OTHER, "the system gives no random numbers");
+    call.number = (int) (drawn & VMI_CH4_TAG_MASK);
+    struct vmi_writer note = {0};
+    vmi_write_u32(&note, (uint32_t) call.number);
+    int error = vmi_ch4_own_contact(&note);
+    if (error == MPI_SUCCESS)
+        vmi_ch4_note_send(owner, VMI_NOTE_KNOCK, port, note.bytes, note.size);
+    vmi_writer_free(&note);
+    return error;
 }
 
-int MPIDI_VMI_dynamic_send(uint64_t remote_gpid VMI_UNUSED, int tag VMI_UNUSED,
-                           const void *buf VMI_UNUSED, int size VMI_UNUSED, int timeout VMI_UNUSED)
+int MPIDI_VMI_dynamic_send(uint64_t remote_gpid, int tag, const void *buf, int size, int timeout)
 {
-    return unsupported();
+    struct vmi_peer *peer = vmi_ch4_peer_of_id(remote_gpid);
+    if (call.role == ACCEPTING) {
+        call.role = IN_NO_CALL;
+        vmi_ch4_note_send(peer, VMI_NOTE_WELCOME, call.number, buf, (size_t) size);
+        return MPI_SUCCESS;
+    }
+    if (tag < 0)
+        return vmi_ch4_error(MPI_ERR_PORT, "that is not the name of a port");
+    int error = knock(peer, tag);
+    if (error != MPI_SUCCESS)
+        return error;
+    struct vmi_note note;
+    bool invited =
+        vmi_ch4_note_receive(VMI_NOTE_INVITATION, call.number, deadline_after(timeout), &note);
+    vmi_ch4_note_send(peer, VMI_NOTE_ENTRY, call.number, buf, invited ? (size_t) size : 0);
+    if (!invited) {
+        vmi_ch4_guests_expect_absentee();
+        return vmi_ch4_error(MPI_ERR_PORT, "nobody accepted on that port in time");
+    }
+    call.role = CALLING;
+    return MPI_SUCCESS;
 }
 
-int MPIDI_VMI_dynamic_recv(int tag VMI_UNUSED, void *buf VMI_UNUSED, int size VMI_UNUSED,
-                           int timeout VMI_UNUSED)
+static int await_caller(int port, uint64_t deadline, struct vmi_note *note)
 {
-    return unsupported();
+    do {
+        if (!vmi_ch4_note_receive(VMI_NOTE_KNOCK, port, deadline, note))
+            return vmi_ch4_error(MPI_ERR_PORT, "nobody connected to that port in time");
+        struct vmi_reader knocked = vmi_reader_of(note->bytes, note->size);
+        call.number = (int) vmi_read_u32(&knocked);
+        uint64_t caller = 0;
+        int error = vmi_ch4_id_of_contact(knocked, &caller);
+        if (error != MPI_SUCCESS)
+            return error;
+        vmi_ch4_note_send(vmi_ch4_peer_of_id(caller), VMI_NOTE_INVITATION, call.number, NULL, 0);
+    } while (!receive_soon(VMI_NOTE_ENTRY, note) || note->size == 0);
+    call.role = ACCEPTING;
+    return MPI_SUCCESS;
 }
 
-int vmi_ch4_process_id(MPIR_Comm *comm, int rank, uint64_t *id, bool is_remote)
+int MPIDI_VMI_dynamic_recv(int tag, void *buf, int size, int timeout)
 {
-    return MPID_Comm_get_lpid(comm, rank, id, is_remote);
+    struct vmi_note note = {0};
+    int error = MPI_SUCCESS;
+    if (call.role == CALLING) {
+        call.role = IN_NO_CALL;
+        if (!receive_soon(VMI_NOTE_WELCOME, &note))
+            error = vmi_ch4_error(MPI_ERR_PORT, "the owner of that port stopped answering");
+    } else {
+        error = await_caller(tag, deadline_after(timeout), &note);
+    }
+    if (error == MPI_SUCCESS)
+        memcpy(buf, note.bytes, VMI_MIN(note.size, (size_t) size));
+    return error;
 }

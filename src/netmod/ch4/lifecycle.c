@@ -3,6 +3,7 @@
 
 #include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/describe.h"
+#include "netmod/ch4/guests.h"
 #include "netmod/ch4/tool_variables.h"
 #include "netmod/link/link.h"
 #include "util/log.h"
@@ -40,6 +41,7 @@ int MPIDI_VMI_init_local(int *tag_bits)
     struct vmi_error error;
     if (vmi_engine_create(&setup, &card, &vmi_ch4.engine, &error) != VMI_OK)
         vmi_fatal("%s", error.text);
+    vmi_ch4_guests_start();
     vmi_ch4_collectives_start(&card);
     if (vmi_job_exchange_cards(card.bytes, card.size, &error) != VMI_OK ||
         vmi_engine_start(vmi_ch4.engine, &error) != VMI_OK)
@@ -87,6 +89,7 @@ int MPIDI_VMI_mpi_finalize_hook(void)
 {
     vmi_progress(vmi_ch4.engine);
     send_report();
+    vmi_ch4_guests_stop();
     vmi_links_expect_end(vmi_engine_links(vmi_ch4.engine));
     wait_for_all_ranks();
     vmi_ch4_describe_stop();

@@ -36,7 +36,9 @@ static void describe_program(const struct vmi_spawn_program *program, pmix_app_t
     application->cwd = here && directory[0] != '/' ? vmi_text_format("%s/%s", here, directory)
                                                    : vmi_text_copy(directory);
     free(here);
-    application->info = vmi_allocate_zeroed(2, sizeof *application->info);
+    /* PMIx takes an array with a count of 0 to have an end mark. */
+    if (program->hosts || program->path)
+        application->info = vmi_allocate_zeroed(2, sizeof *application->info);
     add_setting(application, PMIX_HOST, program->hosts);
     add_setting(application, VMI_PMIX_SEARCH_PATH, program->path);
 }

@@ -3,6 +3,7 @@
 #include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/coll/operation.h"
 #include "netmod/ch4/coll/shared_board.h"
+#include "netmod/ch4/guests.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -74,6 +75,7 @@ int MPIDI_VMI_mpi_comm_commit_pre_hook(MPIR_Comm *comm)
 
 int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
 {
+    vmi_ch4_guests_on_comm_free(comm);
     struct vmi_ch4_collectives *collectives = comm->dev.ch4.netmod.vmi.collectives;
     if (!collectives)
         return MPI_SUCCESS;
