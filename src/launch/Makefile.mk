@@ -29,6 +29,7 @@ mpirun_SOURCES = \
     src/launch/mpirun/mpir.c \
     src/launch/mpirun/names.c \
     src/launch/mpirun/output.c \
+    src/launch/mpirun/parent.c \
     src/launch/mpirun/placement.c \
     src/launch/mpirun/profiling.c \
     src/launch/mpirun/ranks.c \
@@ -49,12 +50,25 @@ vmieyes_SOURCES = \
     src/launch/vmieyes/streams.c \
     src/launch/vmieyes/upcalls.c src/launch/vmieyes/upcalls.h
 
+## The options of mpirun's page are those that it prints itself.
+dist_man_MANS += man/vmieyes.1
+nodist_man1_MANS = man/mpirun.1
+EXTRA_DIST += man/mpirun.1.in man/options.awk
+CLEANFILES += man/mpirun.1
+man/mpirun.1: man/mpirun.1.in man/options.awk mpirun$(EXEEXT)
+	@$(MKDIR_P) man
+	$(AM_V_GEN)./mpirun -help >$@.help && \
+	    $(AWK) -f $(srcdir)/man/options.awk $@.help $(srcdir)/man/mpirun.1.in >$@.new && \
+	    rm $@.help && mv $@.new $@
+
+MPIEXEC_LINKS = '$(DESTDIR)$(bindir)/mpiexec' '$(DESTDIR)$(mandir)/man1/mpiexec.1'
 INSTALL_HOOKS += install-mpiexec
 UNINSTALL_HOOKS += uninstall-mpiexec
 install-mpiexec:
-	$(MKDIR_P) '$(DESTDIR)$(bindir)'
-	rm -f '$(DESTDIR)$(bindir)/mpiexec'
+	$(MKDIR_P) '$(DESTDIR)$(bindir)' '$(DESTDIR)$(mandir)/man1'
+	rm -f $(MPIEXEC_LINKS)
+	$(LN_S) mpirun.1 '$(DESTDIR)$(mandir)/man1/mpiexec.1'
 	$(LN_S) mpirun '$(DESTDIR)$(bindir)/mpiexec'
 uninstall-mpiexec:
-	rm -f '$(DESTDIR)$(bindir)/mpiexec'
+	rm -f $(MPIEXEC_LINKS)
 .PHONY: install-mpiexec uninstall-mpiexec

@@ -16,6 +16,10 @@
 #define VMI_PMIX_PARENT_PORT "vmi.parent"
 /* Information of one spawned program: directories in which to look for it. */
 #define VMI_PMIX_SEARCH_PATH "vmi.path"
+/* A process with no vmieyes spawns by starting an mpirun. It gives its port in this variable, and
+ * gets a byte on this descriptor once all its children are in MPI_Init. */
+#define VMI_PARENT_PORT_VARIABLE "MPIRUN_PARENT_PORT"
+enum { VMI_PARENT_DESCRIPTOR = 3 };
 /* The event that asks a rank for its VMI_PMIX_WAITS, in the range that PMIx leaves to users. */
 enum { VMI_PMIX_DESCRIBE_WAITS = -7701 };
 

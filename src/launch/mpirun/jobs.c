@@ -172,6 +172,15 @@ static void start_part(const struct job *job, uint32_t part, const struct vmi_wr
     daemon_send(job->parts[part].daemon, VMI_CONTROL_START, &message);
 }
 
+/* The slots, or all the ranks that run if they are more. */
+static uint32_t universe_size(const struct job *starting)
+{
+    uint64_t ranks = starting->size;
+    for (const struct job *job = launcher.jobs; job; job = job->next)
+        ranks += job->running;
+    return (uint32_t) VMI_MAX(launcher.universe_size, ranks);
+}
+
 void job_start(struct job *job, const struct vmi_roster *roster, uint32_t first_host)
 {
     job->state = JOB_STARTED;
@@ -181,7 +190,7 @@ void job_start(struct job *job, const struct vmi_roster *roster, uint32_t first_
     name_namespace(roster, job->name);
     struct vmi_job_data data = {
         .roster = *roster,
-        .universe_size = (uint32_t) VMI_MAX(launcher.universe_size, roster->size),
+        .universe_size = universe_size(job),
         .parent_port = job->parent_port ? job->parent_port : "",
     };
     struct vmi_writer encoded = {0};
@@ -221,6 +230,7 @@ void job_on_fence(struct job *job, struct part *part, struct vmi_reader data)
 void job_finish_fence(struct job *job, const struct vmi_writer *data)
 {
     job->fenced = true;
+    parent_release();
     job->parts_in_fence = 0;
     for (uint32_t i = 0; i < job->part_count; i++) {
         job->parts[i].in_fence = false;

@@ -196,6 +196,12 @@ void rank_give_input(const struct rank *rank, const void *bytes, size_t size);
 /* spawn.c */
 void spawn_on_request(struct daemon *daemon, struct vmi_reader *request);
 
+/* parent.c */
+/* The port of the process that started us through MPI_Comm_spawn, or NULL. Call it first. */
+const char *parent_adopt(void);
+/* Tells that process that its children are in MPI_Init. */
+void parent_release(void);
+
 /* names.c */
 void names_on_request(const struct daemon *daemon, enum vmi_control_message type,
                       struct vmi_reader *request);

@@ -32,6 +32,7 @@ int main(int argc, char **argv)
     vmi_log_start(launcher.name, launcher.arguments.config.verbosity);
     vmi_config_log(&launcher.arguments.config);
 
+    const char *parent_port = parent_adopt();
     vmi_words_add_all(&launcher.environment, environ);
     launcher.base = vmi_process_start();
     vmi_on_signal(launcher.base, SIGCHLD, on_child);
@@ -39,6 +40,7 @@ int main(int argc, char **argv)
     output_start();
     ending_start();
     struct job *job = place_first_job();
+    job->parent_port = parent_port;
     if (launcher.arguments.grid.check)
         grid_join(job);
     else

@@ -2,6 +2,7 @@
 #ifndef VMI_NETMOD_JOB_CLIENT_H
 #define VMI_NETMOD_JOB_CLIENT_H
 
+#include "netmod/job/job.h"
 #include "util/job_data.h"
 
 #include <pmix.h>
@@ -28,5 +29,12 @@ uint32_t vmi_pmix_number(const pmix_proc_t *self, pmix_rank_t rank, const char *
 vmi_status vmi_job_data_alone(struct vmi_writer *encoded, struct vmi_error *error);
 vmi_status vmi_job_data_foreign(const pmix_proc_t *self, struct vmi_writer *encoded,
                                 struct vmi_error *error);
+
+/* As vmi_job_spawn, for a process that vmieyes did not start. */
+vmi_status vmi_own_mpirun_spawn(const struct vmi_spawn_program *programs, size_t count,
+                                const char *parent_port, struct vmi_error *error);
+/* So that the children's output is complete when their parent has ended. Not before the parent has
+ * left the job, or they could wait for each other. */
+void vmi_own_mpiruns_await_at_exit(void);
 
 #endif

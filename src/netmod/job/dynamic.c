@@ -47,8 +47,7 @@ vmi_status vmi_job_spawn(const struct vmi_spawn_program *programs, size_t count,
                          const char *parent_port, struct vmi_error *error)
 {
     if (vmi_job_launcher() != VMI_LAUNCHER_VMIEYES)
-        return vmi_fail(error, VMI_UNSUPPORTED,
-                        "only a program that mpirun started can spawn processes");
+        return vmi_own_mpirun_spawn(programs, count, parent_port, error);
     pmix_app_t *applications = vmi_allocate_zeroed(count, sizeof *applications);
     for (size_t i = 0; i < count; i++)
         describe_program(&programs[i], &applications[i]);

@@ -245,6 +245,7 @@ void vmi_job_leave(void)
     if (state.launcher != VMI_LAUNCHER_NONE)
         PMIx_Finalize(NULL, 0);
     state.launcher = VMI_LAUNCHER_NONE;
+    vmi_own_mpiruns_await_at_exit();
     for (uint32_t rank = 0; rank < state.job.roster.size; rank++)
         vmi_writer_free(&state.cards[rank]);
     free(state.cards);

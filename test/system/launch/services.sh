@@ -2,6 +2,7 @@
 # MPI_Comm_spawn and the name service, which mpirun provides.
 
 test_spawned_children_meet_their_parents() {
+    use_bed netns
     local dynamic
     dynamic=$(mpi_program launch/dynamic)
     mkdir inner
@@ -21,15 +22,41 @@ test_children_can_be_spawned_on_a_new_host() {
 }
 
 test_failed_spawn_is_an_error_that_the_parent_survives() {
+    use_bed netns
     assert_succeeds mpirun -np 2 "$(mpi_program launch/dynamic)" spawn ./absent
     assert_count stdout 'parent could not spawn' 2
     assert_contains stderr 'cannot run ./absent'
 }
 
 test_child_that_is_no_mpi_program_does_not_hang_its_parent() {
+    use_bed netns
     run mpirun -np 1 "$(mpi_program launch/dynamic)" spawn true
     assert_status 1
     assert_matches stderr 'of spawned job 1 .* exited without calling MPI_Init'
+}
+
+test_program_without_mpirun_can_spawn() {
+    use_bed netns
+    local dynamic
+    dynamic=$(mpi_program launch/dynamic)
+    mkdir inner
+    assert_succeeds "$dynamic" spawn "$dynamic" wdir inner
+    assert_count stdout '^parent counts 3$' 1
+    assert_count stdout '^child with "two words" on .*/inner counts 3$' 2
+    assert_empty stderr
+    assert_succeeds "$dynamic" spawn dynamic path "${dynamic%/*}"
+    assert_count stdout 'counts 3$' 3
+    assert_succeeds "$dynamic" spawn ./absent
+    assert_equal 'parent could not spawn' "$(<stdout)"
+    assert_contains stderr 'cannot run ./absent'
+}
+
+test_ranks_of_two_sites_spawn_together() {
+    use_bed netns
+    local dynamic
+    dynamic=$(mpi_program launch/dynamic)
+    assert_succeeds grid_job 1,2 "$dynamic" spawn "$dynamic"
+    assert_count stdout 'counts 5$' 5
 }
 
 assert_names_work() {

@@ -8,6 +8,10 @@ test_srun_with_pmix_runs_a_job_on_several_nodes() {
         srun --mpi=pmix -N 2 --ntasks-per-node 2 "$(mpi_program launch/where)"
     assert_count stdout '^rank [0-3] of 4 on .* with 2,' 4
     assert_matches stderr 'inside a host use tcp'
+    local dynamic
+    dynamic=$(mpi_program launch/dynamic)
+    assert_succeeds srun --mpi=pmix -N 2 "$dynamic" spawn "$dynamic"
+    assert_count stdout 'counts 4$' 4
     assert_fails srun --mpi=none -n 2 "$(mpi_program launch/where)"
     assert_contains stderr 'srun --mpi=pmix'
     assert_empty stdout
