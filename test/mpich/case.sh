@@ -16,6 +16,7 @@ run_suite_test() {
     done
     [[ -x $program ]] || fail "$program did not compile"
     if [[ $program == *spawn/* ]]; then
+        export MPIEXEC_UNIVERSE_SIZE=64 # with no room to spare, these tests skip their work
         find "${program%/*}" -maxdepth 1 -type f -executable -exec ln -st . {} +
     else
         ln -s "$program" .
