@@ -61,6 +61,9 @@ struct vmi_device_ops {
     vmi_status (*offer)(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
                         struct vmi_rail **rail, struct vmi_error *error);
     vmi_status (*join)(struct vmi_rail *rail, struct vmi_reader *offer, struct vmi_error *error);
+    /* After both have joined: whether the peer answers on the rail. VMI_PENDING: ask again; it has
+     * waited a millisecond or so, and gives up after some seconds. May be NULL. */
+    vmi_status (*probe)(struct vmi_rail *rail, struct vmi_error *error);
     void (*drop)(struct vmi_rail *rail);
 
     /* Never blocks. After VMI_SENT_NOTHING, room on the rail wakes an armed device. */

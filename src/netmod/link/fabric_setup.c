@@ -4,9 +4,11 @@
  *   turn   heard                  action                     said
  *   0                                                        our offer
  *   1      the peer's offer       join                       whether we joined
- *   2      whether it joined      use the rail, or drop it
+ *   2...   either end is unsure   probe                      whether it answered
+ *   2...   neither is, or trouble use the rail, or drop it
  *
- * Each note starts with what went wrong, which is empty if nothing did. */
+ * Each note starts with what went wrong, which is empty if nothing did, and whether its writer is
+ * unsure. Only a rail that has TCP to fall back on is probed. */
 #include "netmod/link/state.h"
 
 #include "util/log.h"
@@ -17,7 +19,7 @@
 struct vmi_fabric_setup {
     struct vmi_rail *offered; /* NULL if that failed */
     struct vmi_rail *tcp_rail;
-    bool may_use_tcp;
+    bool may_use_tcp, unsure;
     struct vmi_writer offer;
     struct vmi_error trouble;
 };
@@ -38,6 +40,7 @@ vmi_status vmi_link_offer(struct vmi_link *link, const struct vmi_device_choice 
     struct vmi_error why = {""};
     if (device->ops->offer(device, link->peer, &setup->offer, &setup->offered, &why) == VMI_OK) {
         link->body_limit = VMI_MIN(link->body_limit, setup->offered->body_limit);
+        setup->unsure = setup->may_use_tcp && device->ops->probe;
     } else {
         setup->offered = NULL;
         vmi_error_set(&setup->trouble, "cannot make a rail: %s", why.text);
@@ -82,7 +85,7 @@ static void settle(struct vmi_link *link)
     if (!failed) {
         link->rail = setup->offered;
     } else if (setup->may_use_tcp) {
-        vmi_log(VMI_LOG_WARNING, "the link to rank %u uses tcp; %s", link->peer, why.text);
+        vmi_log(VMI_LOG_STARTUP, "the link to rank %u uses tcp; %s", link->peer, why.text);
         link->rail = setup->tcp_rail;
         link->device = VMI_DEVICE_TCP;
     } else {
@@ -91,23 +94,36 @@ static void settle(struct vmi_link *link)
     vmi_link_free_offer(link);
 }
 
+static void probe(struct vmi_fabric_setup *setup)
+{
+    struct vmi_error why = {""};
+    vmi_status status = setup->offered->ops->probe(setup->offered, &why);
+    setup->unsure = status == VMI_PENDING;
+    if (!setup->unsure && status != VMI_OK)
+        vmi_error_set(&setup->trouble, "the rail carries nothing: %s", why.text);
+}
+
 void vmi_links_confer(void *context, uint32_t peer, unsigned turn, struct vmi_reader *heard,
                       struct vmi_writer *said)
 {
     struct vmi_link *link = vmi_links_prepare(context, peer);
     struct vmi_fabric_setup *setup = link->fabric_setup;
     const char *their_trouble = heard ? vmi_read_text(heard) : "";
+    bool they_are_unsure = heard && vmi_read_u8(heard);
     if (!*setup->trouble.text && *their_trouble)
         vmi_error_set(&setup->trouble, "at the other end: %s", their_trouble);
     struct vmi_error why = {""};
     if (turn == 1 && !*setup->trouble.text &&
         setup->offered->ops->join(setup->offered, heard, &why) != VMI_OK)
         vmi_error_set(&setup->trouble, "cannot join the peer's rail: %s", why.text);
-    if (turn == 2) {
+    if (turn >= 2 && (*setup->trouble.text || !(setup->unsure || they_are_unsure))) {
         settle(link);
         return;
     }
+    if (turn >= 2 && setup->unsure)
+        probe(setup);
     vmi_write_text(said, setup->trouble.text);
+    vmi_write_u8(said, setup->unsure);
     if (turn == 0)
         vmi_write_raw(said, setup->offer.bytes, setup->offer.size);
 }

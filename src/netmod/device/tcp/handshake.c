@@ -12,7 +12,7 @@
  *   ANSWER       "ready"            leader: verdict                       chosen
  *   ANSWER       verdict                                                  chosen
  *   chosen                          speak, if the pair must confer        CONFERRING, or attached
- *   CONFERRING   a note             answer the first                      attached after the second
+ *   CONFERRING   a note             answer it, if there is more to say    attached after the last
  *
  * The leader refuses by closing. A message is a u32 size and that many bytes. */
 #include "netmod/device/tcp/state.h"
@@ -247,8 +247,8 @@ static vmi_status confer(struct handshake *handshake, struct vmi_reader *heard,
 {
     struct vmi_tcp *tcp = handshake->tcp;
     struct vmi_writer said = {0};
-    tcp->hooks.confer(tcp->owner.context, handshake->rail->peer, handshake->turn, heard, &said);
-    return handshake->turn++ < 2 ? say(handshake, &said, error) : VMI_PENDING;
+    tcp->hooks.confer(tcp->owner.context, handshake->rail->peer, handshake->turn++, heard, &said);
+    return said.size > 0 ? say(handshake, &said, error) : VMI_PENDING;
 }
 
 static vmi_status be_chosen(struct handshake *handshake, struct vmi_error *error)

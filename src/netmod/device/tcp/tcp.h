@@ -19,7 +19,7 @@ struct vmi_tcp_hooks {
     /* Ends the rank's sleep. */
     void (*wake)(void *context);
     /* Whether the pair has something to settle on its first connection, before any frame. If so,
-     * each end speaks, answers what it heard, and hears the answer: turns 0, 1 and 2. */
+     * each end speaks at turn 0, then answers what it heard, until both have nothing to say. */
     bool (*must_confer)(void *context, uint32_t peer);
     void (*confer)(void *context, uint32_t peer, unsigned turn, struct vmi_reader *heard,
                    struct vmi_writer *said);
