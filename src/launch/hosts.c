@@ -13,6 +13,7 @@
 #include <sys/utsname.h>
 
 #define BLANKS " \t\r\f\v"
+#define NO_BREAK_SPACE "\xC2\xA0" /* in text copied from a web page */
 #define UTF8_MARK "\xEF\xBB\xBF"
 
 enum { FILE_LIMIT = 64 << 20, NAME_LIMIT = 255 };
@@ -100,6 +101,8 @@ static void close_gaps(char *line)
 
 static vmi_status parse_line(struct vmi_hosts *hosts, char *line, struct vmi_error *error)
 {
+    for (char *space = line; (space = strstr(space, NO_BREAK_SPACE));)
+        space[0] = space[1] = ' ';
     close_gaps(line);
     size_t before = hosts->count;
     bool counted = false;

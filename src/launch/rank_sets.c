@@ -100,6 +100,34 @@ static size_t common_start(char *const *texts, uint32_t size, const char *first)
     return common;
 }
 
+static bool starts_line(const char *place, const char *text)
+{
+    return place == text || place[-1] == '\n';
+}
+
+/* The same for their ends, past the first skipped bytes. */
+static size_t common_end(char *const *texts, uint32_t size, const char *first, size_t skipped)
+{
+    const char *end = strchr(first, '\0');
+    size_t common = strlen(first + skipped);
+    for (uint32_t rank = 0; rank < size; rank++) {
+        if (!texts[rank])
+            continue;
+        const char *start = texts[rank] + skipped, *same = strchr(start, '\0');
+        size_t length = 0;
+        while (length < common && same > start && same[-1] == *(end - length - 1)) {
+            same--;
+            length++;
+        }
+        while (length > 0 && !(starts_line(same, start) && starts_line(end - length, first))) {
+            same++;
+            length--;
+        }
+        common = length;
+    }
+    return common;
+}
+
 char *vmi_rank_texts_merge(char *const *texts, uint32_t size)
 {
     char *merged = NULL;
@@ -113,7 +141,9 @@ char *vmi_rank_texts_merge(char *const *texts, uint32_t size)
         any = texts[rank] ? texts[rank] : any;
     }
     size_t common = common_start(texts, size, any);
-    print_labelled(stream, left, size, any, common);
+    size_t last = common_end(texts, size, any, common);
+    bool *all = vmi_duplicate(left, size * sizeof *left);
+    print_labelled(stream, all, size, any, common);
     for (uint32_t rank = 0; rank < size; rank++) {
         if (!left[rank] || !texts[rank])
             continue;
@@ -121,8 +151,11 @@ char *vmi_rank_texts_merge(char *const *texts, uint32_t size)
             alike[other] = texts[other] && left[other] && strcmp(texts[other], texts[rank]) == 0;
             left[other] &= !alike[other];
         }
-        print_labelled(stream, alike, size, texts[rank] + common, strlen(texts[rank] + common));
+        print_labelled(stream, alike, size, texts[rank] + common,
+                       strlen(texts[rank] + common) - last);
     }
+    print_labelled(stream, all, size, strchr(any, '\0') - last, last);
+    free(all);
     free(alike);
     free(left);
     fclose(stream);

@@ -14,7 +14,8 @@ vmi_status vmi_rank_set_parse(const char *text, uint32_t size, bool *members,
                               struct vmi_error *error);
 
 /* Gives each different text once, with the set of its ranks in brackets before each line. Lines
- * with which all texts begin come first. Ranks whose text is NULL are left out. */
+ * with which all texts begin come first, and those with which all end come last. Ranks whose text
+ * is NULL are left out. */
 char *vmi_rank_texts_merge(char *const *texts, uint32_t size);
 
 #endif

@@ -1,5 +1,6 @@
 #include "netmod/ch4/describe.h"
 
+#include "netmod/ch4/notes.h"
 #include "netmod/link/link.h"
 #include "util/clock.h"
 
@@ -51,6 +52,10 @@ static void print_unfinished(const struct vmi_unfinished *unfinished, void *cont
     if (description->counts[unfinished->kind]++ >= LINES_OF_A_KIND)
         return;
     const struct vmi_envelope *envelope = &unfinished->envelope;
+    if (envelope->context == VMI_NOTES_CONTEXT) {
+        fputs("is meeting the processes of another job\n", text);
+        return;
+    }
     if (unfinished->kind == VMI_UNFINISHED_RECEIVE) {
         fputs("waits to receive from ", text);
         print_number_or_any(text, "rank", envelope->source);
@@ -85,7 +90,8 @@ void vmi_ch4_answer(void)
         vmi_engine_survey(vmi_ch4.engine, print_unfinished, &description);
         size_t unlisted = 0;
         for (unsigned kind = 0; kind < VMI_UNFINISHED_KINDS; kind++)
-            unlisted += VMI_MAX(description.counts[kind], (size_t) LINES_OF_A_KIND) - LINES_OF_A_KIND;
+            unlisted +=
+                VMI_MAX(description.counts[kind], (size_t) LINES_OF_A_KIND) - LINES_OF_A_KIND;
         if (unlisted > 0)
             fprintf(description.text, "and %zu more\n", unlisted);
         fclose(description.text);

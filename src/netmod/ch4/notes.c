@@ -3,9 +3,6 @@
 #include "util/clock.h"
 #include "util/memory.h"
 
-/* MPICH's contexts have 16 bits, and those of our collectives have the top bit set. */
-#define NOTES_CONTEXT (UINT32_C(1) << 16)
-
 struct outgoing {
     struct vmi_send send;
     uint8_t bytes[];
@@ -13,7 +10,7 @@ struct outgoing {
 
 static struct vmi_envelope envelope_of(enum vmi_note_kind kind, int tag)
 {
-    return (struct vmi_envelope){NOTES_CONTEXT, (int32_t) kind, tag};
+    return (struct vmi_envelope){VMI_NOTES_CONTEXT, (int32_t) kind, tag};
 }
 
 static void on_sent(struct vmi_send *send)

@@ -8,6 +8,8 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio_ext.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define CARD_KEY "vmi.card"
@@ -104,8 +106,23 @@ static void attach_to_vmieyes(void)
     state.launcher = VMI_LAUNCHER_VMIEYES;
 }
 
+/* A launcher's pipes stand in for the user's terminal, so make stdio treat them like one: a line
+ * leaves at once, and a prompt before its answer is read. */
+static void buffer_by_lines(void)
+{
+    struct stat output;
+    bool is_unbuffered = __fbufsize(stdout) == 1;
+    if (is_unbuffered || fstat(STDOUT_FILENO, &output) != 0 || S_ISREG(output.st_mode))
+        return;
+    fflush(stdout);
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (__fbufsize(stdin) != 1)
+        setvbuf(stdin, NULL, _IOLBF, 0);
+}
+
 static vmi_status connect_to_launcher(struct vmi_error *error)
 {
+    buffer_by_lines();
     /* PMIx's thread inherits the mask, which leaves the application's signals to its own. */
     sigset_t all, previous;
     sigfillset(&all);

@@ -26,7 +26,10 @@ static void await_file(const char *path)
 static void do_wrong(int size)
 {
     printf("last words\n");
-    fflush(stdout);
+    if (is("ask")) {
+        printf("go on? ");
+        getchar();
+    }
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     if (is("crash"))
         raise(SIGSEGV);

@@ -9,6 +9,12 @@ test_ranks_form_one_job() {
     assert_empty stderr
 }
 
+test_256_ranks_run_on_one_host() {
+    time_limit 180
+    assert_succeeds mpirun -np 256 "$(mpi_program launch/where)"
+    assert_count stdout '^rank [0-9]+ of 256 on .* with 256,' 256
+}
+
 test_default_size_is_one_rank_for_each_allowed_core() {
     local first
     first=$(taskset -cp $$ | sed 's/.*: //; s/[-,].*//')

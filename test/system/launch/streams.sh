@@ -38,6 +38,17 @@ test_prompt_is_shown_before_its_answer_is_given() {
     assert_equal 'size? got 7' "$(<shown)"
 }
 
+test_mpi_program_shows_its_lines_and_prompts_without_flushing() {
+    mkfifo answers
+    mpirun -np 2 "$(mpi_program launch/misbehave)" 0 ask <answers > >(cat >shown) &
+    exec 9>answers
+    wait_for_line shown 'go on\? '
+    assert_contains shown 'last words'
+    echo >&9
+    wait_for_exit $!
+    assert_status 0
+}
+
 test_100_MB_of_input_reach_rank_0_whole_and_come_back() {
     head -c 100000000 /dev/urandom >data
     mpirun -np 2 cat <data | cmp - data
