@@ -44,6 +44,12 @@ static struct prefix cross_in_a_chain(const struct vmi_draft *draft, struct vmi_
     return prefix;
 }
 
+/* Nobody needs the total of ranks that none follow. */
+static bool is_last(const struct vmi_draft *draft, struct vmi_span span)
+{
+    return span.end == draft->layout->size;
+}
+
 static struct prefix learn_prefix(const struct vmi_draft *draft, const struct vmi_tree *tree,
                                   struct vmi_value total)
 {
@@ -51,7 +57,8 @@ static struct prefix learn_prefix(const struct vmi_draft *draft, const struct vm
         return draft->plan->call.size > draft->plan->limits->wan_latency
                    ? cross_in_a_chain(draft, total)
                    : cross_directly(draft, total);
-    vmi_draft_send(draft, total, tree->parent, VMI_CHANNEL_UP);
+    if (!is_last(draft, tree->span))
+        vmi_draft_send(draft, total, tree->parent, VMI_CHANNEL_UP);
     return (struct prefix){
         true, vmi_draft_receive(draft, total.region.length, tree->parent, VMI_CHANNEL_DOWN)};
 }
@@ -67,9 +74,11 @@ static void write_scan(const struct vmi_plan *plan, uint64_t index, struct vmi_r
     struct vmi_value own = vmi_value_at(VMI_INPUT, segment.offset, segment.length);
     struct vmi_value total = own, before_child[VMI_TREE_DEPTH];
     for (uint32_t i = tree.child_count; i-- > 0;) {
+        before_child[i] = total;
+        if (is_last(&draft, tree.children[i].span))
+            break;
         struct vmi_value part =
             vmi_draft_receive(&draft, segment.length, tree.children[i].top, VMI_CHANNEL_UP);
-        before_child[i] = total;
         total = vmi_round_combine(round, total, part);
     }
     struct prefix prefix = learn_prefix(&draft, &tree, total);

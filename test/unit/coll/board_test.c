@@ -1,35 +1,40 @@
 /* The board, with a thread for each rank. They really sleep, so a lost wake-up would hang. */
 #include "../unit.h"
 
-#include "coll/board.h"
+#include "coll/board_calls.h"
 #include "simulator.h"
 #include "util/base.h"
-#include "util/memory.h"
 
+#include <linux/membarrier.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { MOST_RANKS = 7 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t woken[MOST_RANKS];
 
-static void sleep_until_full(struct vmi_board *board)
+static void sleep_until_news(struct vmi_board *board)
 {
+    vmi_board_ask_to_be_woken(board);
+    assert_int_equal(syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0), 0);
     pthread_mutex_lock(&lock);
-    while (!vmi_board_is_full(board))
-        pthread_cond_wait(&woken, &lock);
+    while (!vmi_board_has_news(board))
+        pthread_cond_wait(&woken[board->rank], &lock);
     pthread_mutex_unlock(&lock);
 }
 
-static void wake_all(struct vmi_board *board VMI_UNUSED)
+static void wake(struct vmi_board *board VMI_UNUSED, uint32_t rank)
 {
     pthread_mutex_lock(&lock);
-    pthread_cond_broadcast(&woken);
+    pthread_cond_signal(&woken[rank]);
     pthread_mutex_unlock(&lock);
 }
 
-static const struct vmi_board_ops ops = {sleep_until_full, wake_all};
+static const struct vmi_board_ops ops = {sleep_until_news, wake};
 
 struct rank {
     pthread_t thread;
@@ -37,6 +42,7 @@ struct rank {
     struct rank_data *data;
     const struct scenario *scenario;
     struct symbol_reducer reducer;
+    bool took_part;
 };
 
 static void *take_part(void *argument)
@@ -47,26 +53,27 @@ static void *take_part(void *argument)
         rank->scenario->scattered ? &scattered_ops : NULL;
     struct vmi_coll_stream input = {(char *) data->input, scattering};
     struct vmi_coll_stream output = {(char *) data->output, scattering};
-    struct vmi_board_reduction reduction = {&input, data->output_symbols ? &output : NULL,
-                                            &rank->reducer.base, data->call.size,
-                                            data->call.element};
-    for (int repeat = 0; repeat < (rank->scenario->in_place ? 1 : 3); repeat++) {
-        if (data->call.collective == VMI_ALLGATHER)
-            vmi_board_allgather(&rank->board, &input, 0, &output, data->call.size);
-        else
-            vmi_board_reduce(&rank->board, &reduction);
+    vmi_board_method *method = vmi_board_method_for(&data->call, rank->board.size);
+    /* Small calls go round the ring of notes. */
+    int repeats = rank->scenario->in_place ? 1 : rank->scenario->symbols < 10 ? 40 : 3;
+    for (int repeat = 0; method && repeat < repeats; repeat++) {
+        method(&(struct vmi_board_call){&rank->board, &data->call, &input, &output,
+                                        &rank->reducer.base});
         if (repeat == 1)
-            vmi_board_barrier(&rank->board);
+            vmi_board_meet(&rank->board);
     }
+    rank->took_part = method != NULL;
     return NULL;
 }
 
-/* Returns the digest of the last rank's output. */
-static uint64_t run_on_board(const struct scenario *scenario)
+/* False if the call does not suit a board. The digest is of the last rank's output. */
+static bool run_on_board(const struct scenario *scenario, uint64_t *digest)
 {
     struct rank ranks[MOST_RANKS];
     struct rank_data data[MOST_RANKS];
-    void *memory = vmi_allocate_zeroed(1, vmi_board_memory_size(scenario->ranks));
+    size_t size = vmi_board_memory_size(scenario->ranks);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(memory, MAP_FAILED);
     for (uint32_t i = 0; i < scenario->ranks; i++) {
         rank_data_init(&data[i], scenario, i);
         ranks[i] = (struct rank){
@@ -76,50 +83,55 @@ static uint64_t run_on_board(const struct scenario *scenario)
     }
     for (uint32_t i = 0; i < scenario->ranks; i++)
         pthread_join(ranks[i].thread, NULL);
-    assert_true(results_are_right(scenario, data));
-    uint64_t digest = output_digest(&data[scenario->ranks - 1]);
+    assert_true(!ranks[0].took_part || results_are_right(scenario, data));
+    *digest = output_digest(&data[scenario->ranks - 1]);
     for (uint32_t i = 0; i < scenario->ranks; i++) {
+        assert_int_equal(ranks[i].took_part, ranks[0].took_part);
+        assert_int_equal(ranks[i].board.misfit, 0);
         assert_false(ranks[i].reducer.divided_an_element);
         vmi_board_free(&ranks[i].board);
         rank_data_free(&data[i]);
     }
-    free(memory);
-    return digest;
+    munmap(memory, size);
+    return ranks[0].took_part;
 }
 
 static const struct vmi_place one_host[MOST_RANKS];
 static const uint64_t lengths[] = {1, 2, 7, 8, 300, 1025, 16384, 40001};
 
-static void reductions_keep_rank_order_at_every_size(void **state VMI_UNUSED)
+static void every_call_is_right_and_keeps_rank_order(void **state VMI_UNUSED)
 {
-    uint64_t random = 1;
-    for (uint32_t ranks = 2; ranks <= MOST_RANKS; ranks++)
-        for (size_t i = 0; i < VMI_COUNT_OF(lengths); i++) {
-            uint64_t draw = random_next(&random), element = draw % 2 ? 1 : 3;
-            run_on_board(&(struct scenario){
-                .ranks = ranks,
-                .collective = draw / 2 % 3 ? VMI_ALLREDUCE : VMI_REDUCE,
-                .root = (uint32_t) (draw / 32 % ranks),
-                .symbols = lengths[i] * element,
-                .element = element,
-                .in_place = draw / 8 % 2,
-                .scattered = draw / 16 % 2,
-                .operation = OPERATION_COMPOSE,
-            });
-        }
+    uint64_t random = 1, digest;
+    for (enum vmi_collective collective = VMI_BCAST; collective <= VMI_ALLTOALL; collective++)
+        for (uint32_t ranks = 2; ranks <= MOST_RANKS; ranks++)
+            for (size_t i = 0; i < VMI_COUNT_OF(lengths); i++) {
+                uint64_t draw = random_next(&random), element = draw % 2 ? 1 : 3;
+                struct scenario scenario = {
+                    .ranks = ranks,
+                    .collective = collective,
+                    .root = (uint32_t) (draw / 32 % ranks),
+                    .symbols = lengths[i] * element,
+                    .element = element,
+                    .in_place = draw / 8 % 2,
+                    .scattered = draw / 16 % 2,
+                    .operation = OPERATION_COMPOSE,
+                };
+                assert_true(run_on_board(&scenario, &digest) || lengths[i] >= 300);
+            }
 }
 
 static void an_element_as_wide_as_allowed_is_reduced_whole(void **state VMI_UNUSED)
 {
-    uint64_t element = 1;
-    while (vmi_board_can_reduce(MOST_RANKS, (element + 1) * SYMBOL))
-        element++;
-    for (uint64_t count = 1; count <= 9; count += 8)
-        run_on_board(&(struct scenario){.ranks = MOST_RANKS,
+    uint64_t widest = vmi_board_cell_size(MOST_RANKS) / 2 / SYMBOL, digest;
+    for (uint64_t element = widest; element <= widest + 1; element++)
+        for (uint64_t count = 1; count <= 9; count += 8) {
+            struct scenario scenario = {.ranks = MOST_RANKS,
                                         .collective = VMI_ALLREDUCE,
                                         .symbols = count * element,
                                         .element = element,
-                                        .scattered = true});
+                                        .scattered = true};
+            assert_int_equal(run_on_board(&scenario, &digest), element == widest);
+        }
 }
 
 static void the_board_and_the_plans_give_the_same_bits(void **state VMI_UNUSED)
@@ -132,25 +144,22 @@ static void the_board_and_the_plans_give_the_same_bits(void **state VMI_UNUSED)
                                         VMI_ALLREDUCE,
                                         .symbols = lengths[i],
                                         .operation = OPERATION_ROUNDING};
-            assert_int_equal(run_on_board(&scenario), simulate(&scenario).digest);
+            uint64_t digest;
+            assert_true(run_on_board(&scenario, &digest));
+            assert_int_equal(digest, simulate(&scenario).digest);
         }
-}
-
-static void allgather_gives_every_rank_every_block(void **state VMI_UNUSED)
-{
-    for (uint32_t ranks = 2; ranks <= MOST_RANKS; ranks++)
-        for (size_t i = 0; vmi_board_can_gather(ranks, lengths[i] * SYMBOL); i++)
-            run_on_board(&(struct scenario){
-                .ranks = ranks, .collective = VMI_ALLGATHER, .symbols = lengths[i]});
 }
 
 int main(void)
 {
+    if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) != 0)
+        return 1;
+    for (int rank = 0; rank < MOST_RANKS; rank++)
+        pthread_cond_init(&woken[rank], NULL);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(reductions_keep_rank_order_at_every_size),
+        cmocka_unit_test(every_call_is_right_and_keeps_rank_order),
         cmocka_unit_test(an_element_as_wide_as_allowed_is_reduced_whole),
         cmocka_unit_test(the_board_and_the_plans_give_the_same_bits),
-        cmocka_unit_test(allgather_gives_every_rank_every_block),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -244,12 +244,17 @@ static void free_operation(struct operation *operation)
     free(VMI_CONTAINER_OF(operation, struct lasting_operation, operation));
 }
 
-static void finish(struct operation *operation)
+static void unstage(const struct vmi_ch4_arguments *arguments)
 {
-    const struct vmi_ch4_arguments *arguments = operation->arguments;
     if (arguments->output_is_staged && arguments->call.size > 0)
         vmi_coll_stream_write(&arguments->input.stream, 0, arguments->call.size,
                               arguments->output.stream.base);
+}
+
+static void finish(struct operation *operation)
+{
+    const struct vmi_ch4_arguments *arguments = operation->arguments;
+    unstage(arguments);
     vmi_list_remove(&operation->stirred);
     operation->is_running = false;
     if (!operation->error)
@@ -289,54 +294,27 @@ static void start(struct operation *operation)
     advance(operation);
 }
 
-static bool suits_a_board(const struct vmi_coll_call *call, uint32_t ranks)
+static int run_on_board(vmi_board_method *method, struct vmi_board *board,
+                        struct vmi_ch4_arguments *arguments)
 {
-    switch (call->collective) {
-    case VMI_BARRIER:
-        return true;
-    case VMI_REDUCE:
-        /* With messages, only the root waits. */
-        if (call->size <= vmi_plan_defaults.small)
-            return false;
-        /* fall through */
-    case VMI_ALLREDUCE:
-        return call->size > 0 && vmi_board_can_reduce(ranks, call->element);
-    case VMI_ALLGATHER:
-        return !call->output.starts && call->output.size > 0 &&
-               vmi_board_can_gather(ranks, call->output.size);
-    default:
-        return false;
-    }
-}
-
-static void run_on_board(struct vmi_board *board, const struct vmi_ch4_arguments *arguments)
-{
-    const struct vmi_coll_call *call = &arguments->call;
-    const struct vmi_coll_stream *output = &arguments->output.stream;
-    if (call->collective == VMI_BARRIER) {
-        vmi_board_barrier(board);
-    } else if (call->collective == VMI_ALLGATHER) {
-        vmi_board_allgather(board, call->in_place ? output : input_of(arguments),
-                            call->in_place ? board->rank * call->output.size : 0, output,
-                            call->output.size);
-    } else {
-        bool wants_result = call->collective == VMI_ALLREDUCE || call->root == board->rank;
-        vmi_board_reduce(
-            board, &(struct vmi_board_reduction){input_of(arguments), wants_result ? output : NULL,
-                                                 reducer_of(arguments), call->size, call->element});
-    }
+    method(&(struct vmi_board_call){board, &arguments->call, input_of(arguments),
+                                    &arguments->output.stream, reducer_of(arguments)});
+    unstage(arguments);
+    close_arguments(arguments);
+    int error = vmi_ch4_board_end_call(board);
+    return arguments->error ? arguments->error : error ? error : arguments->reducer.error;
 }
 
 int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm)
 {
-    const struct vmi_coll_call *call = &arguments->call;
-    struct vmi_board *board = suits_a_board(call, (uint32_t) comm->local_size)
-                                  ? vmi_ch4_board_for(comm, call->size)
-                                  : NULL;
-    if (board) {
-        run_on_board(board, arguments);
-        close_arguments(arguments);
-        return arguments->error ? arguments->error : arguments->reducer.error;
+    struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
+    if (collectives->board || collectives->use_before_board > 0) {
+        vmi_board_method *method =
+            vmi_board_method_for(&arguments->call, (uint32_t) comm->local_size);
+        if (method && !collectives->board)
+            vmi_ch4_board_note_use(comm, &arguments->call);
+        if (method && collectives->board)
+            return run_on_board(method, collectives->board, arguments);
     }
     struct operation operation;
     prepare(&operation, arguments, comm, false);

@@ -4,19 +4,21 @@
 #include "util/memory.h"
 #include "util/shared_memory.h"
 
-/* Wake-ups spread along a tree of this width, so a rank needs links to few others. */
-enum { WAKE_CHILDREN = 4 };
+/* A call counts as one use, and as one more for each so many bytes. */
+enum { BYTES_PER_USE = 16384 };
 /* Bounds a process's mappings and memory. Further communicators use messages. */
 enum { BOARD_LIMIT = 32 };
 /* A rank that never has to wait must still serve the ranks outside its communicator. */
-enum { PHASES_BETWEEN_POLLS = 64 };
+enum { CALLS_BETWEEN_POLLS = 64 };
+/* Asking costs both ranks a cache miss, and a wait makes more steps than this before it sleeps. */
+enum { STEPS_BEFORE_ASKING = 24 };
 
 struct shared_board {
     struct vmi_board board;
     struct vmi_shared_memory memory;
     struct vmi_list waiting;
-    uint32_t neighbour_count;
-    struct vmi_peer *neighbours[WAKE_CHILDREN + 1];
+    MPIR_Comm *comm;
+    uint64_t call_count;
 };
 
 static unsigned board_count;
@@ -32,40 +34,48 @@ static unsigned watch_boards(struct vmi_progress_hook *hook VMI_UNUSED)
 {
     unsigned count = 0;
     vmi_list_for_each (node, &waiting_boards)
-        if (vmi_board_is_full(&VMI_CONTAINER_OF(node, struct shared_board, waiting)->board)) {
+        if (vmi_board_has_news(&VMI_CONTAINER_OF(node, struct shared_board, waiting)->board)) {
             vmi_list_remove(node);
             count++;
         }
     return count;
 }
 
-static void wait_until_full(struct vmi_board *board)
+static void wait_for_news(struct vmi_board *board)
 {
     struct vmi_list *node = &shared(board)->waiting;
     vmi_list_append(&waiting_boards, node);
-    for (MPIDI_VMI_wait_t wait = {{0}}; !vmi_list_is_empty(node) && !vmi_board_is_full(board);)
+    MPIDI_VMI_wait_t wait = {{0}};
+    for (uint64_t step = 0; !vmi_board_has_news(board); step++) {
+        if (step == STEPS_BEFORE_ASKING)
+            vmi_board_ask_to_be_woken(board);
         vmi_ch4_wait_step(&wait);
+    }
     vmi_list_remove(node);
 }
 
-static void wake_neighbours(struct vmi_board *board)
+static void wake(struct vmi_board *board, uint32_t rank)
 {
-    for (uint32_t i = 0; i < shared(board)->neighbour_count; i++)
-        vmi_peer_nudge(shared(board)->neighbours[i]);
-    if (board->phase % PHASES_BETWEEN_POLLS == 0)
-        MPID_Progress_test(NULL);
+    vmi_peer_nudge(vmi_ch4_peer(shared(board)->comm, (int) rank));
 }
 
-static const struct vmi_board_ops ops = {wait_until_full, wake_neighbours};
+static const struct vmi_board_ops ops = {wait_for_news, wake};
 
-static void find_neighbours(struct shared_board *made, MPIR_Comm *comm)
+VMI_NOINLINE static int report_misfit(struct vmi_board *board)
 {
-    if (comm->rank > 0)
-        made->neighbours[made->neighbour_count++] =
-            vmi_ch4_peer(comm, (comm->rank - 1) / WAKE_CHILDREN);
-    int first = comm->rank * WAKE_CHILDREN + 1;
-    for (int child = first; child < VMI_MIN(first + WAKE_CHILDREN, comm->local_size); child++)
-        made->neighbours[made->neighbour_count++] = vmi_ch4_peer(comm, child);
+    char text[128];
+    snprintf(text, sizeof text,
+             "another rank passed %llu bytes, which this rank's arguments do not call for",
+             (unsigned long long) board->misfit);
+    board->misfit = 0;
+    return vmi_ch4_error(MPI_ERR_OTHER, text);
+}
+
+int vmi_ch4_board_end_call(struct vmi_board *board)
+{
+    if (++shared(board)->call_count % CALLS_BETWEEN_POLLS == 0)
+        MPID_Progress_test(NULL);
+    return VMI_UNLIKELY(board->misfit) ? report_misfit(board) : MPI_SUCCESS;
 }
 
 static bool may_have_board(void)
@@ -90,11 +100,11 @@ static void map_memory(MPIR_Comm *comm, struct vmi_shared_memory *memory)
         vmi_log(VMI_LOG_WARNING, "collectives will use messages: %s", error.text);
 }
 
-struct vmi_board *vmi_ch4_board_open(MPIR_Comm *comm)
+static struct vmi_board *open_board(MPIR_Comm *comm)
 {
     struct shared_board *made = vmi_allocate_zeroed(1, sizeof *made);
     board_count++;
-    find_neighbours(made, comm);
+    made->comm = comm;
     map_memory(comm, &made->memory);
     int all_have_it = made->memory.base != NULL;
     MPIR_Errflag_t failure = MPIR_ERR_NONE;
@@ -108,6 +118,16 @@ struct vmi_board *vmi_ch4_board_open(MPIR_Comm *comm)
     vmi_board_init(&made->board, &ops, made->memory.base, (uint32_t) comm->rank,
                    (uint32_t) comm->local_size);
     return &made->board;
+}
+
+void vmi_ch4_board_note_use(MPIR_Comm *comm, const struct vmi_coll_call *call)
+{
+    struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
+    bool scatters = call->collective == VMI_SCATTER;
+    uint64_t size = scatters ? call->input.size : VMI_MAX(call->size, call->output.size);
+    collectives->use_before_board -= VMI_MIN(1 + size / BYTES_PER_USE, collectives->use_before_board);
+    if (collectives->use_before_board == 0)
+        collectives->board = open_board(comm);
 }
 
 void vmi_ch4_board_close(struct vmi_board *board)

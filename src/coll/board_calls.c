@@ -1,0 +1,363 @@
+#include "coll/board_calls.h"
+
+/* Up to this many bytes in all, every rank of an Allreduce reads everything, and saves a step. */
+#define READ_ALL_BYTES (16 * VMI_KIB)
+/* Longer blocks are better copied just once, by the kernel. */
+enum { MOST_SWAPS = 8 };
+
+enum medium { PINS, CELLS, NOTES };
+
+/* What the ranks have passed to this one in a step. */
+struct parts {
+    const struct vmi_board_call *call;
+    enum medium medium;
+    uint64_t length;
+    size_t within_cell;
+    const char *own; /* for reductions */
+};
+
+static inline const char *part_of(const struct parts *parts, uint32_t rank)
+{
+    struct vmi_board *board = parts->call->board;
+    if (rank == board->rank)
+        return parts->own;
+    if (parts->medium == NOTES)
+        return vmi_board_note(board, rank, parts->length);
+    return parts->medium == PINS ? vmi_board_pin(board, rank)
+                                 : vmi_board_cell(board, rank) + parts->within_cell;
+}
+
+/* Uses room for one partial result at each level. Returns target, or the only operand. Ranks 0 and
+ * 1 are read before target is first written. */
+static const char *fold(const struct parts *parts, uint32_t first, uint32_t count, char *target,
+                        char *room)
+{
+    if (count == 1)
+        return part_of(parts, first);
+    uint32_t half = count / 2;
+    const char *left = half == 1 ? part_of(parts, first) : fold(parts, first, half, target, room);
+    const char *right = count == 2
+                            ? part_of(parts, first + 1)
+                            : fold(parts, first + half, count - half, room, room + parts->length);
+    const struct vmi_reducer *reducer = parts->call->reducer;
+    reducer->apply(reducer, left, right, target, parts->length);
+    return target;
+}
+
+/* The bytes in one piece: where they are, or else at the start of the workspace. */
+static inline const char *view(const struct vmi_board_call *call, uint64_t offset, uint64_t length)
+{
+    const char *bytes = vmi_coll_stream_locate(call->input, offset, length);
+    if (VMI_LIKELY(bytes))
+        return bytes;
+    vmi_coll_stream_read(call->input, offset, length, call->board->workspace);
+    return call->board->workspace;
+}
+
+/* Reduces the parts of the first count ranks, of which ours is at input, into the output. */
+static inline void reduce_parts(struct parts *parts, uint32_t count, uint64_t input,
+                                uint64_t output)
+{
+    const struct vmi_board_call *call = parts->call;
+    char *spare = call->board->workspace + parts->length;
+    char *target = vmi_coll_stream_locate(call->output, output, parts->length);
+    parts->own = view(call, input, parts->length);
+    bool is_safe = target && (target != parts->own || call->board->rank < 2);
+    const char *total = fold(parts, 0, count, is_safe ? target : spare, spare + parts->length);
+    if (total != target)
+        vmi_coll_stream_write(call->output, output, parts->length, total);
+}
+
+static inline void post(struct vmi_board *board, const struct vmi_coll_stream *stream,
+                        uint64_t offset, uint64_t length)
+{
+    vmi_coll_stream_read(stream, offset, length, vmi_board_own_note(board, length));
+    vmi_board_post_note(board, length);
+}
+
+/* Every rank passes bytes to every other. Those for the next rank lie a stride further on. */
+static inline struct parts exchange(const struct vmi_board_call *call,
+                                    const struct vmi_coll_stream *stream, uint64_t offset,
+                                    uint64_t stride, uint64_t length)
+{
+    struct vmi_board *board = call->board;
+    bool has_one_part = stride == 0 || board->size == 2;
+    if (has_one_part && length <= board->pin_capacity) {
+        vmi_coll_stream_read(stream, offset + (board->rank == 0 ? stride : 0), length,
+                             vmi_board_own_pin(board));
+        vmi_board_meet(board);
+        return (struct parts){.call = call, .medium = PINS, .length = length};
+    }
+    if (stride == 0 && board->size > 2) {
+        vmi_board_begin_notes(board);
+        post(board, stream, offset, length);
+        return (struct parts){.call = call, .medium = NOTES, .length = length};
+    }
+    for (uint32_t rank = 0; rank < board->size; rank++)
+        if (rank != board->rank)
+            vmi_coll_stream_read(stream, offset + rank * stride, length,
+                                 vmi_board_cell(board, rank));
+    vmi_board_swap(board);
+    return (struct parts){.call = call, .medium = CELLS, .length = length};
+}
+
+static void barrier(const struct vmi_board_call *call)
+{
+    vmi_board_meet(call->board);
+}
+
+static void bcast(const struct vmi_board_call *call)
+{
+    struct vmi_board *board = call->board;
+    uint64_t size = call->call->size;
+    vmi_board_begin_notes(board);
+    if (board->rank == call->call->root)
+        post(board, call->output, 0, size);
+    else
+        vmi_coll_stream_write(call->output, 0, size, vmi_board_note(board, call->call->root, size));
+}
+
+static void copy_own_block(const struct vmi_board_call *call, uint64_t input, uint64_t output,
+                           uint64_t length)
+{
+    if (!call->call->in_place)
+        vmi_coll_stream_write(call->output, output, length, view(call, input, length));
+}
+
+static void scatter(const struct vmi_board_call *call)
+{
+    struct vmi_board *board = call->board;
+    uint64_t block = call->call->input.size;
+    uint32_t root = call->call->root;
+    vmi_board_begin_notes(board);
+    /* The note leaves out the root's block. */
+    uint64_t length = block * (board->size - 1), below = root * block;
+    if (board->rank != root) {
+        uint64_t offset = (board->rank - (board->rank > root)) * block;
+        vmi_coll_stream_write(call->output, 0, block, vmi_board_note(board, root, length) + offset);
+        return;
+    }
+    char *note = vmi_board_own_note(board, length);
+    vmi_coll_stream_read(call->input, 0, below, note);
+    vmi_coll_stream_read(call->input, below + block, length - below, note + below);
+    vmi_board_post_note(board, length);
+    copy_own_block(call, below, 0, VMI_MIN(block, call->call->size));
+}
+
+/* The parts go to the other ranks' blocks of the output, from this offset in each. */
+static inline void store_parts(const struct parts *parts, uint64_t offset)
+{
+    const struct vmi_board_call *call = parts->call;
+    for (uint32_t rank = 0; rank < call->board->size; rank++)
+        if (rank != call->board->rank)
+            vmi_coll_stream_write(call->output, rank * call->call->output.size + offset,
+                                  parts->length, part_of(parts, rank));
+}
+
+static void gather(const struct vmi_board_call *call)
+{
+    struct vmi_board *board = call->board;
+    uint64_t block = call->call->output.size;
+    vmi_board_begin_notes(board);
+    if (board->rank != call->call->root) {
+        post(board, call->input, 0, block);
+        return;
+    }
+    copy_own_block(call, 0, board->rank * block, VMI_MIN(block, call->call->size));
+    store_parts(&(struct parts){.call = call, .medium = NOTES, .length = block}, 0);
+}
+
+/* Allgather and Alltoall. */
+static void all_to_all(const struct vmi_board_call *call)
+{
+    const struct vmi_board *board = call->board;
+    uint64_t block = call->call->output.size, own = board->rank * block;
+    uint64_t stride = call->call->collective == VMI_ALLTOALL ? block : 0;
+    bool is_in_output = call->call->in_place && stride == 0;
+    uint64_t most = VMI_MIN(board->cell_size, board->size > 2 ? VMI_BOARD_NOTE_BYTES : block);
+    for (uint64_t done = 0; done < block; done += most) {
+        uint64_t length = VMI_MIN(most, block - done);
+        struct parts parts = exchange(call, is_in_output ? call->output : call->input,
+                                      is_in_output ? own + done : done, stride, length);
+        copy_own_block(call, board->rank * stride + done, own + done, length);
+        store_parts(&parts, done);
+    }
+}
+
+/* The most whole elements that half a cell holds, in bytes. */
+static uint64_t widest_share(const struct vmi_board_call *call)
+{
+    uint64_t element = call->call->element, half = call->board->cell_size / 2;
+    return half - half % element;
+}
+
+static void reduce_scatter(const struct vmi_board_call *call)
+{
+    const struct vmi_board *board = call->board;
+    uint64_t block = call->call->input.size;
+    uint64_t most = block <= board->cell_size / 2 ? block : widest_share(call);
+    for (uint64_t done = 0; done < block; done += most) {
+        struct parts parts = exchange(call, call->input, done, block, VMI_MIN(most, block - done));
+        reduce_parts(&parts, board->size, board->rank * block + done, done);
+    }
+}
+
+static void allreduce_whole(const struct vmi_board_call *call)
+{
+    struct parts parts = exchange(call, call->input, 0, 0, call->call->size);
+    reduce_parts(&parts, call->board->size, 0, 0);
+}
+
+/* Reduce, Scan and Exscan. */
+static void reduce_notes(const struct vmi_board_call *call)
+{
+    struct vmi_board *board = call->board;
+    bool has_root = call->call->collective == VMI_REDUCE;
+    uint32_t last_reader = has_root ? call->call->root : board->size - 1;
+    uint32_t count = board->rank + (call->call->collective == VMI_SCAN);
+    if (has_root)
+        count = board->rank == last_reader ? board->size : 0;
+    vmi_board_begin_notes(board);
+    if (board->rank != last_reader)
+        post(board, call->input, 0, call->call->size);
+    struct parts parts = {.call = call, .medium = NOTES, .length = call->call->size};
+    if (count > 0)
+        reduce_parts(&parts, count, 0, 0);
+}
+
+/* A large reduction goes by in slabs, and each rank reduces a share of every slab. An operand
+ * travels in half a cell, and the result comes back in the same half, while the other half carries
+ * the next slab. */
+struct slabs {
+    const struct vmi_board_call *call;
+    uint64_t share, count;
+};
+
+struct share {
+    uint64_t offset, length;
+    size_t within_cell;
+};
+
+static struct share share_of(const struct slabs *slabs, uint64_t slab, uint32_t rank)
+{
+    const struct vmi_board *board = slabs->call->board;
+    uint64_t size = slabs->call->call->size;
+    uint64_t offset = VMI_MIN((slab * board->size + rank) * slabs->share, size);
+    return (struct share){offset, VMI_MIN(slabs->share, size - offset),
+                          slab % 2 * (board->cell_size / 2)};
+}
+
+static bool wants_result(const struct vmi_board_call *call, uint32_t rank)
+{
+    return call->call->collective == VMI_ALLREDUCE || rank == call->call->root;
+}
+
+/* Operands go into the cells, or results come out of them. */
+static void move_shares(const struct slabs *slabs, uint64_t slab, bool are_results)
+{
+    const struct vmi_board_call *call = slabs->call;
+    for (uint32_t rank = 0; rank < call->board->size; rank++) {
+        struct share share = share_of(slabs, slab, rank);
+        if (rank == call->board->rank || share.length == 0)
+            continue;
+        char *half = vmi_board_cell(call->board, rank) + share.within_cell;
+        if (are_results)
+            vmi_coll_stream_write(call->output, share.offset, share.length, half);
+        else
+            vmi_coll_stream_read(call->input, share.offset, share.length, half);
+    }
+}
+
+static void reduce_own_share(const struct slabs *slabs, uint64_t slab)
+{
+    const struct vmi_board_call *call = slabs->call;
+    const struct vmi_board *board = call->board;
+    struct share share = share_of(slabs, slab, board->rank);
+    if (share.length == 0)
+        return;
+    struct parts parts = {call, CELLS, share.length, share.within_cell,
+                          view(call, share.offset, share.length)};
+    uint32_t first_other = board->rank == 0;
+    char *result = vmi_board_cell(board, first_other) + share.within_cell;
+    fold(&parts, 0, board->size, result, board->workspace + share.length);
+    for (uint32_t rank = 0; rank < board->size; rank++) {
+        if (rank == first_other || !wants_result(call, rank))
+            continue;
+        if (rank == board->rank)
+            vmi_coll_stream_write(call->output, share.offset, share.length, result);
+        else
+            memcpy(vmi_board_cell(board, rank) + share.within_cell, result, share.length);
+    }
+}
+
+static void reduce_in_shares(const struct vmi_board_call *call)
+{
+    struct vmi_board *board = call->board;
+    uint64_t size = call->call->size, element = call->call->element;
+    uint64_t unit = VMI_CACHE_LINE % element == 0 ? VMI_CACHE_LINE : element;
+    uint64_t even = VMI_ROUND_UP((size - 1) / board->size + 1, unit);
+    struct slabs slabs = {call, VMI_MIN(even, widest_share(call)), 0};
+    slabs.count = (size - 1) / (slabs.share * board->size) + 1;
+
+    for (uint64_t slab = 0; slab <= slabs.count; slab++) {
+        if (slab < slabs.count)
+            move_shares(&slabs, slab, false);
+        vmi_board_swap(board);
+        if (slab < slabs.count)
+            reduce_own_share(&slabs, slab);
+        if (slab > 0 && wants_result(call, board->rank))
+            move_shares(&slabs, slab - 1, true);
+    }
+}
+
+static vmi_board_method *if_within(uint64_t size, uint64_t most, vmi_board_method *method)
+{
+    return size > 0 && size <= most ? method : NULL;
+}
+
+static vmi_board_method *in_cells(const struct vmi_coll_call *call, uint32_t ranks,
+                                  vmi_board_method *method)
+{
+    return if_within(call->element, vmi_board_cell_size(ranks) / 2, method);
+}
+
+static vmi_board_method *for_blocks(const struct vmi_coll_call *call, uint32_t ranks)
+{
+    uint64_t block = call->output.size;
+    bool sends_less = !call->in_place &&
+                      (call->collective == VMI_ALLTOALL ? call->input.size : call->size) < block;
+    if (call->output.starts || sends_less)
+        return NULL;
+    return if_within(block, MOST_SWAPS * vmi_board_cell_size(ranks), all_to_all);
+}
+
+vmi_board_method *vmi_board_method_for(const struct vmi_coll_call *call, uint32_t ranks)
+{
+    uint64_t total = call->size * ranks;
+    switch (call->collective) {
+    case VMI_BARRIER:
+        return barrier;
+    case VMI_BCAST:
+        return if_within(call->size, VMI_BOARD_NOTE_BYTES, bcast);
+    case VMI_SCATTER:
+        return if_within(call->input.size * (ranks - 1), VMI_BOARD_NOTE_BYTES, scatter);
+    case VMI_GATHER:
+        return if_within(call->output.size, VMI_BOARD_NOTE_BYTES, gather);
+    case VMI_SCAN:
+    case VMI_EXSCAN:
+        return if_within(total, VMI_BOARD_NOTE_BYTES, reduce_notes);
+    case VMI_REDUCE:
+        return total > VMI_BOARD_NOTE_BYTES ? in_cells(call, ranks, reduce_in_shares)
+                                            : if_within(total, total, reduce_notes);
+    case VMI_ALLREDUCE:
+        return total > READ_ALL_BYTES ? in_cells(call, ranks, reduce_in_shares)
+                                      : if_within(total, total, allreduce_whole);
+    case VMI_REDUCE_SCATTER:
+        return call->input.starts || total == 0 ? NULL : in_cells(call, ranks, reduce_scatter);
+    case VMI_ALLGATHER:
+    case VMI_ALLTOALL:
+        return for_blocks(call, ranks);
+    default:
+        return NULL;
+    }
+}

@@ -1,0 +1,23 @@
+/* Blocking collectives on a board. Reduce and Allreduce group their operands as the plans do, so
+ * both give the same bits. */
+#ifndef VMI_COLL_BOARD_CALLS_H
+#define VMI_COLL_BOARD_CALLS_H
+
+#include "coll/board.h"
+#include "coll/plan.h"
+#include "coll/stream.h"
+
+/* As in struct vmi_execution. */
+struct vmi_board_call {
+    struct vmi_board *board;
+    const struct vmi_coll_call *call;
+    const struct vmi_coll_stream *input, *output;
+    const struct vmi_reducer *reducer;
+};
+
+typedef void vmi_board_method(const struct vmi_board_call *call);
+
+/* NULL where a plan serves better. Every rank of a call gets the same answer. */
+vmi_board_method *vmi_board_method_for(const struct vmi_coll_call *call, uint32_t ranks);
+
+#endif
