@@ -17,9 +17,10 @@ test_random_calls_are_right_on_one_host() {
     done
 }
 
-test_random_calls_are_right_among_many_ranks() {
+test_many_small_calls_are_right_on_one_host() {
     time_limit 180
-    assert_succeeds mpirun -np 11 "$(mpi_program coll/sweep)" 6 150 8192
+    assert_succeeds mpirun -np 2 "$(mpi_program coll/sweep)" 14 3000 4096
+    assert_succeeds mpirun -np 11 "$(mpi_program coll/sweep)" 6 400 1024
 }
 
 test_random_calls_are_right_over_tcp() {
