@@ -12,6 +12,8 @@ libdevice_a_SOURCES = src/netmod/device/device.h src/netmod/device/frame.h \
     src/netmod/device/tcp/handshake.c \
     src/netmod/device/tcp/lane.c \
     src/netmod/device/tcp/listener.c \
+    src/netmod/device/tcp/pipe.c \
+    src/netmod/device/tcp/pipe.h \
     src/netmod/device/tcp/poll.c \
     src/netmod/device/tcp/rails.c \
     src/netmod/device/tcp/resume.c \

@@ -16,8 +16,9 @@ struct vmi_device {
 /* A device's own type starts with this. */
 struct vmi_rail {
     const struct vmi_device_ops *ops;
-    size_t body_limit; /* at least 4 KiB */
-    void *receiver;    /* set by the owner; handed to deliver and place */
+    size_t body_limit;   /* at least 4 KiB */
+    size_t borrows_from; /* the smallest message that gains from VMI_SEND_LENT; 0: none does */
+    void *receiver;      /* set by the owner; handed to deliver and place */
 };
 
 /* What a device calls, from its poll. deliver and place may send, but never poll. */

@@ -21,9 +21,11 @@ enum vmi_send_flags {
     VMI_SEND_GATHER = 1 << 1,
     /* For links only: never refuse; keep a copy, and send it when there is room. */
     VMI_SEND_KEEP = 1 << 2,
+    /* The body stays unchanged until the peer has delivered the frame, so it need not be copied. */
+    VMI_SEND_LENT = 1 << 3,
 };
 
-/* In both successes the body may be reused at once. */
+/* In both successes the body may be reused at once, unless it was lent. */
 enum vmi_sent { VMI_SENT_SHORT, VMI_SENT_EAGER, VMI_SENT_NOTHING };
 
 enum { VMI_REGION_KEY_LIMIT = 496 };

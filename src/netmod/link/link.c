@@ -33,6 +33,14 @@ enum vmi_device_kind vmi_link_device(const struct vmi_link *link)
     return kind;
 }
 
+bool vmi_link_borrows(const struct vmi_link *link, size_t size)
+{
+    const struct vmi_rail *rail = enter(link);
+    bool borrows = rail && rail->borrows_from > 0 && size >= rail->borrows_from;
+    leave(link);
+    return borrows;
+}
+
 VMI_NOINLINE static enum vmi_sent send_guarded(struct vmi_link *link, struct vmi_head head,
                                                const void *body, size_t size, unsigned flags)
 {

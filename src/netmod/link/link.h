@@ -81,6 +81,9 @@ struct vmi_link *vmi_link_open(struct vmi_links *links, uint32_t peer, void *rec
 /* The largest body of a frame: at least 4 KiB, and constant. */
 size_t vmi_link_body_limit(const struct vmi_link *link);
 enum vmi_device_kind vmi_link_device(const struct vmi_link *link);
+/* Whether a message of this size gains more from VMI_SEND_LENT than it costs to hear that it has
+ * arrived. */
+bool vmi_link_borrows(const struct vmi_link *link, size_t size);
 /* How many bytes sent with VMI_SEND_KEEP are still waiting for room. */
 size_t vmi_link_backlog(const struct vmi_link *link);
 

@@ -129,9 +129,11 @@ struct rig *rig_run(uint32_t size, enum rig_layout layout)
 void rig_free(struct rig *rig)
 {
     for (uint32_t rank = 0; rank < rig->size; rank++)
-        vmi_links_expect_end(rig->ranks[rank].links);
+        if (rig->ranks[rank].links)
+            vmi_links_expect_end(rig->ranks[rank].links);
     for (uint32_t rank = 0; rank < rig->size; rank++)
-        vmi_links_destroy(rig->ranks[rank].links);
+        if (rig->ranks[rank].links)
+            vmi_links_destroy(rig->ranks[rank].links);
     for (uint32_t rank = 0; rank < rig->size; rank++) {
         vmi_writer_free(&rig->ranks[rank].card);
         for (uint32_t peer = 0; peer < RIG_PEERS; peer++)
@@ -205,8 +207,13 @@ void rig_receive(struct rig_rank *rank, uint32_t peer, uint64_t count)
 
 static void send_some(struct rig_rank *rank, uint32_t peer, uint64_t goal, unsigned *seed)
 {
-    static const unsigned flags[] = {0, VMI_SEND_SHORT, VMI_SEND_GATHER, VMI_SEND_GATHER,
-                                     VMI_SEND_SHORT | VMI_SEND_KEEP};
+    static const unsigned flags[] = {0,
+                                     VMI_SEND_SHORT,
+                                     VMI_SEND_GATHER,
+                                     VMI_SEND_GATHER,
+                                     VMI_SEND_SHORT | VMI_SEND_KEEP,
+                                     VMI_SEND_LENT,
+                                     VMI_SEND_LENT | VMI_SEND_GATHER};
     size_t limit = vmi_link_body_limit(rig_link(rank, peer));
     for (int burst = rand_r(seed) % 8; burst >= 0 && rank->peers[peer].sent < goal; burst--) {
         size_t size = (size_t) rand_r(seed) % (limit + limit / 8) >> rand_r(seed) % 16;

@@ -44,6 +44,7 @@ void rig_create(struct rig *rig);
 void rig_start(struct rig *rig);
 /* All three. */
 struct rig *rig_run(uint32_t size, enum rig_layout layout);
+/* Passes over ranks whose links are NULL. */
 void rig_free(struct rig *rig);
 
 /* What a rank's card says to its own site, or to the others. */

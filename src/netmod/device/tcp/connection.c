@@ -59,6 +59,8 @@ void vmi_tcp_connection_close(struct vmi_tcp_connection *connection)
         tcp->connection_count--;
         tcp->blocked_count -= connection->blocked;
     }
+    if (connection->holds_pipe)
+        vmi_tcp_pipe_close(&tcp->pipe);
     if (tcp->busiest == connection)
         tcp->busiest = NULL;
     vmi_writer_free(&connection->outbox);
@@ -96,14 +98,21 @@ static size_t settle(struct vmi_tcp_connection *connection, ssize_t result, size
     return size;
 }
 
+void vmi_tcp_connection_trim(struct vmi_tcp_connection *connection)
+{
+    if (connection->outbox.size == 0 && connection->outbox.capacity > LARGEST_IDLE_OUTBOX)
+        vmi_writer_free(&connection->outbox);
+}
+
 static void consume_outbox(struct vmi_tcp_connection *connection, size_t size)
 {
     connection->written += size;
     if (connection->written < connection->outbox.size)
         return;
     connection->written = connection->outbox.size = 0;
-    if (connection->outbox.capacity > LARGEST_IDLE_OUTBOX)
-        vmi_writer_free(&connection->outbox);
+    /* All of an encrypted rail's bytes pass through here, so its heartbeat does the trimming. */
+    if (!connection->rail->encrypted)
+        vmi_tcp_connection_trim(connection);
 }
 
 bool vmi_tcp_connection_has_room(struct vmi_tcp_connection *connection)
@@ -113,11 +122,40 @@ bool vmi_tcp_connection_has_room(struct vmi_tcp_connection *connection)
     return !connection->blocked;
 }
 
-bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection)
+/* Returns whether bytes left. */
+static bool drain_pipe(struct vmi_tcp_connection *connection, bool more_follows)
+{
+    struct vmi_tcp_pipe *pipe = &connection->rail->tcp->pipe;
+    size_t held = pipe->held;
+    size_t done =
+        settle(connection, vmi_tcp_pipe_drain(pipe, connection->descriptor, more_follows), held);
+    if (done == held && pipe->held > 0)
+        vmi_tcp_pipe_close(pipe); /* the connection has failed */
+    connection->holds_pipe = done < held;
+    set_blocked(connection, connection->holds_pipe);
+    return done > 0;
+}
+
+void vmi_tcp_connection_lend(struct vmi_tcp_connection *connection, const uint8_t *bytes,
+                             size_t size, bool more_follows)
+{
+    struct vmi_tcp_pipe *pipe = &connection->rail->tcp->pipe;
+    consume_outbox(connection,
+                   vmi_tcp_pipe_copy(pipe, connection->outbox.bytes + connection->written,
+                                     vmi_tcp_connection_unsent(connection)));
+    size_t taken =
+        vmi_tcp_connection_unsent(connection) == 0 ? vmi_tcp_pipe_borrow(pipe, bytes, size) : 0;
+    if (pipe->held > 0)
+        drain_pipe(connection, more_follows);
+    if (taken == size)
+        return;
+    memcpy(vmi_tcp_connection_extend(connection, size - taken), bytes + taken, size - taken);
+    vmi_tcp_connection_flush(connection);
+}
+
+static bool flush_outbox(struct vmi_tcp_connection *connection)
 {
     size_t unsent = vmi_tcp_connection_unsent(connection);
-    if (connection->descriptor < 0)
-        return false;
     if (unsent == 0)
         return connection->blocked && vmi_tcp_connection_has_room(connection);
     const uint8_t *bytes = connection->outbox.bytes + connection->written;
@@ -126,6 +164,15 @@ bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection)
     consume_outbox(connection, done);
     set_blocked(connection, done < unsent);
     return done > 0;
+}
+
+bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection)
+{
+    if (connection->descriptor < 0)
+        return false;
+    bool moved = VMI_UNLIKELY(connection->holds_pipe) &&
+                 drain_pipe(connection, vmi_tcp_connection_unsent(connection) > 0);
+    return (!connection->holds_pipe && flush_outbox(connection)) || moved;
 }
 
 void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struct iovec *parts,
@@ -160,8 +207,7 @@ void vmi_tcp_connection_linger(struct vmi_tcp_connection *connection)
     for (int in_kernel = 0; connection->descriptor >= 0 && vmi_clock_now() < deadline;) {
         vmi_tcp_connection_flush(connection);
         if (ioctl(connection->descriptor, SIOCOUTQ, &in_kernel) != 0 ||
-            (in_kernel == 0 && vmi_tcp_connection_unsent(connection) == 0) ||
-            poll(&failure, 1, 1) > 0)
+            (in_kernel == 0 && !connection->blocked) || poll(&failure, 1, 1) > 0)
             return;
     }
 }

@@ -13,6 +13,8 @@ enum {
     KERNEL_UNSENT_LIMIT = 128 * 1024,
     /* Linux lets a connection have about twice this in flight, unless its buffers were raised. */
     MUCH_IN_FLIGHT = 1536 * 1024,
+    BATCH_SIZE = 256 * 1024,
+    CLEAR_WRITES_TO_BATCH = 16,
 };
 
 /* OpenSSL would make a system call for each record. Ours go to the outbox, and leave together. */
@@ -97,7 +99,8 @@ void vmi_tcp_lane_close(struct vmi_tcp_lane *lane)
     *lane = (struct vmi_tcp_lane){.connection = lane->connection, .epoch = lane->epoch};
 }
 
-void vmi_tcp_lane_write(struct vmi_tcp_lane *lane, const void *bytes, size_t size)
+void vmi_tcp_lane_write(struct vmi_tcp_lane *lane, const void *bytes, size_t size,
+                        bool more_follows)
 {
     if (!lane->tls) {
         vmi_tcp_connection_write(&lane->connection, &(struct iovec){(void *) bytes, size}, 1);
@@ -110,7 +113,15 @@ void vmi_tcp_lane_write(struct vmi_tcp_lane *lane, const void *bytes, size_t siz
             return;
         }
     }
+    /* Only on a link that keeps up. On a slow one, a small message would wait behind the batch. */
+    if (more_follows && lane->clear_writes >= CLEAR_WRITES_TO_BATCH &&
+        vmi_tcp_connection_unsent(&lane->connection) < BATCH_SIZE)
+        return;
     vmi_tcp_connection_flush(&lane->connection);
+    if (lane->connection.blocked)
+        lane->clear_writes = 0;
+    else if (more_follows && lane->clear_writes < CLEAR_WRITES_TO_BATCH)
+        lane->clear_writes++;
 }
 
 static vmi_status fill(struct vmi_tcp_lane *lane, void *bytes, size_t size, struct vmi_error *error)

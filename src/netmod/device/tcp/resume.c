@@ -105,6 +105,7 @@ static void beat_on_lane(struct vmi_tcp_session *session, struct vmi_tcp_lane *l
     if (lane->heard)
         lane->heard_at = now;
     lane->heard = false;
+    vmi_tcp_connection_trim(&lane->connection);
     if (now - lane->heard_at >= session->rail.patience) {
         vmi_tcp_session_lose(session, lane, "it fell silent");
     } else if (lane->route.relayed && session->idle_for >= IDLE_RELAY_TIME) {

@@ -39,7 +39,7 @@ void vmi_tcp_session_send_header(struct vmi_tcp_session *session, struct vmi_tcp
                                  enum vmi_tcp_kind kind)
 {
     const struct vmi_tcp_segment_header header = make_header(session, kind, 0, 0);
-    vmi_tcp_lane_write(lane, &header, sizeof header);
+    vmi_tcp_lane_write(lane, &header, sizeof header, false);
     if (lane->connection.blocked)
         vmi_tcp_flush_later(&session->rail, false);
 }
@@ -57,7 +57,7 @@ static struct vmi_tcp_lane *free_lane(struct vmi_tcp_session *session)
 }
 
 /* Returns whether any segment left. */
-static bool deal(struct vmi_tcp_session *session)
+static bool deal(struct vmi_tcp_session *session, bool more_follows)
 {
     bool moved = false;
     for (; session->cursor != &session->unacknowledged; session->cursor = session->cursor->next) {
@@ -69,7 +69,8 @@ static bool deal(struct vmi_tcp_session *session)
             break;
         session->waiting_bytes -= segment->size;
         segment->header = make_header(session, VMI_TCP_DATA, segment->size, segment->sequence);
-        vmi_tcp_lane_write(segment->lane, &segment->header, sizeof segment->header + segment->size);
+        vmi_tcp_lane_write(segment->lane, &segment->header, sizeof segment->header + segment->size,
+                           more_follows);
         moved = true;
     }
     return moved;
@@ -78,7 +79,6 @@ static bool deal(struct vmi_tcp_session *session)
 static void seal(struct vmi_tcp_session *session)
 {
     struct vmi_tcp_segment *segment = session->filling;
-    session->rail.has_gathered = false;
     if (!segment)
         return;
     session->filling = NULL;
@@ -111,10 +111,11 @@ bool vmi_tcp_session_flush(struct vmi_tcp_rail *rail)
 {
     struct vmi_tcp_session *session = vmi_tcp_session_of(rail);
     bool moved = false;
+    rail->has_gathered = false;
     for (unsigned i = 0; i < session->lane_limit; i++)
         moved |= vmi_tcp_connection_flush(&session->lanes[i].connection);
     seal(session);
-    moved |= deal(session);
+    moved |= deal(session, false);
     acknowledge_if_due(session);
     return moved;
 }
@@ -125,7 +126,7 @@ static uint8_t *extend(struct vmi_tcp_session *session, size_t frame_size, bool 
     struct vmi_tcp_segment *segment = session->filling;
     if (segment && segment->size + frame_size > VMI_TCP_SEGMENT_LIMIT) {
         seal(session);
-        deal(session);
+        deal(session, false);
         segment = NULL;
     }
     if (!segment) {
@@ -165,16 +166,18 @@ static enum vmi_sent send_frame(struct vmi_rail *base, struct vmi_head head, con
         vmi_tcp_flush_later(rail, false);
         return VMI_SENT_NOTHING;
     }
-    bool gathers = size <= SMALL_BODY && vmi_tcp_in_burst(rail, flags);
+    bool in_burst = vmi_tcp_in_burst(rail, flags), gathers = in_burst && size <= SMALL_BODY;
     vmi_tcp_frame_write(extend(session, vmi_tcp_frame_size(size), gathers), head, body, size);
-    if (gathers) {
-        rail->has_gathered = true;
-    } else {
+    if (!gathers) {
         seal(session);
-        deal(session);
+        deal(session, in_burst);
         vmi_tcp_note_write(rail, flags);
     }
-    if (gathers || has_unsent(rail))
+    /* What other lanes hold back must not outstay a frame that is due now. */
+    if (rail->has_gathered && !in_burst)
+        vmi_tcp_session_flush(rail);
+    rail->has_gathered = in_burst;
+    if (in_burst || has_unsent(rail))
         vmi_tcp_flush_later(rail, true);
     return VMI_SENT_EAGER;
 }
@@ -357,7 +360,7 @@ static void close_session(struct vmi_tcp_rail *rail)
         if (rail->is_guest && !rail->ended) {
             const struct vmi_tcp_segment_header goodbye =
                 make_header(session, VMI_TCP_GOODBYE, 0, 0);
-            vmi_tcp_lane_write(lane, &goodbye, sizeof goodbye);
+            vmi_tcp_lane_write(lane, &goodbye, sizeof goodbye, false);
             vmi_tcp_connection_linger(&lane->connection);
         }
         vmi_tcp_lane_close(lane);

@@ -29,6 +29,7 @@ struct vmi_tcp_lane {
     struct vmi_tcp_route route;
     bool heard; /* since the last beat */
     uint64_t heard_at;
+    unsigned clear_writes; /* in a row, that the socket took whole */
     /* What is arriving: a header, then the frames of a segment. */
     struct vmi_tcp_segment_header header;
     struct vmi_tcp_segment *segment;
@@ -81,8 +82,10 @@ bool vmi_tcp_segment_is_sound(const struct vmi_tcp_segment *segment);
 /* lane.c */
 void vmi_tcp_lane_open(struct vmi_tcp_lane *lane, const struct vmi_tcp_newcomer *newcomer);
 void vmi_tcp_lane_close(struct vmi_tcp_lane *lane);
-/* Takes all the bytes; what the socket does not, waits in the outbox. */
-void vmi_tcp_lane_write(struct vmi_tcp_lane *lane, const void *bytes, size_t size);
+/* Takes all the bytes; what the socket does not, waits in the outbox. If more follows, so may
+ * the rest, until the caller flushes the connection. */
+void vmi_tcp_lane_write(struct vmi_tcp_lane *lane, const void *bytes, size_t size,
+                        bool more_follows);
 /* VMI_OK: lane->header is new, in host order, and *segment is the caller's, or NULL. */
 vmi_status vmi_tcp_lane_read(struct vmi_tcp_lane *lane, struct vmi_tcp_segment **segment,
                              struct vmi_error *error);

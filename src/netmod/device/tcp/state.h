@@ -14,6 +14,7 @@
 #include "net/tls.h"
 #include "netmod/device/tcp/contact.h"
 #include "netmod/device/tcp/format.h"
+#include "netmod/device/tcp/pipe.h"
 #include "netmod/device/tcp/tcp.h"
 #include "util/clock.h"
 #include "util/list.h"
@@ -31,6 +32,7 @@ struct vmi_tcp_connection {
     int descriptor;  /* -1: there is none */
     uint32_t events; /* as registered in the rank's epoll set */
     bool blocked;    /* the socket is full */
+    bool holds_pipe; /* and what it left in the device's pipe is ahead of the outbox */
     int write_error; /* kept for the reader to report, after what had arrived */
     struct vmi_writer outbox;
     size_t written; /* of the outbox */
@@ -125,6 +127,7 @@ struct vmi_tcp {
     unsigned streak; /* how often in a row it was the one with news */
     struct vmi_list unflushed, undelivered;
     uint8_t *scratch; /* where streams read */
+    struct vmi_tcp_pipe pipe;
     struct vmi_list spare_segments;
     unsigned spare_count;
 
@@ -188,11 +191,17 @@ static inline size_t vmi_tcp_connection_unsent(const struct vmi_tcp_connection *
 }
 /* Makes the outbox that much longer, and returns the new part. */
 uint8_t *vmi_tcp_connection_extend(struct vmi_tcp_connection *connection, size_t size);
+/* Frees an outbox that is large and empty. */
+void vmi_tcp_connection_trim(struct vmi_tcp_connection *connection);
 /* Writes the outbox. Returns whether bytes left or room appeared. */
 bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection);
 /* Writes the outbox and up to three more parts in one call. What is left joins the outbox. */
 void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struct iovec *parts,
                               size_t count);
+/* For a connection that is not blocked, when the pipe is ready: writes the outbox, and then lent
+ * bytes. If more follows, the caller sees to it that the outbox gets it and is flushed. */
+void vmi_tcp_connection_lend(struct vmi_tcp_connection *connection, const uint8_t *bytes,
+                             size_t size, bool more_follows);
 /* Asks the kernel whether much can be written. If not, the connection counts as blocked. */
 bool vmi_tcp_connection_has_room(struct vmi_tcp_connection *connection);
 /* Waits until the peer's host has all that we wrote, or the connection fails. */

@@ -14,6 +14,9 @@ enum {
     /* Up to here a copy is cheaper than a longer list of parts. */
     LARGEST_COPIED_BODY = 2048,
     LARGE_BODY = 32 * 1024,
+    SMALLEST_LENT_BODY = 32 * 1024,
+    /* From here, the copy costs more than the answer that a lender waits for. */
+    SMALLEST_LENT_MESSAGE = 256 * 1024,
     SCRATCH_SIZE = 32 * 1024,
     /* After a large body another is likely, so we read little more than its header. */
     CAUTIOUS_READ = 512,
@@ -69,6 +72,25 @@ static void write_now(struct stream *stream, struct vmi_head head, const void *b
     vmi_tcp_connection_write(&stream->connection, parts, VMI_COUNT_OF(parts));
 }
 
+/* The frame's last word can wait in the outbox. That keeps the kernel from ending each frame with a
+ * small packet, and its flush pushes out what the kernel has held back. */
+static void lend(struct stream *stream, struct vmi_head head, const uint8_t *body, size_t size,
+                 bool gathers)
+{
+    struct vmi_tcp_connection *connection = &stream->connection;
+    const struct vmi_tcp_frame_header header = vmi_tcp_frame_header(VMI_TCP_DATA, head, size);
+    memcpy(vmi_tcp_connection_extend(connection, HEADER_SIZE), &header, HEADER_SIZE);
+    size_t lent = (gathers ? size - 1 : size) / 8 * 8;
+    vmi_tcp_connection_lend(connection, body, lent, lent < size);
+    if (lent < size)
+        memcpy(memset(vmi_tcp_connection_extend(connection, 8), 0, 8), body + lent, size - lent);
+    if (lent < size && !gathers)
+        vmi_tcp_connection_flush(connection);
+    stream->rail.has_gathered = gathers && !connection->blocked;
+    if (gathers || connection->blocked)
+        vmi_tcp_flush_later(&stream->rail, true);
+}
+
 static enum vmi_sent send_frame(struct vmi_rail *base, struct vmi_head head, const void *body,
                                 size_t size, unsigned flags)
 {
@@ -80,6 +102,10 @@ static enum vmi_sent send_frame(struct vmi_rail *base, struct vmi_head head, con
     bool fits = vmi_tcp_connection_unsent(connection) + vmi_tcp_frame_size(size) <= OUTBOX_LIMIT;
     if (VMI_UNLIKELY(connection->descriptor < 0)) {
         dial(rail);
+    } else if (!connection->blocked && flags & VMI_SEND_LENT && size >= SMALLEST_LENT_BODY &&
+               vmi_tcp_pipe_is_ready(&rail->tcp->pipe)) {
+        lend(stream, head, body, size, flags & VMI_SEND_GATHER);
+        return VMI_SENT_EAGER;
     } else if (!connection->blocked && fits && vmi_tcp_in_burst(rail, flags)) {
         rail->has_gathered = true;
     } else if (!connection->blocked &&
@@ -106,7 +132,8 @@ static bool flush(struct vmi_tcp_rail *rail)
 
 static bool has_unsent(const struct vmi_tcp_rail *rail)
 {
-    return !rail->ended && vmi_tcp_connection_unsent(&stream_of(rail)->connection) > 0;
+    const struct vmi_tcp_connection *connection = &stream_of(rail)->connection;
+    return !rail->ended && (vmi_tcp_connection_unsent(connection) > 0 || connection->holds_pipe);
 }
 
 static void fail(struct stream *stream, const char *cause)
@@ -285,6 +312,7 @@ struct vmi_tcp_rail *vmi_tcp_stream_create(void)
     struct stream *stream = vmi_allocate_zeroed(1, sizeof *stream);
     stream->rail.ops = &stream_ops;
     stream->rail.rail.body_limit = VMI_TCP_STREAM_BODY_LIMIT;
+    stream->rail.rail.borrows_from = SMALLEST_LENT_MESSAGE;
     stream->connection = (struct vmi_tcp_connection){.rail = &stream->rail, .descriptor = -1};
     return &stream->rail;
 }

@@ -99,6 +99,7 @@ static void close_device(struct vmi_device *device)
     vmi_list_for_each (node, &tcp->all_rails)
         vmi_tcp_rail_free(VMI_CONTAINER_OF(node, struct vmi_tcp_rail, in_all));
     vmi_tcp_free_spare_segments(tcp);
+    vmi_tcp_pipe_close(&tcp->pipe);
     if (tcp->poller >= 0)
         close(tcp->poller);
     if (tcp->service_poller >= 0)
