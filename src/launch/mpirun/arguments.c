@@ -15,6 +15,7 @@ enum option_id {
     HOST_FILE,
     RANKS_PER_HOST,
     DIRECTORY,
+    SEARCH_PATH,
     ENV,
     GLOBAL_ENV,
     EXPORT,
@@ -55,6 +56,7 @@ static const struct vmi_option own_options[] = {
     {"machinefile hostfile f", "FILE", "Take the hosts from a file", HOST_FILE},
     {"ppn npernode", "N", "Ranks on each host, in place of its slots", RANKS_PER_HOST},
     {"wdir wd", "DIR", "Working directory (default: this one)", DIRECTORY},
+    {"path", "DIR:DIR", "Look for this program there, before PATH", SEARCH_PATH},
     {"env", "NAME VALUE", "Set a variable for this program", ENV},
     {"genv", "NAME VALUE", "Set a variable for every program", GLOBAL_ENV},
     {"x", "NAME[=VALUE]", "Set or pass on a variable for every program", EXPORT},
@@ -204,6 +206,9 @@ static bool apply_to_program(struct parser *parser, struct vmi_program *program)
     case DIRECTORY:
         program->directory = absolute_directory(text_of(parser));
         return true;
+    case SEARCH_PATH:
+        program->search_path = vmi_text_copy(text_of(parser));
+        return true;
     case ENV:
         add_setting(parser, &program->settings);
         return true;
@@ -298,6 +303,7 @@ static void parse_part(struct parser *parser, int argc, char **argv)
     struct arguments *arguments = parser->arguments;
     uint32_t part = arguments->program_count;
     struct vmi_program *program = &arguments->programs[part];
+    program->search_path = "";
     parser->part_has_hosts = false;
     if (part > 0)
         arguments->host_lists[part] = arguments->host_lists[part - 1];
@@ -313,7 +319,6 @@ static void parse_part(struct parser *parser, int argc, char **argv)
                         part > 0 ? " after the colon" : "", command.name);
     if (!program->directory)
         program->directory = part > 0 ? program[-1].directory : absolute_directory(NULL);
-    program->search_path = "";
     arguments->program_count++;
 }
 

@@ -44,12 +44,7 @@ static vmi_status add_program(struct vmi_words *command, const struct vmi_spawn_
     free(count);
     add_option(command, "-wdir", program->directory ? program->directory : ".");
     add_option(command, "-host", program->hosts);
-    if (program->path) {
-        const char *inherited = getenv("PATH");
-        char *setting = vmi_text_format("PATH=%s:%s", program->path, inherited ? inherited : "");
-        add_option(command, "-env", setting);
-        free(setting);
-    }
+    add_option(command, "-path", program->path);
     add_option(command, "--", program->command);
     vmi_words_add_all(command, program->arguments);
     return VMI_OK;
