@@ -30,7 +30,8 @@ void *vmi_reallocate(void *block, size_t count, size_t size)
     return checked(reallocarray(block, count ? count : 1, size ? size : 1), count, size);
 }
 
-void *vmi_duplicate(const void *bytes, size_t size)
+/* Inlined, its empty case makes the compiler suspect unset bytes in every caller. */
+__attribute__((noinline)) void *vmi_duplicate(const void *bytes, size_t size)
 {
     void *copy = vmi_allocate(size);
     if (size)

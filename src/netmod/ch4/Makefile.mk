@@ -34,9 +34,11 @@ libglue_a_SOURCES = \
     src/netmod/ch4/notes.c src/netmod/ch4/notes.h \
     src/netmod/ch4/process_manager.c \
     src/netmod/ch4/progress.c \
-    src/netmod/ch4/receive.c \
+    src/netmod/ch4/receive.c src/netmod/ch4/receive.h \
+    src/netmod/ch4/routes.c src/netmod/ch4/routes.h \
     src/netmod/ch4/send.c \
     src/netmod/ch4/shared_file.c \
+    src/netmod/ch4/shortcuts.c src/netmod/ch4/shortcuts.h \
     src/netmod/ch4/spawn.c \
     src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h \
     src/netmod/ch4/window.c
@@ -55,6 +57,7 @@ lib/libmpi.so.$(MPI_ABI): mpich.stamp $(filter %.a,$(GLUE_LIBS)) src/netmod/ch4/
 	@$(MKDIR_P) lib && ln -sf $(@F) lib/libmpi.so
 	$(AM_V_CCLD)$(CC) $(AM_CFLAGS) $(CFLAGS) $(LINK_SHARED) -Wl,--wrap=ADIO_Open \
 	    -Wl,--gc-sections -Wl,--version-script=$(srcdir)/src/netmod/ch4/exports.map \
+	    -Wl,--whole-archive libglue.a -Wl,--no-whole-archive \
 	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm
 lib/libmpicxx.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)
 	$(AM_V_CCLD)$(CXX) $(LINK_SHARED) -Llib -lmpi

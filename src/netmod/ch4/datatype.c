@@ -87,7 +87,8 @@ static void unpack(struct vmi_packer *base, const void *stream, size_t size)
     memcpy(packer->carry, bytes + done, packer->unstored);
 }
 
-struct vmi_data vmi_ch4_derived_data(const void *buffer, MPI_Aint count, MPI_Datatype datatype)
+VMI_NOINLINE struct vmi_data vmi_ch4_derived_data(const void *buffer, MPI_Aint count,
+                                                  MPI_Datatype datatype)
 {
     /* With a count of 0, MPI lets the datatype be anything. */
     if (count == 0)
@@ -107,7 +108,7 @@ struct vmi_data vmi_ch4_derived_data(const void *buffer, MPI_Aint count, MPI_Dat
     return (struct vmi_data){NULL, size, &packer->packer};
 }
 
-bool vmi_ch4_packer_close(struct vmi_packer *packer)
+VMI_NOINLINE bool vmi_ch4_packer_close(struct vmi_packer *packer)
 {
     struct packer *closed = packer_of(packer);
     bool is_whole = closed->unstored == 0;

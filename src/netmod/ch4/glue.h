@@ -21,6 +21,9 @@ extern struct vmi_ch4 vmi_ch4 __attribute__((visibility("hidden")));
 /* An MPI error code that carries this text. */
 int vmi_ch4_error(int error_class, const char *text);
 
+/* vmi_ch4_wait_step, for the only thread, when all that it waits for comes in frames. */
+int vmi_ch4_await_frames(MPIDI_VMI_wait_t *storage);
+
 /* For the progress thread, which has MPICH's lock: makes progress, or else sleeps at once. */
 void vmi_ch4_background_step(uint64_t longest_sleep);
 

@@ -4,6 +4,7 @@
 #include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/describe.h"
 #include "netmod/ch4/guests.h"
+#include "netmod/ch4/shortcuts.h"
 #include "netmod/ch4/tool_variables.h"
 #include "netmod/link/link.h"
 #include "util/log.h"
@@ -19,7 +20,7 @@ int vmi_ch4_error(int error_class, const char *text)
                                 "**fail", "**fail %s", text);
 }
 
-struct vmi_peer *vmi_ch4_first_contact(MPIDI_av_entry_t *address)
+VMI_NOINLINE struct vmi_peer *vmi_ch4_first_contact(MPIDI_av_entry_t *address)
 {
     ptrdiff_t rank = address - MPIDIU_get_av_table(0)->table;
     address->netmod.vmi.peer = vmi_engine_peer(vmi_ch4.engine, (uint32_t) rank);
@@ -92,6 +93,7 @@ int MPIDI_VMI_mpi_finalize_hook(void)
     vmi_ch4_guests_stop();
     vmi_links_expect_end(vmi_engine_links(vmi_ch4.engine));
     wait_for_all_ranks();
+    vmi_ch4_shortcuts_stop();
     vmi_ch4_describe_stop();
     vmi_ch4_tool_variables_freeze();
     vmi_engine_destroy(vmi_ch4.engine);

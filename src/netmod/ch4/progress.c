@@ -33,17 +33,8 @@ static inline int released_requests(void)
     return MPL_atomic_relaxed_load_int(&MPIDI_VCI(0).progress_count);
 }
 
-int vmi_ch4_wait_step(MPIDI_VMI_wait_t *storage)
+VMI_NOINLINE static int serve_others(struct vmi_wait *wait)
 {
-    struct vmi_wait *wait = (struct vmi_wait *) storage;
-    if (vmi_progress(vmi_ch4.engine) > 0) {
-        *wait = (struct vmi_wait){0};
-        /* A stream of messages must not starve MPICH's schedules, or the other threads. */
-        static unsigned busy_steps;
-        if (VMI_LIKELY(++busy_steps % 16 != 0))
-            return MPI_SUCCESS;
-    }
-
     vmi_ch4_answer_if_asked();
     int before = released_requests(), finished_a_schedule = 0;
     int error = MPIR_Progress_hook_exec_all(&finished_a_schedule);
@@ -55,6 +46,35 @@ int vmi_ch4_wait_step(MPIDI_VMI_wait_t *storage)
     }
     MPID_THREAD_CS_YIELD(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
     return error;
+}
+
+/* A stream of messages must not starve collectives, or the other threads. */
+static inline bool is_others_turn(void)
+{
+    static unsigned busy_steps;
+    return ++busy_steps % 16 == 0;
+}
+
+VMI_NOINLINE int vmi_ch4_wait_step(MPIDI_VMI_wait_t *storage)
+{
+    struct vmi_wait *wait = (struct vmi_wait *) storage;
+    if (vmi_progress(vmi_ch4.engine) > 0) {
+        *wait = (struct vmi_wait){0};
+        if (VMI_LIKELY(!is_others_turn()))
+            return MPI_SUCCESS;
+    }
+    return serve_others(wait);
+}
+
+int vmi_ch4_await_frames(MPIDI_VMI_wait_t *storage)
+{
+    struct vmi_wait *wait = (struct vmi_wait *) storage;
+    if (!vmi_wait_spin(vmi_ch4.engine, wait))
+        return vmi_ch4_wait_step(storage);
+    if (VMI_LIKELY(!is_others_turn()))
+        return MPI_SUCCESS;
+    vmi_progress(vmi_ch4.engine);
+    return serve_others(wait);
 }
 
 void vmi_ch4_background_step(uint64_t longest_sleep)

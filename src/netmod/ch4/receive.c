@@ -1,5 +1,5 @@
 /* MPI's receives and probes. A blocking receive makes no request. */
-#include "netmod/ch4/datatype.h"
+#include "netmod/ch4/receive.h"
 
 _Static_assert(sizeof(struct vmi_receive) <= sizeof(MPIDI_VMI_request_t),
                "a receive fits a request");
@@ -11,18 +11,7 @@ static inline struct vmi_envelope wanted(int rank, int tag, MPIR_Comm *comm, int
                                  tag == MPI_ANY_TAG ? VMI_ANY : tag};
 }
 
-static inline void fill_status(MPI_Status *status, const struct vmi_arrival *arrival, size_t size)
-{
-    if (status == MPI_STATUS_IGNORE)
-        return;
-    MPI_Count count = (MPI_Count) size;
-    status->MPI_SOURCE = arrival->envelope.source;
-    status->MPI_TAG = arrival->envelope.tag | (int) (arrival->marks << VMI_CH4_MARKS_SHIFT);
-    status->count_hi_and_cancelled = 0;
-    MPIR_STATUS_SET_COUNT(*status, count);
-}
-
-VMI_NOINLINE static int receive_error(const struct vmi_receive *receive)
+VMI_NOINLINE int vmi_ch4_receive_error(const struct vmi_receive *receive)
 {
     const struct vmi_arrival *arrival = &receive->arrival;
     if (arrival->size <= receive->data.size)
@@ -34,23 +23,14 @@ VMI_NOINLINE static int receive_error(const struct vmi_receive *receive)
                                 (int) receive->data.size, (int) arrival->size);
 }
 
-static inline int finish(struct vmi_receive *receive, MPI_Status *status)
-{
-    fill_status(status, &receive->arrival, VMI_MIN(receive->arrival.size, receive->data.size));
-    bool is_whole = vmi_ch4_data_close(&receive->data);
-    return VMI_LIKELY(is_whole && receive->arrival.size <= receive->data.size)
-               ? MPI_SUCCESS
-               : receive_error(receive);
-}
-
-static void on_received(struct vmi_receive *receive)
+VMI_NOINLINE void vmi_ch4_on_received(struct vmi_receive *receive)
 {
     MPIR_Request *request = vmi_ch4_request_of(receive);
-    request->status.MPI_ERROR = finish(receive, &request->status);
+    request->status.MPI_ERROR = vmi_ch4_receive_finish(receive, &request->status);
     MPIDIU_request_complete(request);
 }
 
-static void on_blocking_received(struct vmi_receive *receive)
+void vmi_ch4_on_blocking_received(struct vmi_receive *receive)
 {
     receive->done = NULL;
 }
@@ -60,7 +40,7 @@ int vmi_ch4_recv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, 
 {
     struct vmi_receive receive;
     receive.data = vmi_ch4_data_open(buffer, count, datatype);
-    receive.done = on_blocking_received;
+    receive.done = vmi_ch4_on_blocking_received;
     int wait_error = MPI_SUCCESS;
     if (vmi_receive_start(vmi_ch4.engine, wanted(rank, tag, comm, context_offset), &receive) ==
         VMI_PENDING) {
@@ -73,7 +53,7 @@ int vmi_ch4_recv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, 
         MPIR_Comm_release(comm);
     }
     *request = NULL;
-    int error = finish(&receive, status);
+    int error = vmi_ch4_receive_finish(&receive, status);
     /* MPICH's collectives read this field, which a user's MPI_Recv must leave alone. */
     if (context_offset != MPIR_CONTEXT_INTRA_PT2PT && status != MPI_STATUS_IGNORE)
         status->MPI_ERROR = error;
@@ -85,7 +65,7 @@ static inline struct vmi_receive *prepare(MPIR_Request *request, void *buffer, M
 {
     struct vmi_receive *receive = vmi_ch4_storage(request);
     receive->data = vmi_ch4_data_open(buffer, count, datatype);
-    receive->done = on_received;
+    receive->done = vmi_ch4_on_received;
     return receive;
 }
 
@@ -96,7 +76,7 @@ int vmi_ch4_irecv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank,
     struct vmi_receive *receive = prepare(*request, buffer, count, datatype);
     if (vmi_receive_start(vmi_ch4.engine, wanted(rank, tag, comm, context_offset), receive) ==
         VMI_OK)
-        on_received(receive);
+        vmi_ch4_on_received(receive);
     return MPI_SUCCESS;
 }
 
@@ -121,7 +101,7 @@ int vmi_ch4_probe(int rank, int tag, MPIR_Comm *comm, int context_offset, int *f
     if (!probed)
         return MPI_SUCCESS;
     const struct vmi_arrival *arrival = vmi_message_arrival(probed);
-    fill_status(status, arrival, arrival->size);
+    vmi_ch4_fill_status(status, arrival, arrival->size);
     if (message) {
         vmi_message_reserve(probed);
         *message = vmi_ch4_request_create(MPIR_REQUEST_KIND__MPROBE, comm);
@@ -135,6 +115,6 @@ int vmi_ch4_imrecv(void *buffer, MPI_Aint count, MPI_Datatype datatype, MPIR_Req
     struct vmi_message *reserved = *(struct vmi_message **) vmi_ch4_storage(message);
     struct vmi_receive *receive = prepare(message, buffer, count, datatype);
     if (vmi_receive_reserved(reserved, receive) == VMI_OK)
-        on_received(receive);
+        vmi_ch4_on_received(receive);
     return MPI_SUCCESS;
 }

@@ -41,7 +41,8 @@ int MPIDI_VMI_mpi_win_create_hook(MPIR_Win *win)
     struct vmi_ch4_window *all = vmi_allocate_zeroed((size_t) host->local_size, sizeof *all);
     *exposures(win) = all;
 
-    /* Shared memory's key to a region that it need not recall serves any rank, any number of times. */
+    /* Shared memory's key to a region that it need not recall serves any rank, any number of times.
+     */
     struct vmi_link *own_link = vmi_peer_link(vmi_ch4_peer(host, host->rank));
     struct vmi_region region;
     if (vmi_link_expose(own_link, win->base, (size_t) win->size, false, &region) == VMI_OK) {
@@ -89,12 +90,13 @@ static bool copy_exposed(const struct access *access, const struct vmi_ch4_windo
     if (exposure->key_size > 0 && !origin.packer && !target.packer && origin.size == target.size) {
         struct vmi_chunk chunk = {.local = origin.bytes,
                                   .size = origin.size,
-                                  .offset = (size_t) access->displacement *
-                                                exposure->displacement_unit +
-                                            (uintptr_t) target.bytes,
+                                  .offset =
+                                      (size_t) access->displacement * exposure->displacement_unit +
+                                      (uintptr_t) target.bytes,
                                   .key = exposure->key,
                                   .key_size = exposure->key_size};
-        copied = (access->is_put ? vmi_link_put(link, &chunk) : vmi_link_get(link, &chunk)) == VMI_OK;
+        copied =
+            (access->is_put ? vmi_link_put(link, &chunk) : vmi_link_get(link, &chunk)) == VMI_OK;
     }
     vmi_ch4_data_close(&origin);
     vmi_ch4_data_close(&target);

@@ -100,6 +100,8 @@ struct vmi_device_ops {
 };
 
 extern const struct vmi_device_ops vmi_shm_ops;
+enum vmi_sent vmi_shm_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
+                           size_t size, unsigned flags);
 
 /* Where a test or a preloaded library defines this, it may replace the ops of each new device. */
 void vmi_wrap_device(struct vmi_device *device, const struct vmi_device_setup *setup)

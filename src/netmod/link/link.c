@@ -59,7 +59,10 @@ enum vmi_sent vmi_link_send(struct vmi_link *link, struct vmi_head head, const v
                             size_t size, unsigned flags)
 {
     if (VMI_LIKELY(link->send_unguarded)) {
-        enum vmi_sent sent = link->send_unguarded(link->rail, head, body, size, flags);
+        /* By name where no test has wrapped it, so that the compiler can inline it. */
+        enum vmi_sent sent = VMI_LIKELY(link->send_unguarded == vmi_shm_send)
+                                 ? vmi_shm_send(link->rail, head, body, size, flags)
+                                 : link->send_unguarded(link->rail, head, body, size, flags);
         if (VMI_LIKELY(sent != VMI_SENT_NOTHING) || !(flags & VMI_SEND_KEEP))
             return sent;
     }

@@ -6,7 +6,7 @@ libprotocol_a_SOURCES = \
     src/netmod/protocol/flow.c \
     src/netmod/protocol/frames.h \
     src/netmod/protocol/match_table.c src/netmod/protocol/match_table.h \
-    src/netmod/protocol/posted.h \
+    src/netmod/protocol/posted.c src/netmod/protocol/posted.h \
     src/netmod/protocol/progress.c \
     src/netmod/protocol/protocol.h \
     src/netmod/protocol/receive.c \

@@ -15,7 +15,6 @@ void vmi_peer_broke_protocol(const struct vmi_peer *peer, const char *how)
 static void deliver(void *receiver, struct vmi_head head, const void *body, size_t size)
 {
     static vmi_frame_handler *const handlers[VMI_FRAME_KINDS] = {
-        [VMI_FRAME_MESSAGE] = vmi_receive_on_message,
         [VMI_FRAME_BEGIN] = vmi_receive_on_begin,
         [VMI_FRAME_MORE] = vmi_receive_on_more,
         [VMI_FRAME_OFFER] = vmi_receive_on_offer,
@@ -29,9 +28,12 @@ static void deliver(void *receiver, struct vmi_head head, const void *body, size
         [VMI_FRAME_ACTIVE] = vmi_active_on_first,
         [VMI_FRAME_ACTIVE_MORE] = vmi_active_on_more,
     };
-    if (VMI_UNLIKELY(vmi_head_kind(head) >= VMI_FRAME_KINDS))
+    if (VMI_LIKELY(vmi_head_kind(head) == VMI_FRAME_MESSAGE))
+        vmi_receive_on_message(receiver, head, body, size);
+    else if (vmi_head_kind(head) < VMI_FRAME_KINDS)
+        handlers[vmi_head_kind(head)](receiver, head, body, size);
+    else
         vmi_peer_broke_protocol(receiver, "a frame is of no known kind");
-    handlers[vmi_head_kind(head)](receiver, head, body, size);
 }
 
 static void *place(void *receiver, struct vmi_head head, size_t size)
@@ -137,7 +139,7 @@ vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_wr
     }
     vmi_list_init(&made->backlogged);
     vmi_list_init(&made->readable);
-    vmi_match_table_init(&made->posted.table);
+    vmi_posted_init(&made->posted);
     vmi_unexpected_init(&made->unexpected);
     made->scratch = vmi_allocate(VMI_SCRATCH_SIZE);
     *engine = made;
@@ -191,7 +193,8 @@ void vmi_engine_totals(const struct vmi_engine *engine, struct vmi_tally totals[
         for (unsigned origin = 0; engine->peers[rank] && origin < VMI_ORIGINS; origin++)
             for (unsigned path = 0; path < VMI_PATHS; path++)
                 for (unsigned bucket = 0; bucket < VMI_SIZE_BUCKETS; bucket++) {
-                    struct vmi_tally tally = engine->peers[rank]->traffic.sent[origin][path][bucket];
+                    struct vmi_tally tally =
+                        engine->peers[rank]->traffic.sent[origin][path][bucket];
                     totals[path].messages += tally.messages;
                     totals[path].bytes += tally.bytes;
                 }

@@ -104,6 +104,8 @@ static inline enum vmi_path vmi_path_of(enum vmi_sent sent)
 }
 
 /* progress.c */
+/* Progress without the hooks. Returns how many things happened. */
+unsigned vmi_progress_links(struct vmi_engine *engine);
 /* Before sending this many bytes: polls the links if the peer has not been listened to lately. */
 void vmi_progress_before_send(struct vmi_peer *peer, size_t size);
 /* What a message costs its receiver beyond its bytes, roughly. */

@@ -95,7 +95,7 @@ void vmi_match_table_visit(const struct vmi_match_table *table,
     for (size_t bucket = 0; bucket < (size_t) 1 << table->bucket_bits; bucket++)
         for (struct vmi_match_node *first = table->buckets[bucket]; first; first = first->chain) {
             visit(first, context);
-            vmi_list_for_each(node, &first->queue)
+            vmi_list_for_each (node, &first->queue)
                 visit(VMI_CONTAINER_OF(node, struct vmi_match_node, queue), context);
         }
 }

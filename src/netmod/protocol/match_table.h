@@ -60,6 +60,7 @@ struct vmi_match_node *vmi_match_table_first(const struct vmi_match_table *table
                                              struct vmi_envelope key);
 void vmi_match_table_remove(struct vmi_match_table *table, struct vmi_match_node *node);
 void vmi_match_table_visit(const struct vmi_match_table *table,
- void (*visit)(struct vmi_match_node *node, void *context), void *context);
+                           void (*visit)(struct vmi_match_node *node, void *context),
+                           void *context);
 
 #endif

@@ -1,57 +1,52 @@
-/* Receives that wait for their message. */
+/* Receives that wait for their message. Most are matched in the order in which they were posted, so
+ * one enters the table only when a message has passed it by. */
 #ifndef VMI_NETMOD_PROTOCOL_POSTED_H
 #define VMI_NETMOD_PROTOCOL_POSTED_H
 
 #include "netmod/protocol/protocol.h"
+#include "util/base.h"
 
 struct vmi_posted {
-    /* Posted when no other was, so it is the oldest. Most receives never reach the table. */
-    struct vmi_receive *oldest;
+    struct vmi_list recent; /* in order, and all newer than those in the table */
     struct vmi_match_table table;
     size_t wildcards; /* in the table */
-    uint64_t next_order;
+    uint64_t last_order;
 };
 
-static inline void vmi_posted_add(struct vmi_posted *posted, struct vmi_envelope wanted,
-                                  struct vmi_receive *receive)
+void vmi_posted_init(struct vmi_posted *posted);
+void vmi_posted_remove(struct vmi_posted *posted, struct vmi_receive *receive);
+/* Removes and returns the oldest receive that matches a message, or NULL. */
+struct vmi_receive *vmi_posted_take(struct vmi_posted *posted, struct vmi_envelope message);
+void vmi_posted_visit(struct vmi_posted *posted,
+                      void (*visit)(struct vmi_match_node *node, void *context), void *context);
+
+/* Under receive->node.key. */
+static inline void vmi_posted_add(struct vmi_posted *posted, struct vmi_receive *receive)
 {
     receive->posted = true;
-    receive->node.key = wanted;
-    if (!posted->oldest && posted->table.queue_count == 0) {
-        posted->oldest = receive;
-        return;
-    }
-    receive->order = posted->next_order++;
-    posted->wildcards += vmi_envelope_pattern(wanted) != 0;
-    vmi_match_table_append(&posted->table, &receive->node);
+    receive->order = 0;
+    vmi_list_append(&posted->recent, &receive->node.queue);
 }
 
-static inline void vmi_posted_remove(struct vmi_posted *posted, struct vmi_receive *receive)
+static inline struct vmi_receive *vmi_posted_first_recent(const struct vmi_posted *posted)
 {
-    receive->posted = false;
-    if (receive == posted->oldest) {
-        posted->oldest = NULL;
-        return;
-    }
-    posted->wildcards -= vmi_envelope_pattern(receive->node.key) != 0;
-    vmi_match_table_remove(&posted->table, &receive->node);
+    return VMI_CONTAINER_OF(posted->recent.next, struct vmi_receive, node.queue);
 }
 
-/* The oldest receive that matches a message, or NULL. */
-static inline struct vmi_receive *vmi_posted_find(const struct vmi_posted *posted,
+/* The oldest receive of all, if it matches the message and is not in the table. */
+static inline struct vmi_receive *vmi_posted_next(const struct vmi_posted *posted,
                                                   struct vmi_envelope message)
 {
-    if (posted->oldest && vmi_envelope_matches(posted->oldest->node.key, message))
-        return posted->oldest;
-    struct vmi_receive *found = NULL;
-    for (unsigned pattern = 0; pattern < (posted->wildcards ? VMI_PATTERNS : 1U); pattern++) {
-        struct vmi_match_node *node =
-            vmi_match_table_first(&posted->table, vmi_envelope_widen(message, pattern));
-        struct vmi_receive *first = node ? VMI_CONTAINER_OF(node, struct vmi_receive, node) : NULL;
-        if (first && (!found || first->order < found->order))
-            found = first;
-    }
-    return found;
+    if (posted->table.queue_count > 0 || vmi_list_is_empty(&posted->recent))
+        return NULL;
+    struct vmi_receive *first = vmi_posted_first_recent(posted);
+    return vmi_envelope_matches(first->node.key, message) ? first : NULL;
+}
+
+static inline void vmi_posted_remove_recent(struct vmi_receive *receive)
+{
+    receive->posted = false;
+    vmi_list_remove(&receive->node.queue);
 }
 
 #endif

@@ -19,7 +19,7 @@ VMI_NOINLINE static unsigned push_backlogs(struct vmi_engine *engine)
     return count;
 }
 
-static inline unsigned work_links(struct vmi_engine *engine)
+unsigned vmi_progress_links(struct vmi_engine *engine)
 {
     if (VMI_UNLIKELY(engine->in_links))
         return 0;
@@ -35,9 +35,9 @@ static inline unsigned work_links(struct vmi_engine *engine)
     return count;
 }
 
-unsigned vmi_progress(struct vmi_engine *engine)
+VMI_NOINLINE __attribute__((flatten)) unsigned vmi_progress(struct vmi_engine *engine)
 {
-    unsigned count = work_links(engine);
+    unsigned count = vmi_progress_links(engine);
     for (struct vmi_progress_hook *hook = engine->hooks; hook; hook = hook->next)
         count += hook->run(hook);
     if (VMI_UNLIKELY(engine->sleepers > 0) && count > 0)
@@ -54,7 +54,7 @@ void vmi_progress_before_send(struct vmi_peer *peer, size_t size)
 {
     if (peer->bytes_until_poll < 0) {
         peer->bytes_until_poll = BYTES_BETWEEN_POLLS;
-        if (work_links(peer->engine) > 0)
+        if (vmi_progress_links(peer->engine) > 0)
             vmi_progress_wake(peer->engine);
     }
     peer->bytes_until_poll -= (int64_t) (size + VMI_MESSAGE_OVERHEAD);

@@ -75,7 +75,7 @@ struct vmi_receive {
     /* ---- */
     struct vmi_arrival arrival; /* larger than data.size: the message was cut short */
     bool posted;
-    uint64_t order;
+    uint64_t order; /* 0 until it is in the table of posted receives */
     struct vmi_match_node node;
 };
 
@@ -191,6 +191,8 @@ struct vmi_wait_lock {
     void (*acquire)(int released);
 };
 
+/* Polls the links alone for a moment, if the core is ours. True if something happened. */
+bool vmi_wait_spin(struct vmi_engine *engine, struct vmi_wait *wait);
 /* After a round in which nothing happened: spins, yields or sleeps, by how long the wait has been
  * and who else wants the core. lock may be NULL. Check the awaited condition after every call. */
 void vmi_wait_idle(struct vmi_engine *engine, struct vmi_wait *wait,

@@ -1,15 +1,13 @@
 /* Receives: matching them with messages, whichever comes first, and the eager path's arrival. */
 #include "netmod/protocol/engine.h"
 
-#include <string.h>
+#include "util/copy.h"
 
 static inline struct vmi_receive *take_posted(struct vmi_engine *engine, struct vmi_arrival arrival)
 {
-    struct vmi_receive *receive = vmi_posted_find(&engine->posted, arrival.envelope);
-    if (receive) {
-        vmi_posted_remove(&engine->posted, receive);
+    struct vmi_receive *receive = vmi_posted_take(&engine->posted, arrival.envelope);
+    if (receive)
         receive->arrival = arrival;
-    }
     return receive;
 }
 
@@ -19,12 +17,12 @@ static void release_sender(struct vmi_peer *peer, uint32_t send)
         vmi_peer_control(peer, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, 0);
 }
 
-void vmi_receive_on_message(struct vmi_peer *peer, struct vmi_head head, const uint8_t *body,
-                            size_t size)
+VMI_NOINLINE static void take_any_message(struct vmi_peer *peer, struct vmi_head head,
+                                          const uint8_t *body, size_t size)
 {
     struct vmi_arrival arrival = vmi_head_arrival(head, size);
     struct vmi_receive *receive = take_posted(peer->engine, arrival);
-    if (VMI_LIKELY(receive)) {
+    if (receive) {
         vmi_data_store(&receive->data, 0, body, size);
         receive->done(receive);
         return;
@@ -32,6 +30,23 @@ void vmi_receive_on_message(struct vmi_peer *peer, struct vmi_head head, const u
     struct vmi_message *message = vmi_unexpected_add(peer, arrival, size, false);
     if (size > 0)
         memcpy(message->bytes, body, size);
+}
+
+/* The commonest case calls nothing but `done`, and so saves no registers. */
+void vmi_receive_on_message(struct vmi_peer *peer, struct vmi_head head, const uint8_t *body,
+                            size_t size)
+{
+    struct vmi_arrival arrival = vmi_head_arrival(head, size);
+    struct vmi_receive *receive = vmi_posted_next(&peer->engine->posted, arrival.envelope);
+    if (VMI_UNLIKELY(!receive || size > VMI_TINY_COPY_LIMIT || size > receive->data.size ||
+                     receive->data.packer)) {
+        take_any_message(peer, head, body, size);
+        return;
+    }
+    vmi_posted_remove_recent(receive);
+    receive->arrival = arrival;
+    vmi_copy_tiny(receive->data.bytes, body, size);
+    receive->done(receive);
 }
 
 static void advance_inflow(struct vmi_peer *peer, size_t size)
@@ -149,17 +164,25 @@ vmi_status vmi_receive_reserved(struct vmi_message *message, struct vmi_receive 
     return status;
 }
 
-vmi_status vmi_receive_start(struct vmi_engine *engine, struct vmi_envelope wanted,
-                             struct vmi_receive *receive)
+VMI_NOINLINE static vmi_status match_or_post(struct vmi_engine *engine, struct vmi_receive *receive)
 {
-    struct vmi_message *message =
-        vmi_list_is_empty(&engine->unexpected.in_order) ? NULL : vmi_probe(engine, wanted);
+    struct vmi_message *message = vmi_probe(engine, receive->node.key);
     if (!message) {
-        vmi_posted_add(&engine->posted, wanted, receive);
+        vmi_posted_add(&engine->posted, receive);
         return VMI_PENDING;
     }
     vmi_message_reserve(message);
     return vmi_receive_reserved(message, receive);
+}
+
+vmi_status vmi_receive_start(struct vmi_engine *engine, struct vmi_envelope wanted,
+                             struct vmi_receive *receive)
+{
+    receive->node.key = wanted;
+    if (!vmi_list_is_empty(&engine->unexpected.in_order))
+        return match_or_post(engine, receive);
+    vmi_posted_add(&engine->posted, receive);
+    return VMI_PENDING;
 }
 
 bool vmi_receive_cancel(struct vmi_engine *engine, struct vmi_receive *receive)

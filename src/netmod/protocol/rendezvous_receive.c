@@ -187,7 +187,7 @@ static struct transfer *readable_of(struct vmi_list *node)
     return VMI_CONTAINER_OF(node, struct transfer, in_readable);
 }
 
-void vmi_rendezvous_read(struct vmi_engine *engine)
+VMI_NOINLINE void vmi_rendezvous_read(struct vmi_engine *engine)
 {
     struct transfer *transfer = readable_of(engine->readable.next);
     size_t offset, size = take_next_chunk(transfer, &offset);

@@ -198,7 +198,7 @@ static bool push_at_once(struct vmi_send *send)
     return push(send, VMI_SEND_KEEP);
 }
 
-vmi_status vmi_send_start(struct vmi_peer *peer, struct vmi_send *send)
+VMI_NOINLINE vmi_status vmi_send_start(struct vmi_peer *peer, struct vmi_send *send)
 {
     send->cancelled = send->begun = send->awaits_receiver = false;
     send->id = 0;

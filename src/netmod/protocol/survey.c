@@ -10,8 +10,9 @@ static void visit_posted(struct vmi_match_node *node, void *context)
 {
     const struct survey *survey = context;
     const struct vmi_receive *receive = VMI_CONTAINER_OF(node, struct vmi_receive, node);
-    survey->visit(&(struct vmi_unfinished){VMI_UNFINISHED_RECEIVE, node->key, 0, receive->data.size},
-                  survey->context);
+    survey->visit(
+        &(struct vmi_unfinished){VMI_UNFINISHED_RECEIVE, node->key, 0, receive->data.size},
+        survey->context);
 }
 
 static void visit_send(const struct survey *survey, const struct vmi_send *send)
@@ -24,22 +25,20 @@ static void visit_send(const struct survey *survey, const struct vmi_send *send)
 void vmi_engine_survey(struct vmi_engine *engine, vmi_unfinished_visitor *visit, void *context)
 {
     struct survey survey = {visit, context};
-    if (engine->posted.oldest)
-        visit_posted(&engine->posted.oldest->node, &survey);
-    vmi_match_table_visit(&engine->posted.table, visit_posted, &survey);
+    vmi_posted_visit(&engine->posted, visit_posted, &survey);
 
     for (uint32_t id = 1; id <= engine->sends.used; id++) {
         const struct vmi_send *send = vmi_id_table_find(&engine->sends, id);
         if (send && vmi_list_is_empty(&send->queue))
             visit_send(&survey, send);
     }
-    vmi_list_for_each(backlogged, &engine->backlogged) {
+    vmi_list_for_each (backlogged, &engine->backlogged) {
         struct vmi_peer *peer = VMI_CONTAINER_OF(backlogged, struct vmi_peer, in_backlogged);
-        vmi_list_for_each(node, &peer->sends)
+        vmi_list_for_each (node, &peer->sends)
             visit_send(&survey, VMI_CONTAINER_OF(node, struct vmi_send, queue));
     }
 
-    vmi_list_for_each(node, &engine->unexpected.in_order) {
+    vmi_list_for_each (node, &engine->unexpected.in_order) {
         const struct vmi_message *message = VMI_CONTAINER_OF(node, struct vmi_message, in_order);
         visit(&(struct vmi_unfinished){VMI_UNFINISHED_ARRIVAL, message->arrival.envelope,
                                        message->peer->rank, message->arrival.size},

@@ -71,7 +71,7 @@ static void wake_followers(struct vmi_engine *engine)
     syscall(SYS_futex, &engine->wakeups, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-void vmi_progress_wake(struct vmi_engine *engine)
+VMI_NOINLINE void vmi_progress_wake(struct vmi_engine *engine)
 {
     if (engine->link_sleeper)
         vmi_links_wake(engine->links);
@@ -139,6 +139,19 @@ VMI_NOINLINE static void look_around(struct vmi_engine *engine, struct vmi_wait 
                (idle >= SPIN_BEFORE_YIELD || engine->contention.quick_yields_needed > 0)) {
         yield(engine, wait, lock, now);
     }
+}
+
+bool vmi_wait_spin(struct vmi_engine *engine, struct vmi_wait *wait)
+{
+    if (VMI_UNLIKELY(engine->contention.quick_yields_needed > 0))
+        return false;
+    /* The last poll before a look is left to the caller's full round. */
+    for (; (wait->polls + 1) % POLLS_PER_LOOK != 0; wait->polls++)
+        if (vmi_progress_links(engine) > 0) {
+            *wait = (struct vmi_wait){0};
+            return true;
+        }
+    return false;
 }
 
 void vmi_wait_idle(struct vmi_engine *engine, struct vmi_wait *wait,

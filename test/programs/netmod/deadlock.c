@@ -1,4 +1,5 @@
-/* Never ends: rank 0 sends with one tag, rank 1 receives with another, rank 2 waits in a barrier. */
+/* Never ends: rank 0 sends with one tag, rank 1 receives with another, rank 2 waits in a barrier.
+ */
 #include "check.h"
 
 int main(int argc, char **argv)

@@ -8,8 +8,8 @@ static const size_t SIZE = ((size_t) 4 << 30) + 12345, MARK_EVERY = 16777259;
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
-    uint8_t *buffer =
-        mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    uint8_t *buffer = mmap(NULL, SIZE, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     CHECK(buffer != MAP_FAILED);
     if (world_rank() == 0) {
         for (size_t back = 1; back <= SIZE; back += MARK_EVERY)

@@ -118,9 +118,9 @@ static const struct {
     const char *name;
     void (*call)(const struct pair *pair);
 } waits[] = {
-    {"MPI_Recv", in_recv},           {"MPI_Ssend", in_send},      {"MPI_Probe", in_probe},
-    {"MPI_Mprobe", in_mprobe},       {"MPI_Waitany", in_waitany}, {"MPI_Waitsome", in_waitsome},
-    {"MPI_Allreduce", in_allreduce}, {"MPI_Wait", in_comm_dup},   {"MPI_Win_fence", in_fence},
+    {"MPI_Recv", in_recv},           {"MPI_Ssend", in_send},         {"MPI_Probe", in_probe},
+    {"MPI_Mprobe", in_mprobe},       {"MPI_Waitany", in_waitany},    {"MPI_Waitsome", in_waitsome},
+    {"MPI_Allreduce", in_allreduce}, {"MPI_Wait", in_comm_dup},      {"MPI_Win_fence", in_fence},
     {"MPI_Win_lock", in_lock},       {"MPI_Waitall", in_file_write},
 };
 enum { WAITS = sizeof waits / sizeof *waits };

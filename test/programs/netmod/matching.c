@@ -48,7 +48,8 @@ static void a_matched_probe_hides_its_message(int rank, int size)
         MPI_Request requests[3];
         MPI_Status statuses[3];
         for (int index = 0; index < 3; index++)
-            MPI_Isend(out, size - index, MPI_BYTE, 1, index ? 8 : 7, MPI_COMM_WORLD, &requests[index]);
+            MPI_Isend(out, size - index, MPI_BYTE, 1, index ? 8 : 7, MPI_COMM_WORLD,
+                      &requests[index]);
         MPI_Waitall(3, requests, statuses);
         return;
     }

@@ -1,4 +1,5 @@
-/* Prints a tunable and a counter, read through MPI_T, after rank 0 has sent three large messages. */
+/* Prints a tunable and a counter, read through MPI_T, after rank 0 has sent three large messages.
+ */
 #include "check.h"
 
 enum { LARGE = 100000 };
@@ -38,8 +39,8 @@ int main(int argc, char **argv)
             MPI_Recv(buffer, LARGE, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     MPI_Finalize();
     CHECK(MPI_T_pvar_read(session, handle, &bytes) == MPI_SUCCESS);
-    printf("rank %d: specfile %s, rdmachunk %llu, rendezvous bytes %llu\n", rank, specfile, chunk[0],
-           bytes);
+    printf("rank %d: specfile %s, rdmachunk %llu, rendezvous bytes %llu\n", rank, specfile,
+           chunk[0], bytes);
     MPI_T_pvar_session_free(&session);
     return MPI_T_finalize();
 }

@@ -38,13 +38,15 @@ static size_t place(const struct message *message, size_t offset)
 /* Both ends work out the same message. */
 static struct message plan(uint64_t seed, int from, int to, int index, bool sending)
 {
-    uint64_t name = ((seed * 1009 + (uint64_t) from) * 1009 + (uint64_t) to) * 1009 + (uint64_t) index;
+    uint64_t name =
+        ((seed * 1009 + (uint64_t) from) * 1009 + (uint64_t) to) * 1009 + (uint64_t) index;
     uint64_t state = name;
     next_random(&state);
     size_t limit = (size_t) 1 << next_random(&state) % 23;
     size_t size = next_random(&state) % (limit < largest ? limit : largest);
     uint64_t layouts = next_random(&state) % 8;
-    bool send_scattered = layouts == 0 || layouts == 1, receive_scattered = layouts == 1 || layouts == 2;
+    bool send_scattered = layouts == 0 || layouts == 1,
+         receive_scattered = layouts == 1 || layouts == 2;
     struct message message = {.name = name,
                               .size = layouts <= 2 ? size / BLOCK * BLOCK : size,
                               .tag = (int) (next_random(&state) % 3),
@@ -65,8 +67,8 @@ static void start(struct message *message, int peer, bool sending, MPI_Request *
     }
     for (size_t offset = 0; offset < message->size; offset++)
         message->buffer[place(message, offset)] = pattern_byte(message->name, offset);
-    (message->manner == 0 ? MPI_Issend : MPI_Isend)(message->buffer, count, type, peer, message->tag,
-                                                    MPI_COMM_WORLD, request);
+    (message->manner == 0 ? MPI_Issend : MPI_Isend)(message->buffer, count, type, peer,
+                                                    message->tag, MPI_COMM_WORLD, request);
 }
 
 static void verify(struct message *message, const MPI_Status *status)

@@ -57,6 +57,7 @@ test_sites_with_different_tunables_understand_each_other() {
 
 test_matching_follows_the_rules_on_shared_memory() { passes_on auto 2 matching; }
 test_matching_follows_the_rules_on_tcp() { passes_on tcp-only 2 matching; }
+test_repeated_calls_follow_the_rules_too() { passes_on auto 2 shortcuts; }
 test_threads_exchange_messages_on_shared_memory() { passes_on auto 2 threads; }
 test_threads_exchange_messages_on_tcp() { passes_on tcp-only 2 threads; }
 test_a_flood_grows_its_receiver_little_on_shared_memory() { passes_on auto 2 flood; }

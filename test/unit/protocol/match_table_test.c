@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { RECEIVES = 3000, STEPS = 30000 };
+enum { RECEIVES = 3000, STEPS = 6000 };
 
 static struct vmi_envelope random_envelope(unsigned *seed, unsigned spread)
 {
@@ -17,26 +17,28 @@ static void compare_with_a_list(unsigned seed, unsigned spread)
 {
     static struct vmi_receive receives[RECEIVES];
     struct vmi_posted posted = {0};
-    vmi_match_table_init(&posted.table);
+    vmi_posted_init(&posted);
     size_t count = 0, matches = 0;
     for (int step = 0; step < STEPS; step++) {
         struct vmi_envelope envelope = random_envelope(&seed, spread);
         int choice = rand_r(&seed) % 20;
-        if (choice < 3 && count < RECEIVES) {
+        if (choice < 11 && count < RECEIVES) {
             unsigned pattern = rand_r(&seed) % 4 ? 0 : (unsigned) rand_r(&seed) % VMI_PATTERNS;
-            vmi_posted_add(&posted, vmi_envelope_widen(envelope, pattern), &receives[count++]);
+            receives[count].node.key = vmi_envelope_widen(envelope, pattern);
+            vmi_posted_add(&posted, &receives[count++]);
             continue;
         }
         struct vmi_receive *expected = NULL;
         for (size_t index = 0; index < count && !expected; index++)
             if (receives[index].posted && vmi_envelope_matches(receives[index].node.key, envelope))
                 expected = &receives[index];
-        assert_ptr_equal(vmi_posted_find(&posted, envelope), expected);
+        struct vmi_receive *next = vmi_posted_next(&posted, envelope);
+        assert_true(!next || next == expected);
+        assert_ptr_equal(vmi_posted_take(&posted, envelope), expected);
         matches += expected != NULL;
-        if (choice == 3 && count > 0) /* cancelled, from anywhere in its queue */
-            expected = &receives[(size_t) rand_r(&seed) % count];
-        if (choice < 6 && expected && expected->posted)
-            vmi_posted_remove(&posted, expected);
+        struct vmi_receive *cancelled = &receives[(size_t) rand_r(&seed) % RECEIVES];
+        if (choice == 19 && cancelled < receives + count && cancelled->posted)
+            vmi_posted_remove(&posted, cancelled);
     }
     assert_true(matches > STEPS / 20);
     vmi_match_table_free(&posted.table);

@@ -4,6 +4,7 @@
 #include "netmod/ch4/coll/operation.h"
 #include "netmod/ch4/coll/shared_board.h"
 #include "netmod/ch4/guests.h"
+#include "netmod/ch4/routes.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -69,6 +70,7 @@ struct vmi_ch4_collectives *vmi_ch4_collectives_create(MPIR_Comm *comm)
 
 int MPIDI_VMI_mpi_comm_commit_pre_hook(MPIR_Comm *comm)
 {
+    vmi_ch4_routes_forget();
     comm->dev.ch4.netmod.vmi.collectives = NULL;
     return MPI_SUCCESS;
 }
@@ -76,6 +78,7 @@ int MPIDI_VMI_mpi_comm_commit_pre_hook(MPIR_Comm *comm)
 int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
 {
     vmi_ch4_guests_on_comm_free(comm);
+    vmi_ch4_routes_forget();
     struct vmi_ch4_collectives *collectives = comm->dev.ch4.netmod.vmi.collectives;
     if (!collectives)
         return MPI_SUCCESS;

@@ -52,7 +52,7 @@ void vmi_doorbell_disarm(struct vmi_doorbell *bell, int descriptor)
         continue;
 }
 
-void vmi_doorbell_sound(struct vmi_doorbell *bell, int descriptor)
+VMI_NOINLINE void vmi_doorbell_sound(struct vmi_doorbell *bell, int descriptor)
 {
     if (atomic_exchange(&bell->armed, false))
         sendto(descriptor, "", 1, MSG_NOSIGNAL, (const struct sockaddr *) &bell->address,

@@ -1,11 +1,18 @@
 /* Sending and receiving frames through shared memory. */
 #include "netmod/device/shm/shm.h"
 
+#include "util/copy.h"
 #include "util/log.h"
 
 static inline void ring_doorbell(struct vmi_shm_rail *rail)
 {
     vmi_doorbell_ring(&rail->header->doorbell, rail->device->doorbell, rail->fenced);
+}
+
+static inline void announce(struct vmi_shm_rail *rail)
+{
+    atomic_store_explicit(&rail->device->last_written, rail, memory_order_relaxed);
+    ring_doorbell(rail);
 }
 
 void vmi_shm_nudge(struct vmi_rail *rail)
@@ -37,38 +44,60 @@ static bool reserve_in_queue(struct vmi_shm_rail *rail, size_t size)
     return vmi_lane_reserve_shared(&rail->queue, size);
 }
 
-static inline bool write_short(struct vmi_shm_rail *rail, struct vmi_head head, const void *body,
-                               size_t size)
+/* Into the room just reserved. */
+static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_rail *rail,
+                                                              struct vmi_lane *lane,
+                                                              struct vmi_head head,
+                                                              const void *body, size_t size)
 {
-    if (!rail->ring.memory || !vmi_lane_reserve(&rail->ring, size))
-        return false;
-    vmi_lane_write(&rail->ring, rail->sent++, rail->own_index, head, body, size);
-    ring_doorbell(rail);
-    return true;
+    if (size <= VMI_SLOT_BODY)
+        vmi_copy_tiny(vmi_lane_body(lane, lane->next, size), body, size);
+    else if (size < VMI_DISTANCE_MATTERS_FROM)
+        memcpy(vmi_lane_body(lane, lane->next, size), body, size);
+    else
+        vmi_distance_copy(&rail->distance, lane, body, size);
+    vmi_lane_commit(lane, vmi_lane_slot(lane, lane->next.slots - 1), rail->sent++, rail->own_index,
+                    head, size);
+    announce(rail);
 }
 
-VMI_NOINLINE static enum vmi_sent send_without_credit(struct vmi_shm_rail *rail,
-                                                      struct vmi_head head, const void *body,
-                                                      size_t size, unsigned flags)
+static enum vmi_sent send_in_queue(struct vmi_shm_rail *rail, struct vmi_head head,
+                                   const void *body, size_t size)
 {
-    if (flags & VMI_SEND_SHORT && rail->sends_until_ring > 0 && --rail->sends_until_ring == 0) {
-        take_ring(rail);
-        if (write_short(rail, head, body, size))
-            return VMI_SENT_SHORT;
-    }
     if (!reserve_in_queue(rail, size))
         return VMI_SENT_NOTHING;
-    vmi_lane_write(&rail->queue, rail->sent++, rail->own_index, head, body, size);
-    ring_doorbell(rail);
+    write_frame(rail, &rail->queue, head, body, size);
     return VMI_SENT_EAGER;
+}
+
+VMI_NOINLINE static enum vmi_sent send_any(struct vmi_shm_rail *rail, struct vmi_head head,
+                                           const void *body, size_t size, unsigned flags)
+{
+    if (flags & VMI_SEND_SHORT) {
+        if (rail->sends_until_ring > 0 && --rail->sends_until_ring == 0)
+            take_ring(rail);
+        if (rail->ring.memory && vmi_lane_reserve(&rail->ring, size)) {
+            write_frame(rail, &rail->ring, head, body, size);
+            return VMI_SENT_SHORT;
+        }
+    }
+    return send_in_queue(rail, head, body, size);
 }
 
 enum vmi_sent vmi_shm_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
                            size_t size, unsigned flags)
 {
-    if (VMI_LIKELY(flags & VMI_SEND_SHORT && write_short(vmi_shm_rail_of(rail), head, body, size)))
-        return VMI_SENT_SHORT;
-    return send_without_credit(vmi_shm_rail_of(rail), head, body, size, flags);
+    struct vmi_shm_rail *own = vmi_shm_rail_of(rail);
+    struct vmi_lane *ring = &own->ring;
+    /* A tiny frame needs only a credit. Until we take a ring, it has none. */
+    if (VMI_UNLIKELY(!(flags & VMI_SEND_SHORT) || size > VMI_SLOT_BODY ||
+                     ring->next.slots - ring->consumed.slots >= ring->credits))
+        return send_any(own, head, body, size, flags);
+    struct vmi_slot *slot = vmi_lane_slot(ring, ring->next.slots++);
+    vmi_copy_tiny(slot->body, body, size);
+    vmi_lane_commit(ring, slot, own->sent++, own->own_index, head, size);
+    announce(own);
+    return VMI_SENT_SHORT;
 }
 
 VMI_NOINLINE static struct vmi_shm_rail *meet(struct vmi_shm *shm, uint32_t index)
@@ -81,7 +110,7 @@ VMI_NOINLINE static struct vmi_shm_rail *meet(struct vmi_shm *shm, uint32_t inde
 }
 
 /* Delivers the lane's frames, up to one whose sender has an earlier frame in another lane. */
-static unsigned drain(struct vmi_shm *shm, struct vmi_lane *lane)
+VMI_NOINLINE static unsigned drain(struct vmi_shm *shm, struct vmi_lane *lane)
 {
     unsigned count = 0;
     struct vmi_slot_label label;
@@ -99,10 +128,37 @@ static unsigned drain(struct vmi_shm *shm, struct vmi_lane *lane)
         rail->received++;
         shm->owner.deliver(rail->rail.receiver, head, vmi_lane_body(lane, lane->next, label.size),
                            label.size);
-        vmi_lane_publish_consumed(lane);
+        /* A writer that is short of slots would fetch the line back after each small frame. */
+        if (label.size > VMI_SLOT_BODY)
+            vmi_lane_publish_consumed(lane);
         count++;
     }
+    vmi_lane_publish_consumed(lane);
     return count;
+}
+
+/* The same for a ring, whose frames all have one sender. Tiny frames take a loop of their own, in
+ * which the label can have only one value but for its size. */
+static unsigned drain_ring(struct vmi_shm *shm, struct vmi_lane *lane, uint16_t sender)
+{
+    struct vmi_shm_rail *rail = sender < shm->rank_count ? shm->rails[sender] : NULL;
+    if (VMI_UNLIKELY(!rail))
+        return drain(shm, lane);
+    for (unsigned count = 0;; count++) {
+        struct vmi_slot *slot = vmi_lane_slot(lane, lane->next.slots);
+        /* Pairs with the release in vmi_lane_commit. */
+        uint64_t label = atomic_load_explicit(&slot->label, memory_order_acquire);
+        uint32_t in_turn = (uint16_t) (lane->next.slots + 1) | (uint32_t) rail->received << 16;
+        if ((uint32_t) label != in_turn) {
+            vmi_lane_publish_consumed(lane);
+            return count;
+        }
+        if (label >> 48 > VMI_SLOT_BODY)
+            return count + drain(shm, lane);
+        lane->next.slots++;
+        rail->received++;
+        shm->owner.deliver(rail->rail.receiver, slot->head, slot->body, label >> 48);
+    }
 }
 
 VMI_NOINLINE static void wake_those_waiting_for_room(struct vmi_shm *shm)
@@ -132,9 +188,13 @@ unsigned vmi_shm_poll(struct vmi_device *device)
     struct vmi_slot_label label;
     for (uint32_t ring = 0; ring < shm->ring_count; ring++)
         if (vmi_lane_peek(&shm->rings[ring], &label))
-            count += drain(shm, &shm->rings[ring]);
-    if (VMI_LIKELY(!vmi_lane_peek(&shm->queue, &label)))
+            count += drain_ring(shm, &shm->rings[ring], label.sender);
+    if (VMI_LIKELY(!vmi_lane_peek(&shm->queue, &label))) {
+        struct vmi_shm_rail *rail = atomic_load_explicit(&shm->last_written, memory_order_relaxed);
+        if (rail && count == 0)
+            vmi_shm_warm(shm, rail);
         return count;
+    }
 
     /* Counted even if its turn has not come, since the next poll will then deliver something. */
     count += 1 + drain(shm, &shm->queue);

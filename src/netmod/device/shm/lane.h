@@ -163,16 +163,15 @@ static inline bool vmi_lane_reserve_shared(struct vmi_lane *lane, size_t size)
     }
 }
 
-/* Fills the room just reserved. */
-static inline void vmi_lane_write(struct vmi_lane *lane, uint16_t sequence, uint16_t sender,
-                                  struct vmi_head head, const void *body, size_t size)
+/* Shows the reader the frame just reserved, whose body is in place. */
+static inline void vmi_lane_commit(const struct vmi_lane *lane, struct vmi_slot *slot,
+                                   uint16_t sequence, uint16_t sender, struct vmi_head head,
+                                   size_t size)
 {
-    struct vmi_slot *slot = vmi_lane_slot(lane, lane->next.slots - 1);
     uint64_t label = (uint16_t) lane->next.slots | (uint64_t) sequence << 16 |
                      (uint64_t) sender << 32 | (uint64_t) size << 48;
-    if (size > 0)
-        memcpy(vmi_lane_body(lane, lane->next, size), body, size);
-    slot->head = head;
+    slot->head.first = head.first;
+    slot->head.second = head.second;
     /* Pairs with the acquire in vmi_lane_peek. */
     atomic_store_explicit(&slot->label, label, memory_order_release);
 }

@@ -10,6 +10,7 @@ enum {
     LAYOUT_VERSION = 1,
     QUEUE_SLOTS = 1024,
     QUEUE_BYTES = 512 * 1024,
+    SPARE_SLOTS = 64, /* beyond the credits, so that a writer can warm some that are not in use */
     RING_BYTES = 256 * 1024,
     /* Where there are more peers than rings, a peer sends this many frames before it takes one. */
     BUSY_PEER_SENDS = 64,
@@ -43,10 +44,11 @@ static vmi_status make_segment(struct vmi_shm *shm, const struct vmi_link_config
         return vmi_fail(error, VMI_UNSUPPORTED, "shared memory serves at most %d ranks on a host",
                         VMI_SHM_RANK_LIMIT);
     uint32_t credits = link->disable_short_rdma ? 0 : (uint32_t) link->short_rdma_credits;
-    const struct vmi_shm_header plan = {.version = LAYOUT_VERSION,
-                                        .credits = credits,
-                                        .queue_shape = {QUEUE_SLOTS, QUEUE_BYTES},
-                                        .ring_shape = {power_of_two_from(credits), RING_BYTES}};
+    const struct vmi_shm_header plan = {
+        .version = LAYOUT_VERSION,
+        .credits = credits,
+        .queue_shape = {QUEUE_SLOTS, QUEUE_BYTES},
+        .ring_shape = {power_of_two_from(credits + SPARE_SLOTS), RING_BYTES}};
     size_t size = vmi_shm_ring_offset(&plan, VMI_MIN(shm->rank_count, (uint32_t) VMI_SHM_RINGS));
     vmi_status status = vmi_shared_memory_create(size, &shm->memory, name, error);
     if (status != VMI_OK)

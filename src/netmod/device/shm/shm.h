@@ -8,8 +8,8 @@
 #define VMI_NETMOD_DEVICE_SHM_H
 
 #include "netmod/device/device.h"
+#include "netmod/device/shm/distance.h"
 #include "netmod/device/shm/doorbell.h"
-#include "netmod/device/shm/lane.h"
 #include "util/shared_memory.h"
 
 #include <sys/types.h>
@@ -36,11 +36,21 @@ struct vmi_shm_rail {
     uint16_t own_index;
     bool fenced;
     bool single_copy;
+    struct vmi_distance distance;
     uint32_t sends_until_ring; /* 0: we will not ask, or not again */
     struct vmi_shm *device;
     struct vmi_lane queue;
     struct vmi_shared_memory memory; /* empty on the rail to ourselves */
     pid_t process;
+    /* Where the ring and `sent` stood when warm.c last looked. */
+    struct vmi_lane_position warmed;
+    uint16_t warmed_sent;
+};
+
+/* A run of cache lines in a circular buffer. */
+struct vmi_shm_lines {
+    uint8_t *base;
+    uint32_t mask, offset, count;
 };
 
 /* A peer's index is its place among the ranks of this host. */
@@ -50,6 +60,8 @@ struct vmi_shm {
     struct vmi_shm_header *header;
     struct vmi_shm_rail **rails;
     uint32_t ring_count;
+    struct vmi_shm_rail *_Atomic last_written; /* NULL once its lanes are warm */
+    struct vmi_shm_lines cold[3];
     struct vmi_lane queue;
     struct vmi_lane rings[VMI_SHM_RINGS];
     uint32_t *ranks;
@@ -83,10 +95,11 @@ static inline struct vmi_lane vmi_shm_ring(struct vmi_shm_header *header, uint32
 }
 
 /* frames.c */
-enum vmi_sent vmi_shm_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
-                           size_t size, unsigned flags);
 unsigned vmi_shm_poll(struct vmi_device *device);
 void vmi_shm_nudge(struct vmi_rail *rail);
+
+/* warm.c */
+void vmi_shm_warm(struct vmi_shm *shm, struct vmi_shm_rail *rail);
 
 /* single_copy.c */
 void vmi_shm_single_copy_start(struct vmi_shm *shm, bool wanted);

@@ -1,0 +1,32 @@
+/* memcpy for a size that is often tiny, where the call costs more than the copy. */
+#ifndef VMI_UTIL_COPY_H
+#define VMI_UTIL_COPY_H
+
+#include <stdint.h>
+#include <string.h>
+
+enum { VMI_TINY_COPY_LIMIT = 48 };
+
+/* Two or three pieces of a fixed size, which may overlap. */
+static inline void vmi_copy_tiny(void *target, const void *source, size_t size)
+{
+    uint8_t *to = target;
+    const uint8_t *from = source;
+    if (size >= 16) {
+        memcpy(to, from, 16);
+        memcpy(to + size / 2 - 8, from + size / 2 - 8, 16);
+        memcpy(to + size - 16, from + size - 16, 16);
+    } else if (size >= 8) {
+        memcpy(to, from, 8);
+        memcpy(to + size - 8, from + size - 8, 8);
+    } else if (size >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + size - 4, from + size - 4, 4);
+    } else if (size > 0) {
+        to[0] = from[0];
+        to[size / 2] = from[size / 2];
+        to[size - 1] = from[size - 1];
+    }
+}
+
+#endif

@@ -1,0 +1,119 @@
+/* Calls whose route and request have been used before, and so skip MPICH's checks, still follow
+ * MPI's rules. */
+#include "check.h"
+
+enum { ROUNDS = 3 };
+
+static int class_of(int error)
+{
+    int class;
+    MPI_Error_class(error, &class);
+    return class;
+}
+
+static void swap_ranks(MPI_Comm comm)
+{
+    int rank, received = -1;
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Comm_rank(comm, &rank);
+    MPI_Irecv(&received, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, comm, &requests[0]);
+    MPI_Isend(&rank, 1, MPI_INT, 1 - rank, 5, comm, &requests[1]);
+    CHECK(MPI_Waitall(2, requests, statuses) == MPI_SUCCESS);
+    CHECK(received == 1 - rank && statuses[0].MPI_SOURCE == 1 - rank && statuses[0].MPI_TAG == 5);
+    CHECK(requests[0] == MPI_REQUEST_NULL && requests[1] == MPI_REQUEST_NULL);
+}
+
+static void a_reused_handle_leads_to_its_new_ranks(int round)
+{
+    MPI_Comm comm;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, round % 2 ? -world_rank() : world_rank(), &comm);
+    for (int use = 0; use < ROUNDS; use++)
+        swap_ranks(comm);
+    MPI_Comm_free(&comm);
+}
+
+static void bad_arguments_are_reported(int peer)
+{
+    int value = 0, *largest_tag, found;
+    MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &largest_tag, &found);
+    MPI_Comm world = MPI_COMM_WORLD;
+    CHECK(class_of(MPI_Send(&value, -1, MPI_INT, peer, 0, world)) == MPI_ERR_COUNT);
+    CHECK(class_of(MPI_Send(NULL, 1, MPI_INT, peer, 0, world)) == MPI_ERR_BUFFER);
+    CHECK(class_of(MPI_Send(&value, 1, MPI_DATATYPE_NULL, peer, 0, world)) == MPI_ERR_TYPE);
+    CHECK(class_of(MPI_Send(&value, 1, MPI_INT, 2, 0, world)) == MPI_ERR_RANK);
+    CHECK(class_of(MPI_Send(&value, 1, MPI_INT, MPI_ANY_SOURCE, 0, world)) == MPI_ERR_RANK);
+    CHECK(class_of(MPI_Send(&value, 1, MPI_INT, peer, MPI_ANY_TAG, world)) == MPI_ERR_TAG);
+    CHECK(class_of(MPI_Send(&value, 1, MPI_INT, peer, *largest_tag + 1, world)) == MPI_ERR_TAG);
+    CHECK(class_of(MPI_Recv(&value, 1, MPI_INT, peer, -7, world, MPI_STATUS_IGNORE)) ==
+          MPI_ERR_TAG);
+    CHECK(class_of(MPI_Recv(&value, 1, MPI_INT, peer, 0, world, NULL)) == MPI_ERR_ARG);
+    CHECK(class_of(MPI_Send(&value, 1, MPI_INT, peer, 0, MPI_COMM_NULL)) == MPI_ERR_COMM);
+}
+
+static void truncation_is_reported(int peer)
+{
+    int sent[2] = {1, 2}, received[3] = {0};
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+    MPI_Irecv(&received[0], 1, MPI_INT, peer, 0, MPI_COMM_WORLD, &requests[0]);
+    MPI_Irecv(&received[1], 1, MPI_INT, peer, 0, MPI_COMM_WORLD, &requests[1]);
+    for (int count = 1; count <= 3; count++)
+        MPI_Send(sent, count > 1 ? 2 : 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+    CHECK(class_of(MPI_Waitall(2, requests, statuses)) == MPI_ERR_IN_STATUS);
+    CHECK(statuses[0].MPI_ERROR == MPI_SUCCESS);
+    CHECK(class_of(statuses[1].MPI_ERROR) == MPI_ERR_TRUNCATE);
+    CHECK(class_of(MPI_Recv(&received[1], 1, MPI_INT, peer, 0, MPI_COMM_WORLD, statuses)) ==
+          MPI_ERR_TRUNCATE);
+    CHECK(received[2] == 0);
+}
+
+static void a_cancelled_request_serves_again(int peer)
+{
+    int value = 0, cancelled;
+    MPI_Request request;
+    MPI_Status status;
+    MPI_Irecv(&value, 1, MPI_INT, peer, 9, MPI_COMM_WORLD, &request);
+    MPI_Cancel(&request);
+    MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    CHECK(cancelled);
+    MPI_Irecv(&value, 1, MPI_INT, peer, 8, MPI_COMM_WORLD, &request);
+    MPI_Send(&peer, 1, MPI_INT, peer, 8, MPI_COMM_WORLD);
+    MPI_Wait(&request, &status);
+    MPI_Test_cancelled(&status, &cancelled);
+    CHECK(!cancelled && value == world_rank());
+}
+
+/* Each receive finds its message at once, and so never idles. */
+static void a_collective_ends_amid_round_trips(int peer)
+{
+    MPI_Request barrier;
+    MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+    for (int done = 0, peer_is_done = 0; !done || !peer_is_done;) {
+        if (world_rank() == 0)
+            MPI_Test(&barrier, &done, MPI_STATUS_IGNORE);
+        else
+            done = 1;
+        MPI_Send(&done, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+        MPI_Recv(&peer_is_done, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+    MPI_Wait(&barrier, MPI_STATUS_IGNORE); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker) */
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    int peer = 1 - world_rank();
+    for (int round = 0; round < ROUNDS; round++)
+        a_reused_handle_leads_to_its_new_ranks(round);
+    for (int round = 0; round < ROUNDS; round++) {
+        bad_arguments_are_reported(peer);
+        truncation_is_reported(peer);
+        a_cancelled_request_serves_again(peer);
+        a_collective_ends_amid_round_trips(peer);
+    }
+    return finish();
+}
