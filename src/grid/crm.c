@@ -116,7 +116,7 @@ static void lose_channel(void *context, vmi_status status, VMI_UNUSED const char
     drop(context, status == VMI_CLOSED);
 }
 
-static void admit(void *context, struct vmi_channel *channel, const struct vmi_secret *user)
+void vmi_crm_admit(void *context, struct vmi_channel *channel, const struct vmi_secret *user)
 {
     struct vmi_crm *crm = context;
     struct vmi_crm_client *client = vmi_allocate_zeroed(1, sizeof *client);
@@ -127,9 +127,7 @@ static void admit(void *context, struct vmi_channel *channel, const struct vmi_s
     vmi_list_append(&crm->clients, &client->node);
     vmi_channel_set_handlers(channel, &(struct vmi_channel_handlers){
                                           client, .message = take_message, .closed = lose_channel});
-    /* The other descriptors are for strangers and for relaying. */
-    size_t limit = VMI_MIN(vmi_descriptor_limit() / 2, (size_t) VMI_CRM_CLIENT_LIMIT);
-    bool too_many = ++crm->client_count > limit;
+    bool too_many = ++crm->client_count > crm->setup.client_limit;
     vmi_event_after(client->limit, too_many ? VMI_SECOND : IDLE_SECONDS * VMI_SECOND);
     if (too_many)
         vmi_crm_refuse_as_full(client);
@@ -142,7 +140,7 @@ struct vmi_crm *vmi_crm_start(const struct vmi_crm_setup *setup, int listener)
     vmi_list_init(&crm->clients);
     vmi_list_init(&crm->jobs);
     vmi_splices_init(&crm->splices, setup->base, true);
-    struct vmi_server_setup server = {&vmi_crm_protocol, setup->secrets, crm, admit,
+    struct vmi_server_setup server = {&vmi_crm_protocol, setup->secrets, crm, vmi_crm_admit,
                                       &crm->switchboard};
     crm->server = vmi_server_start(setup->base, listener, &server);
     return crm;

@@ -9,14 +9,14 @@
 
 struct vmi_crm;
 
-enum { VMI_CRM_JOB_LIMIT = 1024 /* of one user */, VMI_CRM_CLIENT_LIMIT = 16384 };
-
 /* What this points to outlives the CRM. */
 struct vmi_crm_setup {
     struct event_base *base;
     const struct vmi_secrets *secrets;
     const struct vmi_allocators *allocators;
     struct vmi_store *store;
+    size_t job_limit; /* of one user, waiting or running */
+    size_t client_limit;
 };
 
 /* Takes over the listening socket. */

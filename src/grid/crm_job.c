@@ -23,7 +23,7 @@ struct vmi_crm_job *vmi_crm_job_create(struct vmi_crm_client *client,
     size_t count = 0;
     vmi_list_for_each (node, &client->crm->jobs)
         count += VMI_CONTAINER_OF(node, struct vmi_crm_job, node)->record.user == client->user;
-    if (count >= VMI_CRM_JOB_LIMIT) {
+    if (count >= client->crm->setup.job_limit) {
         vmi_crm_refuse_as_full(client);
         return NULL;
     }

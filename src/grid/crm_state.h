@@ -50,6 +50,8 @@ struct vmi_crm_job {
 };
 
 /* crm.c */
+/* The admit of net/server.h, with the CRM as its context. */
+void vmi_crm_admit(void *context, struct vmi_channel *channel, const struct vmi_secret *user);
 /* Tells the client why, and takes no more from it. */
 void vmi_crm_refuse(struct vmi_crm_client *client, int exit_code, const char *reason);
 void vmi_crm_refuse_as_full(struct vmi_crm_client *client);

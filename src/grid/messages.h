@@ -65,10 +65,9 @@ enum vmi_site_message {
     VMI_SITE_GATHER = 1, /* blob */
     VMI_SITE_SIGNAL,     /* number */
     VMI_SITE_SUMMON,     /* ticket, a rank's addresses */
-    VMI_SITE_FILLER,     /* anything: -grid-check times it */
     VMI_SITE_FINISHED,   /* exit code */
     VMI_SITE_ABORTED,    /* exit code, reason */
-    VMI_SITE_NOTICE, /* blob */
+    VMI_SITE_NOTICE,     /* blob */
 };
 
 /* After a read, the texts and blobs in these point into the reader's bytes. */

@@ -54,7 +54,6 @@ struct vmi_peer {
     struct vmi_channel *channel;
     struct event *tick, *redial;
     struct vmi_list kept;
-    size_t kept_bytes;
     uint64_t sent, received;
     uint64_t last_heard, silent_ticks, attempt_ticks, patience_ticks, suspicion_ticks;
     bool ever_met, closing;
@@ -83,7 +82,7 @@ static void start_over(struct vmi_peer *peer, const char *trouble)
         vmi_log(VMI_LOG_WARNING, "the channel to site \"%s\" broke (%s); re-opening it",
                 peer->setup->roster->site_names[peer->site], trouble);
     vmi_error_set(&peer->trouble, "%s", trouble);
-    if (peer->closing && peer->kept_bytes == 0) {
+    if (peer->closing && vmi_list_is_empty(&peer->kept)) {
         end(peer, NULL);
         return;
     }
@@ -120,7 +119,6 @@ static void forget_kept(struct vmi_peer *peer, uint64_t arrived)
         struct kept *kept = VMI_CONTAINER_OF(node, struct kept, node);
         if (kept->number >= arrived)
             break;
-        peer->kept_bytes -= kept->frame.size;
         vmi_list_remove(node);
         vmi_writer_free(&kept->frame);
         free(kept);
@@ -137,7 +135,6 @@ static void take_frame(void *context, uint16_t frame, struct vmi_reader *body)
         end(peer, "it sent a malformed message");
     } else if (frame != NUMBERED) {
         forget_kept(peer, number);
-        setup->acknowledged(setup->context, peer->site);
     } else if (number == peer->received) {
         peer->received++;
         send_receipt(peer);
@@ -264,14 +261,8 @@ void vmi_peer_send(struct vmi_peer *peer, uint16_t type, const void *body, size_
     vmi_write_u16(&kept->frame, type);
     vmi_write_raw(&kept->frame, body, size);
     vmi_list_append(&peer->kept, &kept->node);
-    peer->kept_bytes += kept->frame.size;
     if (peer->state == OPEN)
         vmi_channel_send(peer->channel, NUMBERED, kept->frame.bytes, kept->frame.size);
-}
-
-size_t vmi_peer_unacknowledged(const struct vmi_peer *peer)
-{
-    return peer->kept_bytes;
 }
 
 void vmi_peer_suspect(struct vmi_peer *peer)

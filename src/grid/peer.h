@@ -19,7 +19,6 @@ struct vmi_peer_setup {
     void *context;
     void (*met)(void *context, uint32_t site); /* for the first time */
     void (*message)(void *context, uint32_t site, uint16_t type, struct vmi_reader *body);
-    void (*acknowledged)(void *context, uint32_t site);
     /* The last call. loss says how the site was lost, and is NULL after vmi_peer_close. */
     void (*ended)(void *context, uint32_t site, const char *loss);
 };
@@ -29,8 +28,6 @@ struct vmi_peer *vmi_peer_create(const struct vmi_peer_setup *setup, uint32_t si
 /* Once the gateway knows the route. */
 void vmi_peer_connect(struct vmi_peer *peer);
 void vmi_peer_send(struct vmi_peer *peer, uint16_t type, const void *body, size_t size);
-/* In bytes. */
-size_t vmi_peer_unacknowledged(const struct vmi_peer *peer);
 /* There is a sign that the site's mpirun has exited: a short silence now suffices. */
 void vmi_peer_suspect(struct vmi_peer *peer);
 /* Both ends have said their last. Delivers ours, and then ends. */

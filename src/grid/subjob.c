@@ -68,6 +68,8 @@ static vmi_status copy_join(struct vmi_subjob *subjob, const struct vmi_subjob_r
         join.host_names[host] = request->hosts[host].name;
         join.host_sizes[host] = request->hosts[host].ranks;
     }
+    if (request->check)
+        join.host_sizes[0] += request->checked_ranks - join.host_count;
     vmi_join_write(&subjob->join_bytes, &join);
     vmi_join_free(&join);
     return vmi_join_read(vmi_reader_of(subjob->join_bytes.bytes, subjob->join_bytes.size),
@@ -130,10 +132,6 @@ static void start_running(struct vmi_subjob *subjob)
     subjob->running = true;
     event_del(subjob->sync_limit);
     vmi_uplink_persist(subjob->crm);
-    if (subjob->join.check) {
-        vmi_subjob_check_start(subjob);
-        return;
-    }
     if (subjob->gateway.embedded)
         vmi_descriptor_limit_raise();
     subjob->allocation.roster.gateway = vmi_subjob_describe_gateway(subjob);
@@ -145,7 +143,7 @@ static void deliver_news(struct vmi_subjob *subjob)
     const struct vmi_subjob_handlers *handlers = &subjob->handlers;
     for (int number = 1; subjob->signals != 0 && number < NSIG; number++) {
         uint64_t bit = UINT64_C(1) << (number - 1);
-        if (subjob->signals & bit && !subjob->join.check)
+        if (subjob->signals & bit)
             handlers->signalled(handlers->context, number);
         subjob->signals &= ~bit;
     }
@@ -156,9 +154,7 @@ static void deliver_news(struct vmi_subjob *subjob)
             handlers->told(handlers->context, vmi_reader_of(notice->bytes, notice->size));
         free(notice);
     }
-    while (subjob->join.check
-               ? vmi_subjob_complete_gather(subjob, vmi_subjob_check_gathered, subjob)
-               : vmi_subjob_complete_gather(subjob, handlers->gathered, handlers->context))
+    while (vmi_subjob_complete_gather(subjob))
         continue;
 }
 

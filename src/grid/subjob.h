@@ -6,7 +6,7 @@
  * failed may come at any point before ended, once. Whatever happens, mpirun calls
  * vmi_subjob_finish when its ranks are gone, and runs the loop until ended. Handlers run only from
  * the loop, never inside one of these calls. The subjob itself prints who has joined while it
- * waits, and how -grid-check went; it prints no failure. */
+ * waits, and its gateway's routes; it prints no failure. */
 #ifndef VMI_GRID_SUBJOB_H
 #define VMI_GRID_SUBJOB_H
 
@@ -31,8 +31,11 @@ struct vmi_subjob_request {
     const char *gateway_address; /* -gateway-address */
     uint32_t total_ranks;        /* -grid-procs */
     bool root;                   /* -grid-root */
-    bool check;                  /* -grid-check: ended or failed comes without allocated */
-    uint64_t sync_timeout;       /* -job-sync-timeout, which here covers the time until allocated */
+    /* -grid-check: each host has one rank, and they are numbered in order. Towards -grid-procs,
+     * the subjob counts as checked_ranks. */
+    bool check;
+    uint32_t checked_ranks;
+    uint64_t sync_timeout; /* -job-sync-timeout, which here covers the time until allocated */
     const struct vmi_config *config; /* for iface, the ports, wan_rate, link_timeout and tls */
     const struct vmi_subjob_host *hosts;
     uint32_t host_count;

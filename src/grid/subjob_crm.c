@@ -87,6 +87,16 @@ static bool holds_our_hosts(const struct vmi_subjob *subjob)
     return holds;
 }
 
+static void give_each_host_one_rank(struct vmi_roster *roster)
+{
+    uint32_t *host_of_rank = vmi_allocate_zeroed(roster->host_count, sizeof *host_of_rank);
+    for (uint32_t host = 0; host < roster->host_count; host++)
+        host_of_rank[host] = host;
+    free((void *) roster->host_of_rank);
+    roster->host_of_rank = host_of_rank;
+    roster->size = roster->host_count;
+}
+
 static bool take_allocation(struct vmi_subjob *subjob, struct vmi_reader *body)
 {
     struct vmi_allocation *allocation = &subjob->allocation;
@@ -106,6 +116,10 @@ static bool take_allocation(struct vmi_subjob *subjob, struct vmi_reader *body)
         vmi_log(VMI_LOG_ALWAYS, "%s", subjob->layout.remark);
     vmi_log(subjob->waiting_shown ? VMI_LOG_ALWAYS : VMI_LOG_STARTUP,
             "job \"%s\" has all its %u ranks", subjob->join.key, allocation->roster.size);
+    if (subjob->join.check) {
+        give_each_host_one_rank(&subjob->layout.roster);
+        allocation->roster = subjob->layout.roster;
+    }
     vmi_subjob_create_sites(subjob);
     vmi_subjob_tell_gateway_sites(subjob);
     vmi_subjob_nudge(subjob);

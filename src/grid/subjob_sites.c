@@ -13,7 +13,7 @@ static const char *name_of(const struct vmi_subjob *subjob, uint32_t site)
     return subjob->layout.roster.site_names[site];
 }
 
-struct vmi_error vmi_subjob_route_text(const struct vmi_subjob *subjob, uint32_t site)
+static struct vmi_error route_text(const struct vmi_subjob *subjob, uint32_t site)
 {
     const struct vmi_subjob_site *other = &subjob->sites[site];
     const char *ours = subjob->join.site;
@@ -26,7 +26,7 @@ struct vmi_error vmi_subjob_route_text(const struct vmi_subjob *subjob, uint32_t
                       "%s)",
                       ours, other->probe_failure ? other->probe_failure : "nothing");
     else
-        vmi_error_set(&route, "between the gateways; \"%s\" dials \"%s\"", we_dial ? ours : theirs,
+        vmi_error_set(&route, "\"%s\" dials \"%s\"", we_dial ? ours : theirs,
                       we_dial ? theirs : ours);
     return route;
 }
@@ -35,12 +35,14 @@ static void met(void *context, uint32_t site)
 {
     struct vmi_subjob *subjob = context;
     subjob->sites[site].met = true;
-    vmi_log(VMI_LOG_STARTUP, "route to site \"%s\": %s", name_of(subjob, site),
-            vmi_subjob_route_text(subjob, site).text);
+    vmi_log(subjob->join.check ? VMI_LOG_ALWAYS : VMI_LOG_STARTUP,
+            "gateway's route to site \"%s\": %s", name_of(subjob, site),
+            route_text(subjob, site).text);
     vmi_subjob_nudge(subjob);
 }
 
-static void keep_blob(struct vmi_subjob *subjob, struct vmi_list *list, const void *bytes, size_t size)
+static void keep_blob(struct vmi_subjob *subjob, struct vmi_list *list, const void *bytes,
+                      size_t size)
 {
     struct vmi_blob *blob = vmi_allocate(sizeof *blob + size);
     blob->size = size;
@@ -114,7 +116,6 @@ void vmi_subjob_create_sites(struct vmi_subjob *subjob)
         .context = subjob,
         .met = met,
         .message = take_message,
-        .acknowledged = vmi_subjob_check_acknowledged,
         .ended = ended,
     };
     subjob->site_count = subjob->layout.roster.site_count;
@@ -141,9 +142,7 @@ void vmi_subjob_gather(struct vmi_subjob *subjob, const void *blob, size_t size)
     vmi_subjob_tell_sites(subjob, VMI_SITE_GATHER, blob, size);
 }
 
-bool vmi_subjob_complete_gather(struct vmi_subjob *subjob,
-                                void (*deliver)(void *, const struct vmi_reader *, uint32_t),
-                                void *context)
+bool vmi_subjob_complete_gather(struct vmi_subjob *subjob)
 {
     bool complete = !subjob->failed && !subjob->finished &&
                     !vmi_list_is_empty(&subjob->sites[subjob->allocation.site].blobs);
@@ -166,7 +165,7 @@ bool vmi_subjob_complete_gather(struct vmi_subjob *subjob,
         const struct vmi_blob *blob = oldest_blob(&subjob->sites[site]);
         blobs[site] = vmi_reader_of(blob->bytes, blob->size);
     }
-    deliver(context, blobs, subjob->site_count);
+    subjob->handlers.gathered(subjob->handlers.context, blobs, subjob->site_count);
     for (uint32_t site = 0; site < subjob->site_count; site++) {
         struct vmi_blob *blob = oldest_blob(&subjob->sites[site]);
         vmi_list_remove(&blob->node);

@@ -35,13 +35,6 @@ struct vmi_subjob_gateway {
     struct vmi_writer blob; /* for the roster */
 };
 
-struct vmi_subjob_check {
-    uint32_t first, second; /* the pair whose turn it is */
-    bool measuring;
-    unsigned pings;
-    uint64_t started, round_trip, sent, halfway_time, halfway_bytes;
-};
-
 struct vmi_subjob {
     struct event_base *base;
     struct vmi_subjob_handlers handlers;
@@ -66,9 +59,8 @@ struct vmi_subjob {
     struct vmi_peer_setup peer_setup;
     struct vmi_subjob_site *sites; /* NULL until the CRM has allocated */
     uint32_t site_count;
-    uint64_t signals; /* a bit for each that mpirun is still to hear of */
+    uint64_t signals;        /* a bit for each that mpirun is still to hear of */
     struct vmi_list notices; /* of blobs, likewise */
-    struct vmi_subjob_check check;
 
     bool running, finished, failed, failure_reported, crm_told, crm_closed, out_of_time, ended;
     int exit_code;
@@ -103,19 +95,10 @@ void vmi_subjob_show_waiting(struct vmi_subjob *subjob);
 /* subjob_sites.c */
 void vmi_subjob_create_sites(struct vmi_subjob *subjob);
 void vmi_subjob_tell_sites(struct vmi_subjob *subjob, uint16_t type, const void *body, size_t size);
-/* Hands the oldest gather to deliver if it is complete, and returns whether it was. */
-bool vmi_subjob_complete_gather(struct vmi_subjob *subjob,
-                                void (*deliver)(void *, const struct vmi_reader *, uint32_t),
-                                void *context);
+/* Hands the oldest gather to mpirun if it is complete, and returns whether it was. */
+bool vmi_subjob_complete_gather(struct vmi_subjob *subjob);
 /* Ends the channels on which both ends have said their last. Returns whether all have ended. */
 bool vmi_subjob_close_sites(struct vmi_subjob *subjob);
-/* How we reach a site, as a phrase. */
-struct vmi_error vmi_subjob_route_text(const struct vmi_subjob *subjob, uint32_t site);
 void vmi_subjob_free_sites(struct vmi_subjob *subjob);
-
-/* subjob_check.c */
-void vmi_subjob_check_start(struct vmi_subjob *subjob);
-void vmi_subjob_check_acknowledged(void *context, uint32_t site);
-void vmi_subjob_check_gathered(void *context, const struct vmi_reader *blobs, uint32_t count);
 
 #endif

@@ -1,6 +1,7 @@
 noinst_LIBRARIES += liblaunch.a
 LAUNCH_LIBS = liblaunch.a $(CHANNEL_LIBS) $(HWLOC_LIBS)
-LAUNCH_CPPFLAGS = $(AM_CPPFLAGS) -DVMI_BINDIR='"$(bindir)"' -DVMI_LIBDIR='"$(libdir)"'
+LAUNCH_CPPFLAGS = $(AM_CPPFLAGS) -DVMI_BINDIR='"$(bindir)"' -DVMI_LIBDIR='"$(libdir)"' \
+    -DVMI_LIBEXEC='"$(pkglibexecdir)"'
 liblaunch_a_CPPFLAGS = $(LAUNCH_CPPFLAGS)
 liblaunch_a_SOURCES = \
     src/launch/binding.c src/launch/binding.h \

@@ -77,6 +77,19 @@ const char *vmi_process_folder(void)
     return folder;
 }
 
+/* Where it is beside us, as in a moved tree or the build folder; else where it was installed. */
+char *vmi_process_helper(const char *name)
+{
+    const char *const places[] = {"/../libexec/mpich-vmi", ""};
+    for (size_t i = 0; i < VMI_COUNT_OF(places); i++) {
+        char *path = vmi_text_format("%s%s/%s", vmi_process_folder(), places[i], name);
+        if (access(path, X_OK) == 0)
+            return path;
+        free(path);
+    }
+    return vmi_text_format("%s/%s", VMI_LIBEXEC, name);
+}
+
 static struct event *watch(struct event_base *base, int source, short kind,
                            const struct timeval *period, event_callback_fn handler, void *context)
 {

@@ -14,6 +14,8 @@ pid_t vmi_process_fork(int death_signal);
 
 /* The folder of the running program. */
 const char *vmi_process_folder(void);
+/* The path of a program in our libexec folder, for free. */
+char *vmi_process_helper(const char *name);
 
 /* Each of these is added to the loop, and lasts until it is freed. */
 struct event *vmi_on_signal(struct event_base *base, int signal_number, event_callback_fn handler);

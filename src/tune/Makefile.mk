@@ -7,7 +7,6 @@ libtune_a_SOURCES = \
 
 bin_PROGRAMS += vmitune
 dist_man_MANS += man/vmitune.1
-vmitune_CPPFLAGS = $(AM_CPPFLAGS) -DVMI_LIBEXEC='"$(pkglibexecdir)"'
 vmitune_SOURCES = src/tune/vmitune.c src/launch/mpirun/arguments.c
 vmitune_LDADD = libtune.a $(mpirun_LDADD)
 

@@ -101,18 +101,11 @@ static void take_option(const struct vmi_option_match *match)
     }
 }
 
-/* Where it is beside us, as in a moved tree or the build folder; else where it was installed. */
 static void add_benchmark(void)
 {
-    const char *const places[] = {"../libexec/mpich-vmi/vmitune-benchmark", "vmitune-benchmark"};
-    for (size_t i = 0; i < VMI_COUNT_OF(places) && tuner.program.count == 0; i++) {
-        char *path = vmi_text_format("%s/%s", vmi_process_folder(), places[i]);
-        if (access(path, X_OK) == 0)
-            vmi_words_add(&tuner.program, path);
-        free(path);
-    }
-    if (tuner.program.count == 0)
-        vmi_words_add(&tuner.program, VMI_LIBEXEC "/vmitune-benchmark");
+    char *path = vmi_process_helper("vmitune-benchmark");
+    vmi_words_add(&tuner.program, path);
+    free(path);
 }
 
 static void add_usual_axes(void)

@@ -44,7 +44,8 @@ struct vmi_traffic {
     X(link_resumes, false, "connections re-opened after a break")                                  \
     X(collective_calls, false, "collective calls")                                                 \
     X(wait_nanoseconds, false, "nanoseconds spent waiting")                                        \
-    X(sleeps, false, "times a waiting rank slept")
+    X(sleeps, false, "times a waiting rank slept")                                                 \
+    X(relayed_connections, false, "connections opened through the gateways")
 
 struct vmi_counters {
 #define VMI_COUNTER_FIELD(name, is_peak, meaning) uint64_t name;

@@ -6,6 +6,7 @@
 #include "launch/mpirun/launcher.h"
 
 #include "grid/allocator.h"
+#include "launch/process.h"
 #include "util/memory.h"
 
 #include <stdlib.h>
@@ -111,6 +112,28 @@ static void on_ended(VMI_UNUSED void *context, int exit_code)
     vmi_subjob_free(subjob);
     subjob = NULL;
     ending_on_grid_ended(exit_code);
+}
+
+void grid_replace_with_check(struct job *job)
+{
+    struct vmi_subjob_request *request = &launcher.arguments.grid;
+    struct vmi_words *command = &job->programs->command;
+    char *program = vmi_process_helper("vmi-grid-check");
+    char *hosts = vmi_text_format("%u", job->part_count);
+    vmi_words_free(command);
+    vmi_words_add(command, program);
+    vmi_words_add(command, request->site ? request->site : job->parts->daemon->host);
+    vmi_words_add(command, hosts);
+    free(hosts);
+    free(program);
+    request->checked_ranks = job->rank_count;
+    job->program_count = 1;
+    job->programs->count = job->rank_count = job->part_count;
+    for (uint32_t part = 0; part < job->part_count; part++) {
+        job->parts[part].rank_count = 1;
+        job->ranks[part] = (struct rank){.job = job, .part = part};
+    }
+    launcher.arguments.config.disable_profiling = true;
 }
 
 void grid_join(struct job *job)

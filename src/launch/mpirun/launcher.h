@@ -214,6 +214,8 @@ void waits_on_answer(struct rank *rank, const char *text);
 bool waits_are_pending(void);
 
 /* grid.c; all but the first do nothing outside a grid job */
+/* For -grid-check: makes the job one rank of the checking program on each of its hosts. */
+void grid_replace_with_check(struct job *job);
 void grid_join(struct job *job);
 void grid_fence(const struct vmi_writer *data);
 /* Tells the other sites that ours will never get through MPI_Init. */

@@ -42,9 +42,8 @@ int main(int argc, char **argv)
     struct job *job = place_first_job();
     job->parent_port = parent_port;
     if (launcher.arguments.grid.check)
-        grid_join(job);
-    else
-        daemons_start_queued();
+        grid_replace_with_check(job);
+    daemons_start_queued();
     event_base_dispatch(launcher.base);
     vmi_fatal("the event loop failed: %s", strerror(errno));
 }

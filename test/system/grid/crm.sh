@@ -134,3 +134,41 @@ test_second_crm_on_a_port_says_so_and_sigterm_ends_the_first() {
     wait_for_exit "$CRM_PID"
     assert_status 0
 }
+
+test_job_past_max_jobs_is_refused() {
+    use_bed netns
+    start_crm -max-jobs 1
+    subjob true &
+    wait_until jobs_match ' waiting '
+    assert_fails subjob -key another true
+    assert_contains stderr 'the CRM has reached its limit'
+    run vmi_crm -max-jobs 0
+    assert_status 2
+}
+
+test_subjobs_that_disagree_on_grid_procs_each_get_one_message() {
+    use_bed netns
+    start_crm
+    subjob true 2>first.err &
+    wait_until jobs_match ' waiting '
+    assert_fails subjob -grid-procs 3 true
+    assert_count stderr . 1
+    assert_contains stderr 'disagree on -grid-procs: 2 and 3'
+    wait_for_exit $!
+    assert_status 1
+    assert_contains first.err 'disagree on -grid-procs: 2 and 3'
+}
+
+test_systemd_units_start_the_installed_services() {
+    use_bed netns
+    local name command
+    (umask 077 && mkdir secrets && echo 0123456789abcdef >secrets/ann)
+    for name in vmi_crm vmi_gateway; do
+        command=$(sed -n "s|/etc/vmi/||; s|%S/||; s/^ExecStart=//p" \
+            "$TEST_PREFIX/lib/systemd/system/$name.service")
+        $command 2>$name.log &
+        wait_for_line $name.log listening
+    done
+    CRM=localhost assert_succeeds grid_job 1,1 -grid-secret secrets/ann -gateway localhost true
+    assert test -s vmi_crm/crm.db
+}

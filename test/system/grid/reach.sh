@@ -117,18 +117,33 @@ test_each_pair_of_three_sites_finds_its_own_route() {
     three_different_routes -v "$(mpi_program link/traffic)" once
     assert_contains s1h1.out 'traffic ok'
     assert_contains s1h1.err 'route to site "s2h1": relayed by the CRM'
-    assert_contains s1h1.err 'route to site "s3h1": between the gateways'
+    assert_contains s1h1.err 'route to site "s3h1": "s1h1" dials "s3h1"'
 }
 
 test_grid_check_reports_every_pair_at_every_site() {
     use_bed lab 3 1 10 50
     three_different_routes -grid-check
     assert_count s1h1.out 'round trip [0-9.]+ ms, [0-9.]+ Mbit/s' 3
-    assert_count s1h1.out 'relayed by the CRM.*tried [0-9.]+:[0-9]+: ' 1
+    assert_matches s1h1.out '"s[13]h1" to "s[13]h1": .*, through the gateways'
+    assert_matches s1h1.err 'route to site "s2h1": relayed by the CRM.*tried [0-9.]+:[0-9]+: '
     assert cmp s1h1.out s3h1.out
     # Load can only make the link seem slower than its 20 ms and 50 Mbit/s.
     # shellcheck disable=SC2016 # awk's fields
-    assert awk '/round trip/ && ($6 < 20 || $8 > 75 || $8 <= 0) { exit 1 }' s1h1.out
+    assert awk '/round trip/ && ($6 < 20 || $8 > 55 || $8 <= 0) { exit 1 }' s1h1.out
+}
+
+test_grid_check_tries_each_host_once_and_runs_no_program() {
+    use_bed lab 2 2 0 1000
+    CRM=10.1.0.1 TOTAL=2000
+    serve s1h1 vmi_crm
+    no_route_out s2h2
+    start_subjob s1h1 -host s1h1:500,s1h2:500 -grid-check touch ran
+    start_subjob s2h1 -host s2h1:500,s2h2:500 -grid-check
+    expect_subjobs 0
+    assert_matches s1h1.out 'Mbit/s, ([12] of 3 links )?through the gateways'
+    assert_contains s2h1.out 'routes are good; sites: 2, hosts: 4'
+    assert_not test -e ran
+    assert_not test -e ~/.local/state/vmi/profile.db
 }
 
 test_gateways_are_found_among_misleading_addresses() {
@@ -152,7 +167,7 @@ test_gateways_are_found_among_misleading_addresses() {
             -host s${site}h1,s${site}h2 "$traffic" once
     done
     expect_subjobs 0
-    assert_contains s1h1.err 'route to site "s2h1": between the gateways'
+    assert_matches s1h1.err 'route to site "s2h1": "s.h1" dials'
 }
 
 test_sites_with_only_ipv6_connect() {
@@ -171,28 +186,36 @@ test_sites_with_only_ipv6_connect() {
     assert_contains s1h1.out 'traffic ok'
 }
 
-test_iface_and_port_range_bind_the_gateway() {
-    use_bed lab 1 1 0 1000
-    CRM=localhost TOTAL=2
-    serve s1h1 vmi_crm
-    start_subjob s1h1 -v -np 1 -iface 10.1.0.0/24 -port-range 5100:5101 true
-    wait_for_line s1h1.err waiting
-    on s1h1 ss -Hltnp | grep "pid=${SUBJOB[s1h1]}," >listeners
-    assert_count listeners . 1
-    assert_contains listeners 10.1.0.1:5100
+test_iface_and_port_range_bind_every_listener_beyond_loopback() {
+    use_bed lab 2 2 0 1000
+    local traffic site
+    traffic=$(mpi_program link/traffic)
+    CRM=10.2.0.254 TOTAL=4
+    serve s2 vmi_crm
+    on s1h1 ip addr add 172.17.0.1/16 dev eth0
+    for site in 1 2; do
+        start_subjob s${site}h1 -host s${site}h1,s${site}h2 -iface 10.$site.0.0/24 \
+            -port-range 5100:5101 "$traffic" until-stop
+    done
+    wait_until test -e running
+    { on s1h1 ss -Hltn && on s1h2 ss -Hltn; } | awk '$4 !~ /^127\./ { print $4 }' | sort >listeners
+    assert_equal '10.1.0.1:5100 10.1.0.1:5101 10.1.0.2:5100' "$(paste -sd' ' listeners)"
+    touch stop
+    expect_subjobs 0
 }
 
-test_unreachable_rank_is_named_with_what_the_gateway_tried() {
+test_grid_check_names_a_host_that_cannot_be_reached_and_what_was_tried() {
     use_bed lab 2 2 2 1000
-    local traffic
-    traffic=$(mpi_program link/traffic)
+    local site
     CRM=10.1.0.1 TOTAL=2
     serve s1h1 vmi_crm
-    firewall s1h2 'chain closed { type filter hook input priority 0; iif eth0 ct state new reject; }'
-    firewall s2h2 'chain closed { type filter hook input priority 0; iif eth0 ct state new reject; }'
-    start_subjob s1h1 -link-timeout 3 -host s1h2 "$traffic" once
-    start_subjob s2h1 -link-timeout 3 -host s2h2 "$traffic" once
+    for site in 1 2; do
+        firewall s${site}h2 'chain closed { type filter hook input priority 0;
+            iif eth0 ct state new reject; }'
+        start_subjob s${site}h1 -link-timeout 3 -host s${site}h2 -grid-check
+    done
     expect_subjobs 1
+    assert_matches s1h1.err 'no link from rank 0 to rank 1 on s[12]h2 at site s[12]h1'
     assert_matches s1h1.err "gateway cannot reach the rank \(10\.[12]\.0\.2:[0-9]+: "
 }
 

@@ -139,3 +139,29 @@ test_job_outlives_a_restart_of_the_crm_that_relays_it() {
     assert_count stdout '^job .* finished ' 1
     assert_contains stdout 'the CRM was restarted'
 }
+
+test_sites_end_when_the_crm_that_relays_them_stays_away() {
+    use_bed lab 3 1 2 1000
+    only_the_crm_joins_the_sites
+    start_traffic -link-timeout 4
+    kill -KILL "$SERVICE_PID"
+    expect_subjobs 1
+    assert_matches s1h1.err 'The CRM was the relay between them|no link from rank'
+}
+
+test_host_that_stops_is_named_at_every_site() {
+    use_bed lab 2 2 2 1000
+    local traffic pid
+    traffic=$(mpi_program link/traffic)
+    CRM=10.1.0.1 TOTAL=2
+    serve s1h1 vmi_crm
+    start_subjob s1h1 -link-timeout 4 -np 1 "$traffic" after-go
+    start_subjob s2h1 -link-timeout 4 -host s2h2 "$traffic" after-go
+    wait_until test -e ready
+    for pid in $(processes_named vmieyes traffic); do
+        [[ $(nsenter -t "$pid" --uts hostname) != s2h2 ]] || kill -STOP "$pid"
+    done
+    expect_subjobs 1
+    assert_matches s1h1.err 'site "s2h1".*s2h2.*silent'
+    assert_matches s2h1.err 's2h2.*silent'
+}

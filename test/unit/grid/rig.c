@@ -10,7 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { TEST_SECONDS = 90 };
+enum { TEST_SECONDS = 150 };
 
 static void expect_ok(vmi_status status, const struct vmi_error *error)
 {
@@ -28,7 +28,8 @@ void rig_start_crm(struct rig *rig)
     expect_ok(vmi_crm_store_open(rig->directory, &rig->store, &error), &error);
     rig->port = vmi_address_port(&listener.addresses.items[0]);
     snprintf(rig->address, sizeof rig->address, "127.0.0.1:%u", rig->port);
-    struct vmi_crm_setup setup = {rig->base, &rig->secrets, rig->allocators, rig->store};
+    struct vmi_crm_setup setup = {rig->base,  &rig->secrets,  rig->allocators,
+                                  rig->store, rig->job_limit, rig->client_limit};
     rig->crm = vmi_crm_start(&setup, listener.descriptor);
 }
 
@@ -49,6 +50,7 @@ int rig_set_up(void **state)
     rig->base = event_base_new();
     rig->config = (struct vmi_config){.iface = "lo", .link_timeout = 60};
     rig->deadline = vmi_clock_now() + TEST_SECONDS * VMI_SECOND;
+    rig->job_limit = rig->client_limit = SIZE_MAX;
     vmi_list_init(&rig->sites);
     snprintf(rig->directory, sizeof rig->directory, "/tmp/vmi-grid.XXXXXX");
     assert_non_null(mkdtemp(rig->directory));
@@ -133,7 +135,8 @@ static void ended(void *context, int exit_code)
 struct site *rig_join(struct rig *rig, struct vmi_subjob_request request, uint32_t ranks)
 {
     struct site *site = vmi_allocate_zeroed(1, sizeof *site);
-    struct vmi_subjob_handlers handlers = {site, allocated, gathered, signalled, failed, ended, told};
+    struct vmi_subjob_handlers handlers = {site,   allocated, gathered, signalled,
+                                           failed, ended,     told};
     struct vmi_subjob_host host = {"node01", ranks};
     struct vmi_error error;
     request.crm = rig->address;

@@ -18,6 +18,7 @@ struct rig {
     struct vmi_allocators *allocators;
     struct vmi_store *store;
     struct vmi_crm *crm;
+    size_t job_limit, client_limit; /* of the next CRM */
     uint16_t port;
     char address[32];
     struct vmi_config config;

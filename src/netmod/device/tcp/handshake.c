@@ -373,6 +373,7 @@ static void attach(struct handshake *handshake)
             : connection.dialed      ? vmi_address_text(&connection.route.address).text
                                      : "accepted",
             connection.tls ? "TLS" : "plain");
+    rail->tcp->counters->relayed_connections += connection.route.relayed && connection.lane == 0;
     rail->conferring = false;
     rail->conferred = true;
     rail->ops->attach(rail, &connection);
