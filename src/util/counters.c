@@ -23,7 +23,8 @@ void vmi_report_write_peer(struct vmi_writer *report, uint32_t peer, enum vmi_de
     for (unsigned origin = 0; origin < VMI_ORIGINS; origin++)
         for (unsigned path = 0; path < VMI_PATHS; path++)
             for (unsigned bucket = 0; bucket < VMI_SIZE_BUCKETS; bucket++) {
-                const struct vmi_tally *tally = &traffic->sent[origin][path][bucket];
+                const struct vmi_tally *tally =
+                    &traffic->sent[vmi_traffic_cell(origin, path, bucket)];
                 if (tally->messages == 0)
                     continue;
                 const uint8_t cell[] = {(uint8_t) origin, (uint8_t) path, (uint8_t) bucket};

@@ -15,7 +15,8 @@ enum { VMI_SIZE_BUCKETS = 16 };
 
 static inline unsigned vmi_size_bucket(uint64_t size)
 {
-    return size >> 32 ? VMI_SIZE_BUCKETS - 1 : (63U ^ (unsigned) __builtin_clzll(size | 1)) / 2;
+    return size >> 32 ? VMI_SIZE_BUCKETS - 1
+                      : (31U ^ (unsigned) __builtin_clz((uint32_t) size | 1)) / 2;
 }
 
 struct vmi_tally {
@@ -24,8 +25,14 @@ struct vmi_tally {
 
 /* What one rank sent to one peer. */
 struct vmi_traffic {
-    struct vmi_tally sent[VMI_ORIGINS][VMI_PATHS][VMI_SIZE_BUCKETS];
+    struct vmi_tally sent[VMI_SIZE_BUCKETS * VMI_PATHS * VMI_ORIGINS];
 };
+
+/* Every send computes this index, and in this order each step is one instruction. */
+static inline size_t vmi_traffic_cell(size_t origin, size_t path, size_t bucket)
+{
+    return (bucket * VMI_PATHS + path) * VMI_ORIGINS + origin;
+}
 
 /* name, whether a job's figure is the largest of its ranks' and not their sum, meaning */
 #define VMI_COUNTERS(X)                                                                            \

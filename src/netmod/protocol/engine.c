@@ -194,7 +194,7 @@ void vmi_engine_totals(const struct vmi_engine *engine, struct vmi_tally totals[
             for (unsigned path = 0; path < VMI_PATHS; path++)
                 for (unsigned bucket = 0; bucket < VMI_SIZE_BUCKETS; bucket++) {
                     struct vmi_tally tally =
-                        engine->peers[rank]->traffic.sent[origin][path][bucket];
+                        engine->peers[rank]->traffic.sent[vmi_traffic_cell(origin, path, bucket)];
                     totals[path].messages += tally.messages;
                     totals[path].bytes += tally.bytes;
                 }

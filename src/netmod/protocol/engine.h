@@ -25,7 +25,7 @@ struct vmi_peer {
     struct vmi_link *link;
     struct vmi_engine *engine;
     /* vmi_send_now takes sizes below this. 0 while sends are queued or the peer is over budget. */
-    size_t direct_below;
+    uint32_t direct_below;
     /* A sender that never waits must still hear THROTTLE, so it polls when this runs out. */
     int64_t bytes_until_poll;
     unsigned short_flag; /* VMI_SEND_SHORT, or 0 */
@@ -93,14 +93,17 @@ static inline void vmi_peer_count(struct vmi_peer *peer, unsigned flags, enum vm
 {
     enum vmi_origin origin =
         flags & VMI_MESSAGE_COLLECTIVE ? VMI_ORIGIN_COLLECTIVE : VMI_ORIGIN_APPLICATION;
-    struct vmi_tally *tally = &peer->traffic.sent[origin][path][vmi_size_bucket(size)];
+    struct vmi_tally *tally =
+        &peer->traffic.sent[vmi_traffic_cell(origin, path, vmi_size_bucket(size))];
     tally->messages++;
     tally->bytes += size;
 }
 
 static inline enum vmi_path vmi_path_of(enum vmi_sent sent)
 {
-    return sent == VMI_SENT_SHORT ? VMI_PATH_SHORT : VMI_PATH_EAGER;
+    _Static_assert((int) VMI_SENT_SHORT == VMI_PATH_SHORT && (int) VMI_SENT_EAGER == VMI_PATH_EAGER,
+                   "a successful send names its path");
+    return (enum vmi_path) sent;
 }
 
 /* progress.c */

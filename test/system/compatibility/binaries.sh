@@ -49,7 +49,7 @@ energies_in() { awk '/Total DFT energy/ { printf "%.7f\n", $NF }' "$1"; }
 
 nwchem_agrees() {
     assert_succeeds "${mpirun[@]}" "${nwchem[@]}"
-    assert_matches stdout '^ *nproc *= *[2-4]$'
+    assert_matches stdout '^ *nproc *= *4$'
     assert_equal "$(energies_in stock.out)" "$(energies_in stdout)"
 }
 
@@ -57,11 +57,12 @@ test_debians_nwchem_finds_the_energy_that_it_does_on_stock_mpich() {
     long_only
     local root stock
     root=$(fetch_software nwchem) stock=$(fetch_software debian-mpich)
-    nwchem=("$root/usr/bin/nwchem.mpich" "$root/usr/share/doc/nwchem/examples/h2o-bhlyp.nw")
+    nwchem=("$root/usr/bin/nwchem.mpich" "$root/usr/share/doc/nwchem/examples/h2o_rpbe0_cg.nw")
     export NWCHEM_BASIS_LIBRARY=$root/usr/share/nwchem/libraries/
     use_libraries_of "$root"
+    # One rank: on two, with Debian's own MPICH, NWChem's iterations can diverge.
     LD_LIBRARY_PATH+=:$(echo "$stock"/usr/lib/*-linux-*) "$TEST_TOP/test/beds/netns" \
-        "$stock/usr/bin/mpiexec.hydra" -np 2 "${nwchem[@]}" >stock.out
+        "${nwchem[@]}" >stock.out
     assert_contains stock.out 'Total DFT energy'
     on_both_layouts 4 nwchem_agrees
 }

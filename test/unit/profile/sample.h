@@ -32,10 +32,10 @@ static inline void start_sample(struct vmi_profile *profile, uint64_t id, uint32
 static inline void write_sample_report(struct vmi_writer *report, uint32_t rank, uint32_t size)
 {
     struct vmi_traffic own = {0}, collective = {0};
-    own.sent[VMI_ORIGIN_APPLICATION][VMI_PATH_EAGER][vmi_size_bucket(100)] =
+    own.sent[vmi_traffic_cell(VMI_ORIGIN_APPLICATION, VMI_PATH_EAGER, vmi_size_bucket(100))] =
         (struct vmi_tally){10, 1000};
-    collective.sent[VMI_ORIGIN_COLLECTIVE][VMI_PATH_RENDEZVOUS][vmi_size_bucket(1000000)] =
-        (struct vmi_tally){1, 1000000};
+    collective.sent[vmi_traffic_cell(VMI_ORIGIN_COLLECTIVE, VMI_PATH_RENDEZVOUS,
+                                     vmi_size_bucket(1000000))] = (struct vmi_tally){1, 1000000};
     vmi_report_write_head(report, rank,
                           &(struct vmi_counters){.chunks = 4, .chunks_in_flight_peak = rank});
     vmi_report_write_peer(report, (rank + 2) % size, VMI_DEVICE_TCP, &own);
