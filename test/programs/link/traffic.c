@@ -5,6 +5,8 @@
  *   traffic after-go      makes "ready", computes until "go" exists, then one round
  *   traffic with-pause S  a round; the last rank computes for S seconds while all send to it
  *   traffic overlap       rank 0 sends, then computes until rank 1 has the messages
+ *   traffic overtake      rank 0 starts a large message to the last rank, and small ones must pass
+ * it
  *
  * Rank 0 prints "traffic ok" at the end. */
 #include <mpi.h>
@@ -93,6 +95,29 @@ static void overlap(void)
     }
 }
 
+static void overtake(void)
+{
+    enum { LARGE_TAG = 1, SMALL_TAG, LARGE_SIZE = 16 << 20 };
+    static char large[LARGE_SIZE];
+    MPI_Request request;
+    int last = size - 1, done = 0;
+    /* The first round trip lets all of the large message be queued ahead of the second. */
+    if (rank == 0) {
+        MPI_Isend(large, LARGE_SIZE, MPI_BYTE, last, LARGE_TAG, MPI_COMM_WORLD, &request);
+        for (int trip = 0; trip < 2; trip++)
+            MPI_Ssend(NULL, 0, MPI_BYTE, last, SMALL_TAG, MPI_COMM_WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else if (rank == last) {
+        MPI_Irecv(large, LARGE_SIZE, MPI_BYTE, 0, LARGE_TAG, MPI_COMM_WORLD, &request);
+        for (int trip = 0; trip < 2; trip++)
+            MPI_Recv(NULL, 0, MPI_BYTE, 0, SMALL_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        if (done)
+            fail("a small message waited for the large one");
+    }
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -110,6 +135,8 @@ int main(int argc, char **argv)
             sleep((unsigned) strtoul(argv[2], NULL, 10));
     } else if (strcmp(mode, "overlap") == 0 && size == 2) {
         overlap();
+    } else if (strcmp(mode, "overtake") == 0) {
+        overtake();
     } else if (strcmp(mode, "once") != 0) {
         fail("no such mode");
     }

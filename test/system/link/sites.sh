@@ -1,97 +1,109 @@
 # shellcheck shell=bash
 # Links between sites that are cut, reset and walled off while the sites' mpiruns stay in touch.
+# shellcheck source=test/lib/networks.sh
+source "$TEST_TOP/test/lib/networks.sh"
 
 # start_sites OPTION... -- MODE...: runs the traffic program with two ranks at each of two sites.
 start_sites() {
-    local options=() program site
+    local options=() program
     while [[ $1 != -- ]]; do
         options+=("$1")
         shift
     done
     shift
     program=$(mpi_program link/traffic)
-    on s1h1 'exec vmi_crm' &>crm.log &
-    wait_until crm_listens
-    SITE_PIDS=()
-    for site in 1 2; do
-        on "s${site}h1" "cd '$PWD' && exec mpirun -np 2 -site site$site -grid-procs 4" \
-            "-grid-crm s1h1 -key links ${options[*]} $program $*" &>"site$site.log" &
-        SITE_PIDS+=($!)
-    done
+    CRM=10.1.0.1 TOTAL=4
+    serve s1h1 vmi_crm
+    start_subjob s1h1 -np 2 -grid-root "${options[@]}" "$program" "$@"
+    start_subjob s2h1 -np 2 "${options[@]}" "$program" "$@"
 }
 
-crm_listens() { [[ $(on s1h1 ss -Hltn sport = 7777) ]]; }
-
-# end_sites 0|failure: waits for both, and leaves their output in the file "log".
-end_sites() {
-    local pid statuses=()
-    for pid in "${SITE_PIDS[@]}"; do
-        wait_for_exit "$pid" 50
-        statuses+=("$status")
-    done
-    cat site?.log | tee log
-    if [[ $1 == 0 ]]; then
-        assert_equal '0 0' "${statuses[*]}"
-        assert_contains log 'traffic ok'
-    else
-        assert test "${statuses[0]}" != 0 -a "${statuses[1]}" != 0
-    fi
+# Leaves what both sites logged in the file "log".
+expect_success() {
+    expect_subjobs 0
+    assert_contains s1h1.out 'traffic ok'
+    cat s?h1.err >log
 }
 
-# wall SITE VERDICT [MATCH]: has that site's router treat so the traffic of its ranks' listeners.
+ports_of_ranks() {
+    on "s$1h1" ss -Hltnp | awk '/"traffic"/ { sub(/.*:/, "", $4); print $4 }' | paste -sd,
+}
+
+# wall RULE: has both routers apply it to the traffic of their ranks' listeners.
 wall() {
-    local ports
-    ports=$(on "s$1h1" ss -Hltnp | awk '/"traffic"/ { sub(/.*:/, "", $4); print $4 }' | paste -sd,)
-    on "s$1" "nft 'add table ip wall; add chain ip wall pass { type filter hook forward priority 0; };
-        add rule ip wall pass ip daddr 10.$1.0.1 tcp dport { $ports } ${3:-} $2;
-        add rule ip wall pass ip saddr 10.$1.0.1 tcp sport { $ports } ${3:-} $2'"
-}
-
-wall_both() {
-    wall 1 "$@"
-    wall 2 "$@"
+    local site ports
+    for site in 1 2; do
+        ports=$(ports_of_ranks $site)
+        firewall s$site "chain wall { type filter hook forward priority 0;
+            ip daddr 10.$site.0.1 tcp dport { $ports } $1; ip saddr 10.$site.0.1 tcp sport { $ports } $1; }"
+    done
 }
 
 remove_walls() {
-    on s1 nft flush ruleset
-    on s2 nft flush ruleset
+    open_firewall s1
+    open_firewall s2
 }
 
-has_logged() { (($(cat site?.log | grep -c "$1") >= $2)); }
+has_logged() { (($(awk -v text="$1" '$0 ~ text { n++ } END { print n + 0 }' s?h1.err) >= $2)); }
 
 test_links_resume_after_silence_and_after_resets() {
     use_bed lab 2 1 2 1000
-    start_sites -vvvv -link-timeout 8 -grid-route direct -- until-stop
+    time_limit 120
+    start_sites -vvvv -link-timeout 12 -grid-route direct -- until-stop
     wait_until test -e running
-    wall_both drop
-    wait_until has_logged 'lost a connection.*fell silent' 4
+    wall drop
+    wait_until has_logged 'lost a connection.*fell silent' 8
     remove_walls
     wait_until has_logged 'resumed the link' 8
-    wall_both 'reject with tcp reset'
+    wall 'reject with tcp reset'
     wait_until has_logged 'lost a connection.*reset' 4
     remove_walls
     touch stop
-    end_sites 0
+    expect_success
 }
 
-test_relayed_links_resume_after_resets() {
-    use_bed lab 2 1 2 1000
-    start_sites -vvvv -grid-route gateway -- until-stop
+# kill_connection SITE PORTS: resets one of those that its ranks have accepted, if there is any.
+kill_connection() {
+    local filter="sport = ${2//,/ or sport = }" callers
+    mapfile -t callers < <(on "s$1h1" ss -Htn state established "$filter" | awk '{ print $4 }')
+    ((${#callers[@]} > 0)) || return
+    on "s$1h1" ss -HtnK state established dport = "${callers[RANDOM % ${#callers[@]}]##*:}" \
+        and "'( $filter )'" >killed
+    [[ -s killed ]]
+}
+
+has_carried() { (($(<"$LAB/bytes") > $1)); }
+
+# soak OPTION...: resets connections at seeded points of checked traffic.
+soak() {
+    local faults=8 fault ports site
+    time_limit 120
+    ! is_long || { faults=200 && time_limit 900; }
+    start_sites -vvvv "$@" -- until-stop
     wait_until test -e running
-    local ports
-    ports=$(on s2h1 ss -Hltnp | awk '/"traffic"/ { sub(/.*:/, "", $4); print $4 }' | paste -sd,)
-    ports+=,$(on s1h1 ss -Hltnp | awk '/"traffic"/ { sub(/.*:/, "", $4); print $4 }' | paste -sd,)
-    local host
-    for host in s1h1 s2h1; do
-        on $host "nft 'add table ip wall; add chain ip wall in { type filter hook input priority 0; };
-            add rule ip wall in tcp dport { $ports } reject with tcp reset'"
+    ports=('' "$(ports_of_ranks 1)" "$(ports_of_ranks 2)")
+    RANDOM=5
+    for ((fault = 0; fault < faults; fault++)); do
+        wait_until has_carried $(($(<"$LAB/bytes") + RANDOM * 100))
+        site=$((1 + RANDOM % 2))
+        if ! kill_connection $site "${ports[site]}" &&
+            ! kill_connection $((3 - site)) "${ports[3 - site]}" && ((fault == 0)); then
+            skip "this kernel does not let ss kill a connection"
+        fi
     done
-    wait_until has_logged 'lost a connection' 8
-    on s1h1 nft flush ruleset
-    on s2h1 nft flush ruleset
+    wait_until has_logged 'resumed the link' $faults
     touch stop
-    end_sites 0
-    assert_matches log 'resumed the link'
+    expect_success
+}
+
+test_direct_links_of_several_streams_survive_seeded_resets() {
+    use_bed lab 2 1 2 1000
+    soak -grid-route direct -wan-streams 2
+}
+
+test_relayed_links_survive_seeded_resets() {
+    use_bed lab 2 1 2 1000
+    soak -grid-route gateway
     assert_lacks log 'connected to peer .*(accepted|10\.)'
 }
 
@@ -99,30 +111,71 @@ test_link_that_stays_cut_ends_every_site_and_is_named() {
     use_bed lab 2 1 2 1000
     start_sites -link-timeout 4 -grid-route direct -- until-stop
     wait_until test -e running
-    wall_both drop
-    end_sites failure
-    assert_matches log 'no link from rank . to rank . on s.h1 at site site.: it was out of reach for 4 s'
+    wall drop
+    expect_subjobs 1
+    cat s?h1.err >log
+    assert_matches log 'no link from rank . to rank . on s.h1 at site s.h1: it was out of reach for 4 s'
 }
 
 test_rank_that_computes_past_the_timeout_is_not_declared_dead() {
     use_bed lab 2 1 2 1000
     start_sites -link-timeout 3 -- with-pause 8
-    end_sites 0
+    expect_success
+}
+
+test_heartbeats_hold_a_routers_state_while_ranks_compute() {
+    use_bed lab 2 1 2 1000
+    on s1 'cd /proc/sys/net/netfilter && echo 0 >nf_conntrack_tcp_loose &&
+        echo 5 >nf_conntrack_tcp_timeout_established' || skip "this kernel tracks no connections"
+    firewall s1 'chain state { type filter hook forward priority 0; ct state invalid drop; }'
+    start_sites -vv -link-timeout 20 -grid-route direct -- with-pause 7
+    expect_success
+    assert_lacks log 'resumed the link'
+}
+
+test_idle_relayed_link_closes_and_opens_again_on_use() {
+    long_only
+    use_bed lab 2 1 2 1000
+    time_limit 240
+    start_sites -vv -grid-route gateway -- with-pause 135
+    wait_until -t 200 has_logged 'resumed the link.*a long pause' 1
+    expect_success
 }
 
 test_walled_ranks_reach_each_other_through_the_gateways() {
     use_bed lab 2 1 2 1000
     start_sites -vvvv -- after-go
     wait_until test -e ready
-    wall_both drop
+    wall drop
     touch go
-    end_sites 0
+    expect_success
     assert_matches log 'connected to peer .*through the gateways, TLS'
 }
 
 test_direct_route_is_preferred() {
     use_bed lab 2 1 2 1000
     start_sites -vvvv -- once
-    end_sites 0
+    expect_success
     assert_matches log 'connected to peer .*, 10\..*, TLS'
+}
+
+test_small_message_finds_little_of_a_large_one_ahead_of_it() {
+    use_bed lab 2 1 10 100
+    start_sites -grid-route direct -- overtake
+    until has_ended "${SUBJOB[s1h1]}"; do
+        on s1h1 ss -Htin dst 10.2.0.1 | sed -n 's/.*notsent:\([0-9]*\).*/\1/p' >>unsent
+        sleep 0.1
+    done
+    expect_success
+    assert test "$(sort -n unsent | tail -1)" -le $((256 * 1024))
+}
+
+test_wan_rate_caps_a_direct_link_whatever_its_streams() {
+    use_bed netns
+    local streams
+    for streams in 1 4; do
+        assert_succeeds grid_job 1,1 -grid-route direct -wan-rate 40 -wan-streams $streams \
+            "$(mpi_program grid/transfer)" 8
+        assert test "$(cut -d' ' -f1 stdout)" -le 44
+    done
 }

@@ -7,8 +7,8 @@
  *   state        event              action                                next
  *   CONNECTING   socket connected   start TLS                             PROVING
  *   SILENT       first bytes        start TLS                             PROVING
- *   PROVING      TLS done           the dialer says hello                 dialer: ANSWER, else
- * HELLO HELLO        hello              leader: verdict; follower: "ready"    chosen, or ANSWER
+ *   PROVING      TLS done           the dialer says hello                 dialer: ANSWER, or HELLO
+ *   HELLO        hello              leader: verdict; follower: "ready"    chosen, or ANSWER
  *   ANSWER       "ready"            leader: verdict                       chosen
  *   ANSWER       verdict                                                  chosen
  *   chosen                          speak, if the pair must confer        CONFERRING, or attached

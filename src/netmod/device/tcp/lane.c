@@ -3,7 +3,7 @@
 
 #include "util/log.h"
 
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
 #include <sys/epoll.h>
@@ -181,8 +181,10 @@ bool vmi_tcp_lane_has_input(const struct vmi_tcp_lane *lane)
 
 bool vmi_tcp_lane_is_at_buffer_limit(const struct vmi_tcp_lane *lane)
 {
-    struct tcp_info info;
+    struct tcp_info info = {0};
     socklen_t size = sizeof info;
-    return getsockopt(lane->connection.descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
-           (uint64_t) info.tcpi_unacked * info.tcpi_snd_mss >= MUCH_IN_FLIGHT;
+    getsockopt(lane->connection.descriptor, IPPROTO_TCP, TCP_INFO, &info, &size);
+    /* A full link has a queue, which more lanes would only make longer for small messages. */
+    bool has_queue = info.tcpi_rtt > info.tcpi_min_rtt + info.tcpi_min_rtt / 4;
+    return !has_queue && (uint64_t) info.tcpi_unacked * info.tcpi_snd_mss >= MUCH_IN_FLIGHT;
 }

@@ -1,5 +1,5 @@
-/* Finding a route to a peer. Its addresses race, a little apart, and the gateways join a second
- * later. A route that fails is tried again until the rail gives up. */
+/* Finding a route to a peer. Its addresses race, a little apart, and the gateways join after
+ * the last. A route that fails is tried again until the rail gives up. */
 #include "netmod/device/tcp/state.h"
 
 #include "net/relay.h"
@@ -10,7 +10,8 @@
 #include <stdlib.h>
 
 #define STAGGER (40 * VMI_MILLISECOND)
-#define GATEWAY_DELAY VMI_SECOND
+/* Longer than a round trip to anywhere on the ground. */
+#define GATEWAY_DELAY (500 * VMI_MILLISECOND)
 /* Once a route has reached a listener, the rest wait this much longer for its handshake. */
 #define COURTESY (300 * VMI_MILLISECOND)
 #define FIRST_PAUSE (20 * VMI_MILLISECOND)
@@ -60,14 +61,14 @@ static struct vmi_addresses direct_addresses(const struct vmi_tcp_rail *rail)
     return ordered;
 }
 
-static uint64_t gateway_delay(const struct vmi_tcp_rail *rail)
+static uint64_t gateway_delay(const struct vmi_tcp_rail *rail, unsigned address_count)
 {
     /* After an outage the gateways must not win just by being first to notice its end. */
     if (rail->was_direct)
         return vmi_tcp_link_timeout(rail->tcp) / 2;
     const struct vmi_roster *roster = rail->tcp->roster;
     bool likely = vmi_relay_is_likely_needed(roster, vmi_roster_site(roster, rail->peer));
-    return *site_is_relayed(rail) || likely ? 0 : GATEWAY_DELAY;
+    return *site_is_relayed(rail) || likely ? 0 : (address_count - 1) * STAGGER + GATEWAY_DELAY;
 }
 
 static struct vmi_tcp_search *begin(const struct vmi_tcp_rail *rail, uint64_t now)
@@ -84,7 +85,7 @@ static struct vmi_tcp_search *begin(const struct vmi_tcp_rail *rail, uint64_t no
         add(search, (struct vmi_tcp_route){.address = addresses.items[i]}, i * STAGGER);
     if (allowed != VMI_ROUTE_DIRECT)
         add(search, (struct vmi_tcp_route){.relayed = true},
-            addresses.count > 0 ? gateway_delay(rail) : 0);
+            addresses.count > 0 ? gateway_delay(rail, addresses.count) : 0);
     return search;
 }
 
@@ -169,23 +170,26 @@ void vmi_tcp_search_missed(struct vmi_tcp_rail *rail, const struct vmi_tcp_route
     vmi_tcp_tend_by(rail->tcp, now);
 }
 
-static void remember(struct vmi_tcp_rail *rail, const struct vmi_tcp_route *route)
+static void remember(struct vmi_tcp_rail *rail, const struct vmi_address *address)
 {
     if (rail->crosses_sites)
-        *site_is_relayed(rail) = route->relayed;
-    for (unsigned i = 0; i < rail->contact.addresses.count && !route->relayed; i++)
-        if (same_address(&rail->contact.addresses.items[i], &route->address))
+        *site_is_relayed(rail) = false;
+    for (unsigned i = 0; i < rail->contact.addresses.count; i++)
+        if (same_address(&rail->contact.addresses.items[i], address))
             rail->tcp->route_of_host[host_of(rail)] = (uint8_t) (i + 1);
 }
 
 void vmi_tcp_search_end(struct vmi_tcp_rail *rail, const struct vmi_tcp_newcomer *winner)
 {
+    /* Else each rank of a chain that goes to and fro between two sites would wait in its turn. */
+    if (winner && winner->route.relayed && rail->crosses_sites)
+        *site_is_relayed(rail) = true;
     if (!rail->search)
         return;
     if (winner && winner->dialed) {
         rail->was_direct = !winner->route.relayed;
-        if (!rail->is_guest)
-            remember(rail, &winner->route);
+        if (rail->was_direct && !rail->is_guest)
+            remember(rail, &winner->route.address);
     }
     vmi_tcp_handshakes_cancel(&rail->handshakes);
     free(rail->search);
