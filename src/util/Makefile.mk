@@ -1,7 +1,7 @@
 noinst_LIBRARIES += libutil.a
 UTIL_LIBS = libutil.a $(EXPAT_LIBS)
 libutil_a_SOURCES = \
-    src/util/base.h src/util/clock.h src/util/copy.h src/util/list.h src/util/roster.h \
+    src/util/base.h src/util/clock.h src/util/copy.h src/util/strided.c src/util/strided.h src/util/list.h src/util/roster.h \
     src/util/config.c src/util/config.h \
     src/util/counters.c src/util/counters.h \
     src/util/job_data.c src/util/job_data.h \

@@ -1,16 +1,20 @@
-/* Packs scattered data piece by piece. MPICH moves only whole elements, while frames end anywhere,
- * so an element that straddles two pieces is carried over. */
+/* Packs scattered data piece by piece: regular shapes by ourselves, and the rest through MPICH. It
+ * moves only whole elements, while frames end anywhere, so an element that straddles two pieces is
+ * carried over. */
 #include "netmod/ch4/datatype.h"
 
 #include "util/memory.h"
+#include "util/strided.h"
 
-#include <src/mpi/datatype/typerep/dataloop/dataloop.h>
+#include <src/mpi/datatype/typerep/dataloop/dataloop_internal.h>
 
 enum { LARGEST_ELEMENT = 32 }; /* a complex of long doubles */
 
 struct packer {
     struct vmi_packer packer;
-    MPIR_Segment *segment;
+    struct vmi_strided strided;
+    size_t element_size;
+    MPIR_Segment *segment; /* NULL for a regular shape, which needs only what is above */
     MPI_Datatype datatype;
     MPI_Aint position; /* of the segment, in the packed stream */
     size_t unsent, unstored;
@@ -87,6 +91,51 @@ static void unpack(struct vmi_packer *base, const void *stream, size_t size)
     memcpy(packer->carry, bytes + done, packer->unstored);
 }
 
+static void pack_regular(struct vmi_packer *packer, void *stream, size_t size)
+{
+    vmi_strided_gather(&packer_of(packer)->strided, stream, size);
+}
+
+static void unpack_regular(struct vmi_packer *packer, const void *stream, size_t size)
+{
+    vmi_strided_scatter(&packer_of(packer)->strided, stream, size);
+}
+
+/* False unless the loop, from this address on, is blocks at regular distances. */
+static bool find_shape(const MPII_Dataloop *loop, MPI_Aint address, struct vmi_strided *strided,
+                       size_t *element_size)
+{
+    MPI_Aint elements, rows = 1, stride = 0;
+    switch (loop->kind & MPII_DATALOOP_KIND_MASK) {
+    case MPII_DATALOOP_KIND_CONTIG:
+        elements = loop->loop_params.c_t.count;
+        break;
+    case MPII_DATALOOP_KIND_VECTOR:
+        elements = loop->loop_params.v_t.blocksize;
+        rows = loop->loop_params.v_t.count;
+        stride = loop->loop_params.v_t.stride;
+        break;
+    case MPII_DATALOOP_KIND_BLOCKINDEXED:
+        if (loop->loop_params.bi_t.count != 1)
+            return false;
+        elements = loop->loop_params.bi_t.blocksize;
+        address += loop->loop_params.bi_t.offset_array[0];
+        break;
+    default:
+        return false;
+    }
+    if (loop->kind & MPII_DATALOOP_FINAL_MASK) {
+        if (loop->el_size != loop->el_extent)
+            return false;
+        *element_size = (size_t) loop->el_size;
+        vmi_strided_init(strided, (void *) address, *element_size);
+    } else if (!find_shape(loop->loop_params.cm_t.dataloop, address, strided, element_size)) {
+        return false;
+    }
+    return vmi_strided_repeat(strided, (size_t) elements, loop->el_extent) &&
+           vmi_strided_repeat(strided, (size_t) rows, stride);
+}
+
 VMI_NOINLINE struct vmi_data vmi_ch4_derived_data(const void *buffer, MPI_Aint count,
                                                   MPI_Datatype datatype)
 {
@@ -100,6 +149,18 @@ VMI_NOINLINE struct vmi_data vmi_ch4_derived_data(const void *buffer, MPI_Aint c
         return (struct vmi_data){MPIR_get_contig_ptr(buffer, type->true_lb), size, NULL};
 
     struct packer *packer = vmi_allocate(sizeof *packer);
+    if (find_shape(type->typerep.handle, (MPI_Aint) buffer, &packer->strided,
+                   &packer->element_size) &&
+        vmi_strided_repeat(&packer->strided, (size_t) count, type->extent)) {
+        if (packer->strided.level_count == 0) {
+            uint8_t *bytes = packer->strided.block;
+            free(packer);
+            return (struct vmi_data){bytes, size, NULL};
+        }
+        packer->packer = (struct vmi_packer){pack_regular, unpack_regular};
+        packer->segment = NULL;
+        return (struct vmi_data){NULL, size, &packer->packer};
+    }
     *packer = (struct packer){.packer = {pack, unpack},
                               .segment = MPIR_Segment_alloc(buffer, count, datatype),
                               .datatype = datatype};
@@ -111,9 +172,12 @@ VMI_NOINLINE struct vmi_data vmi_ch4_derived_data(const void *buffer, MPI_Aint c
 VMI_NOINLINE bool vmi_ch4_packer_close(struct vmi_packer *packer)
 {
     struct packer *closed = packer_of(packer);
-    bool is_whole = closed->unstored == 0;
-    MPIR_Segment_free(closed->segment);
-    MPIR_Datatype_release_if_not_builtin(closed->datatype);
+    bool is_whole = closed->segment ? closed->unstored == 0
+                                    : closed->strided.done_of_block % closed->element_size == 0;
+    if (closed->segment) {
+        MPIR_Segment_free(closed->segment);
+        MPIR_Datatype_release_if_not_builtin(closed->datatype);
+    }
     free(closed);
     return is_whole;
 }

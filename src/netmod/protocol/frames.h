@@ -12,8 +12,8 @@
  *   CANCEL       send
  *   CANCELLED    send
  *   THROTTLE               1 or 0          (use rendezvous, or stop doing so)
- *   ACTIVE       handler   size of data    header of `extra` bytes, padded to 8; the data if it
- * fits ACTIVE_MORE            offset          the next bytes of that data
+ *   ACTIVE       handler   size of data    `extra` bytes of header, padded to 8; data if it fits
+ *   ACTIVE_MORE            offset          the next bytes of that data
  */
 #ifndef VMI_NETMOD_PROTOCOL_FRAMES_H
 #define VMI_NETMOD_PROTOCOL_FRAMES_H
@@ -47,7 +47,7 @@ struct vmi_begin_body {
 
 struct vmi_offer_body {
     uint64_t size;
-    uint32_t send, chunk_size, pipeline, is_contiguous;
+    uint32_t send, chunk_size, pipeline, is_direct;
 };
 
 struct vmi_publish_body {

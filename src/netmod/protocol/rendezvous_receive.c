@@ -24,7 +24,7 @@ struct transfer {
     uint32_t id, send;
     size_t size, chunk_size, unpublished_from, landed;
     uint32_t pipeline, published_count;
-    bool is_direct;   /* both buffers are contiguous */
+    bool is_direct;   /* both buffers are contiguous, and the sender will not just stream */
     bool is_readable; /* and the sender's is exposed, and reading it has not failed */
     struct vmi_list published, in_readable;
     uint32_t key_size;
@@ -153,7 +153,7 @@ vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *rece
         .size = size,
         .chunk_size = VMI_MIN(offered.chunk_size, peer->config->rdmachunk),
         .pipeline = (uint32_t) VMI_MIN(offered.pipeline, peer->config->rdmapipeline),
-        .is_direct = offered.is_contiguous && !receive->data.packer,
+        .is_direct = offered.is_direct && !receive->data.packer,
         .key_size = (uint32_t) key_size,
     };
     memcpy(transfer->key, offer + sizeof offered, key_size);

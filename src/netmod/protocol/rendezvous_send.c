@@ -1,7 +1,8 @@
 /* Rendezvous, sender side. The buffer is ours until the send is over.
  *
  *   event                       action
- *   offered                     expose the buffer, where the receiver can read a share itself
+ *   offered                     expose the buffer, where the receiver can read a share itself;
+ *                               but a modest blocking send through shared memory asks to stream
  *   PUBLISH with a key          put the chunk, then WRITTEN; if the put fails, stream it
  *   PUBLISH without             stream the chunk as DATA
  *   all accepted bytes are out  over, unless the buffer is exposed
@@ -14,12 +15,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Below this, two copies that overlap beat a system call. A nonblocking send makes the call anyway,
+ * since the receiver can then finish while the sender computes. */
+#define SINGLE_COPY_FROM (64 * VMI_KIB)
+/* A receiver on this host copies one piece out while the next goes in. */
+#define LOCAL_PIECE (8 * VMI_KIB)
+
 struct vmi_transfer_out {
     size_t accepted, moved;
     uint32_t receiver_id;
     unsigned puts_pending;
     struct vmi_list chunks;
-    bool is_exposed;
+    bool is_local, is_direct, is_exposed;
     struct vmi_region region;
 };
 
@@ -38,13 +45,18 @@ bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
         send->transfer = vmi_allocate(sizeof *send->transfer);
         memset(send->transfer, 0, offsetof(struct vmi_transfer_out, region.key));
         vmi_list_init(&send->transfer->chunks);
-        send->transfer->is_exposed = !send->data.packer && vmi_link_can_get(peer->link) &&
+        bool is_local = vmi_link_can_get(peer->link);
+        bool prefers_streaming = is_local && send->data.size < SINGLE_COPY_FROM &&
+                                 !(send->flags & VMI_MESSAGE_NONBLOCKING);
+        send->transfer->is_local = is_local;
+        send->transfer->is_direct = !send->data.packer && !prefers_streaming;
+        send->transfer->is_exposed = is_local && send->transfer->is_direct &&
                                      vmi_link_expose(peer->link, send->data.bytes, send->data.size,
                                                      false, &send->transfer->region) == VMI_OK;
     }
     const struct vmi_offer_body offer = {send->data.size, send->id,
                                          (uint32_t) peer->config->rdmachunk,
-                                         (uint32_t) peer->config->rdmapipeline, !send->data.packer};
+                                         (uint32_t) peer->config->rdmapipeline, send->transfer->is_direct};
     size_t key_size = send->transfer->is_exposed ? send->transfer->region.key_size : 0;
     uint8_t body[sizeof offer + VMI_REGION_KEY_LIMIT];
     memcpy(body, &offer, sizeof offer);
@@ -150,13 +162,19 @@ static bool stream_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
     flow->offset = start;
     /* Whatever follows in the queue goes out in this same push. */
     unsigned flags = chunk->in_peer.next != &peer->chunks ? VMI_SEND_GATHER : 0;
-    if (vmi_flow_send_until(peer, flow, VMI_FRAME_DATA, chunk->send->transfer->receiver_id,
-                            chunk->offset + chunk->put.size, flags)) {
-        finish_chunk(chunk);
-        return true;
-    }
-    chunk->streamed = flow->offset - chunk->offset;
-    return flow->offset != start;
+    const struct vmi_transfer_out *transfer = chunk->send->transfer;
+    size_t end = chunk->offset + chunk->put.size;
+    size_t piece = transfer->is_local ? LOCAL_PIECE : chunk->put.size;
+    if (transfer->is_local)
+        flags |= peer->short_flag;
+    while (flow->offset < end)
+        if (!vmi_flow_send_until(peer, flow, VMI_FRAME_DATA, transfer->receiver_id,
+                                 VMI_MIN(end, flow->offset + piece), flags)) {
+            chunk->streamed = flow->offset - chunk->offset;
+            return flow->offset != start;
+        }
+    finish_chunk(chunk);
+    return true;
 }
 
 static bool put_chunk(struct vmi_peer *peer, struct chunk_out *chunk)

@@ -4,7 +4,7 @@
  *   QUEUED   first in line, room, small      MESSAGE                    over
  *   QUEUED   ... several frames or sync      BEGIN, MORE...             over, or AWAITING if sync
  *   QUEUED   ... large, or peer over budget  OFFER                      AWAITING
- * (rendezvous_send.c) AWAITING RELEASE or CANCELLED                                       over
+ *   AWAITING RELEASE or CANCELLED                                       over
  */
 #include "netmod/protocol/engine.h"
 
