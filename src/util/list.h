@@ -37,8 +37,10 @@ static inline void vmi_list_remove(struct vmi_list *node)
 }
 
 /* The body may remove the current node, and no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): node is declared here */
 #define vmi_list_for_each(node, head)                                                              \
     for (struct vmi_list *node = (head)->next, *node##_next = (node)->next; (node) != (head);      \
          (node) = node##_next, node##_next = (node)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

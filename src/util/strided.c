@@ -46,13 +46,13 @@ static inline __attribute__((always_inline)) void copy_block(uint8_t *to, const 
     }
 }
 
-static inline __attribute__((always_inline)) void copy_row(uint8_t *block, ptrdiff_t stride,
-                                                           uint8_t *stream, size_t size,
-                                                           size_t count, bool gathers)
+static inline __attribute__((always_inline)) void
+copy_row(uint8_t *block, ptrdiff_t stride, uint8_t *stream, size_t size, size_t count, bool gathers)
 {
     for (; count > 0; count--, block += stride, stream += size) {
         /* The processor's own prefetching stops at each page. */
-        __builtin_prefetch((const void *) ((uintptr_t) block + (uintptr_t) (stride * BLOCKS_AHEAD)));
+        __builtin_prefetch(
+            (const void *) ((uintptr_t) block + (uintptr_t) (stride * BLOCKS_AHEAD)));
         copy_block(gathers ? stream : block, gathers ? block : stream, size);
     }
 }

@@ -17,7 +17,7 @@
 
 /* Below this, two copies that overlap beat a system call. A nonblocking send makes the call anyway,
  * since the receiver can then finish while the sender computes. */
-#define SINGLE_COPY_FROM (64 * VMI_KIB)
+#define SINGLE_COPY_FROM (56 * VMI_KIB)
 /* A receiver on this host copies one piece out while the next goes in. */
 #define LOCAL_PIECE (8 * VMI_KIB)
 
@@ -54,9 +54,9 @@ bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
                                      vmi_link_expose(peer->link, send->data.bytes, send->data.size,
                                                      false, &send->transfer->region) == VMI_OK;
     }
-    const struct vmi_offer_body offer = {send->data.size, send->id,
-                                         (uint32_t) peer->config->rdmachunk,
-                                         (uint32_t) peer->config->rdmapipeline, send->transfer->is_direct};
+    const struct vmi_offer_body offer = {
+        send->data.size, send->id, (uint32_t) peer->config->rdmachunk,
+        (uint32_t) peer->config->rdmapipeline, send->transfer->is_direct};
     size_t key_size = send->transfer->is_exposed ? send->transfer->region.key_size : 0;
     uint8_t body[sizeof offer + VMI_REGION_KEY_LIMIT];
     memcpy(body, &offer, sizeof offer);
@@ -203,6 +203,7 @@ unsigned vmi_rendezvous_push(struct vmi_peer *peer)
     unsigned count = 0;
     for (; !vmi_list_is_empty(&peer->chunks); count++) {
         struct chunk_out *chunk = VMI_CONTAINER_OF(peer->chunks.next, struct chunk_out, in_peer);
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a chunk that was freed has left the list */
         if (!(chunk->put.key_size ? put_chunk(peer, chunk) : stream_chunk(peer, chunk)))
             break;
     }

@@ -98,8 +98,10 @@ static void on_received(struct vmi_receive *receive VMI_UNUSED)
 
 static void start_send(struct vmi_send *send, int tag, size_t size, unsigned flags)
 {
-    *send = (struct vmi_send){
-        .envelope = {1, SENDER, tag}, .flags = flags, .data = {pair.out, size, NULL}, .done = on_sent};
+    *send = (struct vmi_send){.envelope = {1, SENDER, tag},
+                              .flags = flags,
+                              .data = {pair.out, size, NULL},
+                              .done = on_sent};
     pair.sent += vmi_send_start(pair.receiver, send) == VMI_OK;
 }
 
@@ -195,7 +197,8 @@ static void active_messages_keep_their_order_behind_a_large_one(void **state VMI
     const size_t sizes[] = {5, LARGE, 0, 4000};
     for (unsigned index = 0; index < VMI_COUNT_OF(sizes); index++)
         assert_int_equal(vmi_active_send(pair.receiver, index, "head", 5,
-                                         (struct vmi_data){pair.out, sizes[index], NULL}, NULL, NULL),
+                                         (struct vmi_data){pair.out, sizes[index], NULL}, NULL,
+                                         NULL),
                          index == 0 ? VMI_OK : VMI_PENDING);
     settle();
     assert_int_equal(pair.received, VMI_COUNT_OF(sizes));

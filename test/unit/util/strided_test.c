@@ -2,6 +2,7 @@
 #include "util/strided.h"
 
 #include "../unit.h"
+#include "util/base.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -21,8 +21,8 @@ struct key {
 void vmi_shm_single_copy_start(struct vmi_shm *shm, bool wanted)
 {
     shm->single_copy = wanted;
-    for (uint16_t claim = 0; claim < VMI_SHM_CLAIMS; claim++)
-        shm->free_claims[shm->free_claim_count++] = claim;
+    for (unsigned claim = 0; claim < VMI_SHM_CLAIMS; claim++)
+        shm->free_claims[shm->free_claim_count++] = (uint16_t) claim;
     /* Under Yama this admits the launcher's other children, and nobody else. */
     if (wanted && shm->rank_count > 1 && getppid() > 1)
         prctl(PR_SET_PTRACER, (unsigned long) getppid(), 0, 0, 0);
