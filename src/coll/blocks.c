@@ -211,10 +211,13 @@ static void write_scatter(const struct vmi_plan *plan, uint64_t index, struct vm
  * send a copy to every site itself. */
 static bool needs_relays(const struct vmi_plan *plan, uint32_t site)
 {
-    uint64_t own = bytes_of_site(plan, site).length, others = plan->layout->site_count - 1;
-    uint64_t total = vmi_blocks_start(&plan->by_position, plan->layout->size);
-    uint64_t typical_intake = others ? total - (total - own) / others : 0;
-    return own * others > typical_intake + plan->limits->wan_latency;
+    uint32_t sites = plan->layout->site_count;
+    uint64_t least = UINT64_MAX;
+    for (uint32_t other = 0; other < sites; other++)
+        least = VMI_MIN(least, bytes_of_site(plan, other).length);
+    uint64_t largest_intake = vmi_blocks_start(&plan->by_position, plan->layout->size) - least;
+    return bytes_of_site(plan, site).length * (sites - 1) >
+           largest_intake + plan->limits->wan_latency;
 }
 
 static void write_allgather(const struct vmi_plan *plan, uint64_t index, struct vmi_round *round)

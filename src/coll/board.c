@@ -7,7 +7,8 @@
 
 #include <stdlib.h>
 
-enum { RING_NOTES = 16, PAGE = 4096, WORD_BITS = 64, QUICK_LOOKS = 256 };
+enum { RING_NOTES = 128, RING_SHEETS = 16, PAGE = 4096, WORD_BITS = 64, QUICK_LOOKS = 256 };
+enum { SPACED_LOOKS = 8, PAUSES_BETWEEN_LOOKS = 4 };
 
 /* Longer data lies on a sheet. */
 struct note {
@@ -55,7 +56,7 @@ static struct offsets offsets_for(uint32_t size)
     at.watchers = VMI_ROUND_UP(2 * pin_stride(size) * size, PAGE);
     at.desks = at.watchers + VMI_ROUND_UP(watchers_size(size) * size, PAGE);
     at.sheets = at.desks + VMI_ROUND_UP(sizeof(struct vmi_board_desk) * size, PAGE);
-    at.cells = at.sheets + (size_t) size * RING_NOTES * VMI_BOARD_NOTE_BYTES;
+    at.cells = at.sheets + (size_t) size * RING_SHEETS * VMI_BOARD_NOTE_BYTES;
     at.end = at.cells + (size_t) size * VMI_BOARD_CELLS_BYTES;
     return at;
 }
@@ -84,7 +85,7 @@ void vmi_board_init(struct vmi_board *board, const struct vmi_board_ops *ops, vo
         .watchers = (void *) (base + at.watchers),
         .watcher_words = watcher_words(size),
         .watcher_stride = (uint32_t) (watchers_size(size) / sizeof(uint64_t)),
-        .last_free_note = RING_NOTES,
+        .all_reached = 1,
     };
 }
 
@@ -159,10 +160,29 @@ static inline _Atomic uint64_t *arrival_of(const struct vmi_board *board, uint32
     return (void *) (vmi_board_pin_at(board, rank, board->meetings) + board->pin_capacity);
 }
 
+static inline void pause_briefly(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+/* Each look takes the line from the other rank, which may be about to write it. */
+static inline void look_seldom(const _Atomic uint64_t *counter, uint64_t value)
+{
+    for (unsigned look = 0; look < SPACED_LOOKS && !has_reached(counter, value); look++)
+        for (unsigned pause = 0; pause < PAUSES_BETWEEN_LOOKS; pause++)
+            pause_briefly();
+}
+
 void vmi_board_meet(struct vmi_board *board)
 {
     board->meetings++;
     announce(board, arrival_of(board, board->rank), board->meetings);
+    if (board->size == 2)
+        look_seldom(arrival_of(board, 1 - board->rank), board->meetings);
     for (uint32_t rank = 0; rank < board->size; rank++)
         if (rank != board->rank)
             await(board, rank, arrival_of(board, rank), board->meetings);
@@ -170,7 +190,7 @@ void vmi_board_meet(struct vmi_board *board)
 
 void vmi_board_begin_notes(struct vmi_board *board)
 {
-    if (++board->notes % (RING_NOTES / 2) == 0)
+    if (++board->notes % (RING_SHEETS / 2) == 0)
         announce(board, &board->desks[board->rank].reached, board->notes);
 }
 
@@ -179,30 +199,34 @@ static inline struct note *note_of(const struct vmi_board *board, uint32_t rank,
     return &board->desks[rank].ring[number % RING_NOTES];
 }
 
-static inline char *bytes_of_note(const struct vmi_board *board, uint32_t rank, uint64_t length)
+static inline bool needs_sheet(uint64_t length)
 {
-    struct note *note = note_of(board, rank, board->notes);
-    size_t sheet = (size_t) rank * RING_NOTES + board->notes % RING_NOTES;
-    return length <= sizeof note->bytes ? note->bytes
-                                        : board->sheets + sheet * VMI_BOARD_NOTE_BYTES;
+    return length > offsetof(struct note, length);
 }
 
-static void await_readers(struct vmi_board *board)
+static inline char *bytes_of_note(const struct vmi_board *board, uint32_t rank, uint64_t length)
 {
-    uint64_t slowest = UINT64_MAX;
+    size_t sheet = (size_t) rank * RING_SHEETS + board->notes % RING_SHEETS;
+    return needs_sheet(length) ? board->sheets + sheet * VMI_BOARD_NOTE_BYTES
+                               : note_of(board, rank, board->notes)->bytes;
+}
+
+static void await_readers(struct vmi_board *board, uint64_t number)
+{
+    board->all_reached = UINT64_MAX;
     for (uint32_t rank = 0; rank < board->size; rank++) {
-        const _Atomic uint64_t *reached = &board->desks[rank].reached;
-        await(board, rank, reached, board->notes - RING_NOTES + 1);
-        uint64_t number = atomic_load_explicit(reached, memory_order_acquire);
-        slowest = VMI_MIN(slowest, number);
+        const _Atomic uint64_t *counter = &board->desks[rank].reached;
+        await(board, rank, counter, number);
+        uint64_t reached = atomic_load_explicit(counter, memory_order_acquire);
+        board->all_reached = VMI_MIN(board->all_reached, reached);
     }
-    board->last_free_note = slowest + RING_NOTES - 1;
 }
 
 char *vmi_board_own_note(struct vmi_board *board, uint64_t length)
 {
-    if (board->notes > board->last_free_note)
-        await_readers(board);
+    uint64_t ring = needs_sheet(length) ? RING_SHEETS : RING_NOTES;
+    if (board->notes >= board->all_reached + ring)
+        await_readers(board, board->notes - ring + 1);
     return bytes_of_note(board, board->rank, length);
 }
 

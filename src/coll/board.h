@@ -42,7 +42,7 @@ struct vmi_board {
     _Atomic uint64_t *watchers; /* for each rank, a bit for each that sleeps until it moves */
     uint32_t watcher_words, watcher_stride;
     uint64_t meetings, swaps, notes;
-    uint64_t last_free_note;
+    uint64_t all_reached; /* every rank is known to be done with the notes before this one */
     struct {
         const _Atomic uint64_t *counter;
         uint64_t value;

@@ -2,8 +2,8 @@
 
 /* Up to this many bytes in all, every rank of an Allreduce reads everything, and saves a step. */
 #define READ_ALL_BYTES (16 * VMI_KIB)
-/* Longer blocks are better copied just once, by the kernel. */
-enum { MOST_SWAPS = 8 };
+/* Blocks longer than this are better copied just once, by the kernel. */
+enum { MOST_CELLS = 2 };
 
 enum medium { PINS, CELLS, NOTES };
 
@@ -174,7 +174,7 @@ static void all_to_all(const struct vmi_board_call *call)
     uint64_t block = call->call->output.size, own = board->rank * block;
     uint64_t stride = call->call->collective == VMI_ALLTOALL ? block : 0;
     bool is_in_output = call->call->in_place && stride == 0;
-    uint64_t most = VMI_MIN(board->cell_size, board->size > 2 ? VMI_BOARD_NOTE_BYTES : block);
+    uint64_t most = VMI_MIN(board->cell_size, VMI_BOARD_NOTE_BYTES);
     for (uint64_t done = 0; done < block; done += most) {
         uint64_t length = VMI_MIN(most, block - done);
         struct parts parts = exchange(call, is_in_output ? call->output : call->input,
@@ -206,6 +206,18 @@ static void allreduce_whole(const struct vmi_board_call *call)
 {
     struct parts parts = exchange(call, call->input, 0, 0, call->call->size);
     reduce_parts(&parts, call->board->size, 0, 0);
+}
+
+bool vmi_board_allreduce_pair(struct vmi_board *board, const struct vmi_reducer *reducer,
+                              const void *input, void *output, uint64_t size)
+{
+    if (board->size != 2 || size == 0 || size > board->pin_capacity || !reducer)
+        return false;
+    vmi_coll_copy(vmi_board_own_pin(board), input, size);
+    vmi_board_meet(board);
+    const char *other = vmi_board_pin(board, 1 - board->rank);
+    reducer->apply(reducer, board->rank ? other : input, board->rank ? input : other, output, size);
+    return true;
 }
 
 /* Reduce, Scan and Exscan. */
@@ -275,8 +287,12 @@ static void reduce_own_share(const struct slabs *slabs, uint64_t slab)
     struct share share = share_of(slabs, slab, board->rank);
     if (share.length == 0)
         return;
-    struct parts parts = {call, CELLS, share.length, share.within_cell,
-                          view(call, share.offset, share.length)};
+    struct parts parts = {call, CELLS, share.length, share.within_cell, NULL};
+    if (call->call->collective == VMI_REDUCE && board->rank == call->call->root) {
+        reduce_parts(&parts, board->size, share.offset, share.offset);
+        return;
+    }
+    parts.own = view(call, share.offset, share.length);
     uint32_t first_other = board->rank == 0;
     char *result = vmi_board_cell(board, first_other) + share.within_cell;
     fold(&parts, 0, board->size, result, board->workspace + share.length);
@@ -328,7 +344,7 @@ static vmi_board_method *for_blocks(const struct vmi_coll_call *call, uint32_t r
                       (call->collective == VMI_ALLTOALL ? call->input.size : call->size) < block;
     if (call->output.starts || sends_less)
         return NULL;
-    return if_within(block, MOST_SWAPS * vmi_board_cell_size(ranks), all_to_all);
+    return if_within(block, MOST_CELLS * vmi_board_cell_size(ranks), all_to_all);
 }
 
 vmi_board_method *vmi_board_method_for(const struct vmi_coll_call *call, uint32_t ranks)

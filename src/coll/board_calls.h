@@ -20,4 +20,10 @@ typedef void vmi_board_method(const struct vmi_board_call *call);
 /* NULL where a plan serves better. Every rank of a call gets the same answer. */
 vmi_board_method *vmi_board_method_for(const struct vmi_coll_call *call, uint32_t ranks);
 
+/* A short cut for a few contiguous bytes between two ranks, where the time between one meeting and
+ * the next decides how often their cache line travels. False if it does not apply. The other rank
+ * may use the method instead. */
+bool vmi_board_allreduce_pair(struct vmi_board *board, const struct vmi_reducer *reducer,
+                              const void *input, void *output, uint64_t size);
+
 #endif

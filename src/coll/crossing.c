@@ -6,7 +6,9 @@ enum { LANES = 4 };
 
 uint32_t vmi_carrier(const struct vmi_draft *draft, uint32_t site)
 {
-    uint64_t turn = draft->layout->site_count > 1 ? draft->turn % LANES : draft->turn;
+    /* With more lanes than ranks, one connection would carry two, and finish last. */
+    uint32_t lanes = VMI_MIN(LANES, draft->layout->largest_site);
+    uint64_t turn = draft->layout->site_count > 1 ? draft->turn % lanes : draft->turn;
     return vmi_layout_pick(draft->layout, vmi_layout_site(draft->layout, site), turn);
 }
 

@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
-/* No new round starts once the window holds this many rounds or this much scratch, nor while its
- * tags could be mistaken for those of a round under way. */
+/* No new round starts once the window holds this many rounds for each site, or this much scratch,
+ * nor while its tags could be mistaken for those of a round under way. */
 enum { WINDOW_ROUNDS = 64, ROUND_TAGS = (1 << VMI_EXECUTION_TAG_BITS) / VMI_CHANNELS };
 #define WINDOW_SCRATCH (8 * VMI_MIB)
 
@@ -119,7 +119,8 @@ static bool may_open_round(const struct vmi_execution *execution)
         return true;
     const struct vmi_flight *oldest =
         VMI_CONTAINER_OF(execution->flights.next, struct vmi_flight, node);
-    return execution->flight_count < WINDOW_ROUNDS && execution->scratch_size < WINDOW_SCRATCH &&
+    return execution->flight_count < WINDOW_ROUNDS * execution->plan.layout->site_count &&
+           execution->scratch_size < WINDOW_SCRATCH &&
            execution->next_round - oldest->index < ROUND_TAGS;
 }
 

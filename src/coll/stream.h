@@ -26,6 +26,17 @@ struct vmi_reducer {
                   void *target, uint64_t length);
 };
 
+/* Most small collectives move a single number, which is not worth a call. */
+static inline void vmi_coll_copy(void *to, const void *from, uint64_t length)
+{
+    if (length == sizeof(uint64_t))
+        memcpy(to, from, sizeof(uint64_t));
+    else if (length == sizeof(uint32_t))
+        memcpy(to, from, sizeof(uint32_t));
+    else
+        memcpy(to, from, length);
+}
+
 static inline char *vmi_coll_stream_locate(const struct vmi_coll_stream *stream, uint64_t offset,
                                            uint64_t length)
 {
@@ -38,7 +49,7 @@ static inline void vmi_coll_stream_read(const struct vmi_coll_stream *stream, ui
     if (stream->ops)
         stream->ops->read(stream, offset, length, to);
     else
-        memcpy(to, stream->base + offset, length);
+        vmi_coll_copy(to, stream->base + offset, length);
 }
 
 static inline void vmi_coll_stream_write(const struct vmi_coll_stream *stream, uint64_t offset,
@@ -47,7 +58,7 @@ static inline void vmi_coll_stream_write(const struct vmi_coll_stream *stream, u
     if (stream->ops)
         stream->ops->write(stream, offset, length, from);
     else
-        memcpy(stream->base + offset, from, length);
+        vmi_coll_copy(stream->base + offset, from, length);
 }
 
 #endif

@@ -55,7 +55,7 @@ static void *take_part(void *argument)
     struct vmi_coll_stream output = {(char *) data->output, scattering};
     vmi_board_method *method = vmi_board_method_for(&data->call, rank->board.size);
     /* Small calls go round the ring of notes. */
-    int repeats = rank->scenario->in_place ? 1 : rank->scenario->symbols < 10 ? 40 : 3;
+    int repeats = rank->scenario->in_place ? 1 : rank->scenario->symbols < 10 ? 140 : 3;
     for (int repeat = 0; method && repeat < repeats; repeat++) {
         method(&(struct vmi_board_call){&rank->board, &data->call, &input, &output,
                                         &rank->reducer.base});

@@ -174,12 +174,17 @@ static void a_large_site_lets_small_ones_relay_its_blocks(void **state VMI_UNUSE
     expect_cost(passes(scenario, VMI_ALLGATHER, MEGABYTE_SYMBOLS / 4), 2 * VMI_MIB, 2);
 }
 
+static void sites_of_nearly_one_size_need_no_relay(void **state VMI_UNUSED)
+{
+    expect_cost(passes(grid(3, 8, 1, false), VMI_ALLGATHER, MEGABYTE_SYMBOLS), 6 * VMI_MIB, 1);
+}
+
 static void scratch_does_not_grow_with_the_data(void **state VMI_UNUSED)
 {
-    struct scenario scenario = grid(3, 12, 2, true);
+    struct scenario scenario = grid(3, 6, 1, true);
     scenario.limits = &tiny_limits;
     scenario.network = NETWORK_HOSTILE;
-    uint64_t window = 64 * tiny_limits.wan_segment_most, symbols = 4000;
+    uint64_t window = tiny_limits.wan_segment_most * 64 * 3, symbols = 12000;
     for (enum vmi_collective collective = VMI_BCAST; collective <= VMI_ALLGATHER; collective++)
         assert_in_range(passes(scenario, collective, symbols).most_scratch, 0, 6 * window);
 }
@@ -244,6 +249,7 @@ int main(void)
         cmocka_unit_test(large_collectives_load_no_link_more_than_they_must),
         cmocka_unit_test(rank_order_costs_nothing_more_when_ranks_are_in_blocks),
         cmocka_unit_test(a_large_site_lets_small_ones_relay_its_blocks),
+        cmocka_unit_test(sites_of_nearly_one_size_need_no_relay),
         cmocka_unit_test(scratch_does_not_grow_with_the_data),
         cmocka_unit_test(sixteen_sites_of_256_ranks_pay_one_latency),
         cmocka_unit_test(sixteen_sites_of_256_ranks_share_large_data),

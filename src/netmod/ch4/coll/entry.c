@@ -3,6 +3,7 @@
 #include "netmod/ch4/coll/communicator.h"
 #include "netmod/ch4/coll/operation.h"
 
+#include "netmod/ch4/coll/shared_board.h"
 #include "util/memory.h"
 
 /* One buffer's arguments. */
@@ -173,31 +174,50 @@ static inline int report(int error, MPIR_Errflag_t *failure)
     return error;
 }
 
+static inline bool allreduce_at_once(struct data send, void *result, MPI_Op op, MPIR_Comm *comm)
+{
+    struct vmi_board *board = vmi_ch4_collectives_of(comm)->board;
+    if (!board || !HANDLE_IS_BUILTIN(send.datatype))
+        return false;
+    uint64_t size = (uint64_t) send.count * (uint64_t) MPIR_Datatype_get_basic_size(send.datatype);
+    if (!vmi_board_allreduce_pair(board, vmi_ch4_kernel(op, send.datatype),
+                                  send.address == MPI_IN_PLACE ? result : send.address, result,
+                                  size))
+        return false;
+    vmi_ch4_board_end_call(board);
+    return true;
+}
+
 #define UNWRAP(...) __VA_ARGS__
 
 /* Defines MPIR_name, which falls back on MPICH's function of that name; our patch renames it. */
-#define FORM(name, kind, parameters, names, describe, counted, run)                                \
+#define FORM(name, kind, parameters, names, describe, counted, short_cut, run)                     \
     __typeof__(MPIR_##name) vmi_flat_##name;                                                       \
     int MPIR_##name parameters                                                                     \
     {                                                                                              \
         if (counted)                                                                               \
             count_call(comm_ptr);                                                                  \
+        if (short_cut)                                                                             \
+            return MPI_SUCCESS;                                                                    \
         if (!is_ours(comm_ptr))                                                                    \
             return vmi_flat_##name names;                                                          \
-        struct vmi_ch4_arguments described = {.call.collective = (kind)}, *arguments = &described; \
+        struct vmi_ch4_arguments described, *arguments = &described;                               \
+        vmi_ch4_arguments_init(arguments, kind);                                                   \
         describe;                                                                                  \
         return run;                                                                                \
     }
 
 /* parameters and names each end with the communicator. describe fills in `arguments`. */
-#define COLLECTIVE(name, nonblocking_name, kind, parameters, names, describe)                      \
+#define COLLECTIVE(...) COLLECTIVE_UNLESS(false, __VA_ARGS__)
+/* The blocking form is over if short_cut is true. */
+#define COLLECTIVE_UNLESS(short_cut, name, nonblocking_name, kind, parameters, names, describe)    \
     FORM(name, kind, (UNWRAP parameters, MPIR_Errflag_t * errflag), (UNWRAP names, errflag),       \
-         describe, true, report(vmi_ch4_run_blocking(arguments, comm_ptr), errflag))               \
+         describe, true, short_cut, report(vmi_ch4_run_blocking(arguments, comm_ptr), errflag))    \
     FORM(nonblocking_name, kind, (UNWRAP parameters, MPIR_Request * *request),                     \
-         (UNWRAP names, request), describe, true,                                                  \
+         (UNWRAP names, request), describe, true, false,                                           \
          vmi_ch4_run_nonblocking(arguments, comm_ptr, request))                                    \
     FORM(name##_init, kind, (UNWRAP parameters, MPIR_Info * info_ptr, MPIR_Request * *request),    \
-         (UNWRAP names, info_ptr, request), describe, false,                                       \
+         (UNWRAP names, info_ptr, request), describe, false, false,                                \
          vmi_ch4_run_persistent(arguments, comm_ptr, request))
 
 /* clang-format off */
@@ -224,7 +244,8 @@ COLLECTIVE(Bcast, Ibcast, VMI_BCAST,
 COLLECTIVE(Reduce, Ireduce, VMI_REDUCE, (REDUCTION, int root, COMM), (REDUCTION_NAMES, root, comm_ptr),
            describe_reduce(arguments, DATA(sendbuf, count, datatype), recvbuf, op, root, comm_ptr))
 
-COLLECTIVE(Allreduce, Iallreduce, VMI_ALLREDUCE, (REDUCTION, COMM), (REDUCTION_NAMES, comm_ptr),
+COLLECTIVE_UNLESS(allreduce_at_once(DATA(sendbuf, count, datatype), recvbuf, op, comm_ptr),
+           Allreduce, Iallreduce, VMI_ALLREDUCE, (REDUCTION, COMM), (REDUCTION_NAMES, comm_ptr),
            describe_reduction(arguments, DATA(sendbuf, count, datatype), recvbuf, op, true))
 
 COLLECTIVE(Scan, Iscan, VMI_SCAN, (REDUCTION, COMM), (REDUCTION_NAMES, comm_ptr),

@@ -7,7 +7,7 @@
 
 #include "coll/execution.h"
 
-/* A call's arguments, in the plans' terms. It starts as zeros. */
+/* A call's arguments, in the plans' terms. */
 struct vmi_ch4_arguments {
     struct vmi_coll_call call;
     struct vmi_ch4_buffer input, output;
@@ -18,6 +18,18 @@ struct vmi_ch4_arguments {
     struct vmi_ch4_reducer reducer; /* open only for a reduction without a kernel */
     int error;
 };
+
+/* Part by part, since the compiler would clear the whole with a slow string instruction. */
+static inline void vmi_ch4_arguments_init(struct vmi_ch4_arguments *arguments,
+                                          enum vmi_collective collective)
+{
+    arguments->call = (struct vmi_coll_call){.collective = collective};
+    arguments->input = arguments->output = (struct vmi_ch4_buffer){0};
+    arguments->input_is_output = arguments->output_is_staged = false;
+    arguments->kernel = NULL;
+    arguments->reducer = (struct vmi_ch4_reducer){0};
+    arguments->error = MPI_SUCCESS;
+}
 
 /* Each takes over the arguments, and closes them. */
 int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm);
