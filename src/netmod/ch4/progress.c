@@ -22,7 +22,8 @@ static const struct vmi_wait_lock global_lock = {release_global_lock, acquire_gl
 
 int vmi_ch4_progress(void)
 {
-    vmi_progress(vmi_ch4.engine);
+    if (vmi_progress(vmi_ch4.engine) == 0)
+        vmi_wait_in_passing(vmi_ch4.engine);
     vmi_ch4_answer_if_asked();
     return MPI_SUCCESS;
 }

@@ -49,6 +49,7 @@ struct vmi_contention {
     unsigned quick_yields_needed; /* above 0: the core is shared with other waiters */
     uint64_t hogged_until;        /* a yield lost a whole time slice */
     uint64_t last_look;
+    unsigned passing_polls;
 };
 
 struct vmi_engine {

@@ -47,7 +47,8 @@ struct vmi_begin_body {
 
 struct vmi_offer_body {
     uint64_t size;
-    uint32_t send, chunk_size, pipeline, is_direct;
+    uint32_t send, chunk_size, pipeline;
+    uint16_t is_direct, awaits_release;
 };
 
 struct vmi_publish_body {

@@ -197,6 +197,9 @@ bool vmi_wait_spin(struct vmi_engine *engine, struct vmi_wait *wait);
  * and who else wants the core. lock may be NULL. Check the awaited condition after every call. */
 void vmi_wait_idle(struct vmi_engine *engine, struct vmi_wait *wait,
                    const struct vmi_wait_lock *lock);
+/* After a round in which nothing happened, for a caller that must not wait, such as MPI_Test. A
+ * long run of those is a wait too, so it lets others have the core now and then. */
+void vmi_wait_in_passing(struct vmi_engine *engine);
 /* For a thread that waits for nothing of its own: sleeps at once, for at most so many nanoseconds.
  */
 void vmi_wait_asleep(struct vmi_engine *engine, const struct vmi_wait_lock *lock, uint64_t most);

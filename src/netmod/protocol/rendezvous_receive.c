@@ -5,7 +5,7 @@
  *   matched, or a chunk landed    PUBLISH more chunks, exposing each if the device can write it
  *   progress, buffer is readable  copy the next chunk ourselves, so that both ranks work
  *   ... and none is unpublished   recall a chunk that the sender has not begun, and copy it
- *   all landed                    RELEASE if the sender exposed its buffer; over
+ *   all landed                    RELEASE if the sender awaits that; over
  */
 #include "netmod/protocol/engine.h"
 
@@ -24,6 +24,7 @@ struct transfer {
     uint32_t id, send;
     size_t size, chunk_size, unpublished_from, landed;
     uint32_t pipeline, published_count;
+    bool must_release;
     bool is_direct;   /* both buffers are contiguous, and the sender will not just stream */
     bool is_readable; /* and the sender's is exposed, and reading it has not failed */
     struct vmi_list published, in_readable;
@@ -121,7 +122,7 @@ static void land(struct transfer *transfer, size_t size, bool zero_copy)
         fill_pipeline(transfer);
         return;
     }
-    if (transfer->key_size > 0)
+    if (transfer->must_release)
         release_sender(transfer->peer, transfer->send);
     struct vmi_receive *receive = transfer->receive;
     vmi_list_remove(&transfer->in_readable);
@@ -153,6 +154,7 @@ vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *rece
         .size = size,
         .chunk_size = VMI_MIN(offered.chunk_size, peer->config->rdmachunk),
         .pipeline = (uint32_t) VMI_MIN(offered.pipeline, peer->config->rdmapipeline),
+        .must_release = offered.awaits_release,
         .is_direct = offered.is_direct && !receive->data.packer,
         .key_size = (uint32_t) key_size,
     };

@@ -5,7 +5,7 @@
  *                               but a modest blocking send through shared memory asks to stream
  *   PUBLISH with a key          put the chunk, then WRITTEN; if the put fails, stream it
  *   PUBLISH without             stream the chunk as DATA
- *   all accepted bytes are out  over, unless the buffer is exposed
+ *   all accepted bytes are out  over, unless the buffer is exposed or lent
  *   RELEASE                     over
  */
 #include "netmod/protocol/engine.h"
@@ -26,7 +26,7 @@ struct vmi_transfer_out {
     uint32_t receiver_id;
     unsigned puts_pending;
     struct vmi_list chunks;
-    bool is_local, is_direct, is_exposed;
+    bool is_local, is_direct, is_exposed, is_lent;
     struct vmi_region region;
 };
 
@@ -37,6 +37,11 @@ struct chunk_out {
     struct vmi_list in_peer, in_transfer;
     uint8_t key[];
 };
+
+static bool awaits_release(const struct vmi_transfer_out *transfer)
+{
+    return transfer->is_exposed || transfer->is_lent;
+}
 
 bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
 {
@@ -49,14 +54,19 @@ bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
         bool prefers_streaming = is_local && send->data.size < SINGLE_COPY_FROM &&
                                  !(send->flags & VMI_MESSAGE_NONBLOCKING);
         send->transfer->is_local = is_local;
+        send->transfer->is_lent =
+            !send->data.packer && vmi_link_borrows(peer->link, send->data.size);
         send->transfer->is_direct = !send->data.packer && !prefers_streaming;
         send->transfer->is_exposed = is_local && send->transfer->is_direct &&
                                      vmi_link_expose(peer->link, send->data.bytes, send->data.size,
                                                      false, &send->transfer->region) == VMI_OK;
     }
-    const struct vmi_offer_body offer = {
-        send->data.size, send->id, (uint32_t) peer->config->rdmachunk,
-        (uint32_t) peer->config->rdmapipeline, send->transfer->is_direct};
+    const struct vmi_offer_body offer = {send->data.size,
+                                         send->id,
+                                         (uint32_t) peer->config->rdmachunk,
+                                         (uint32_t) peer->config->rdmapipeline,
+                                         send->transfer->is_direct,
+                                         awaits_release(send->transfer)};
     size_t key_size = send->transfer->is_exposed ? send->transfer->region.key_size : 0;
     uint8_t body[sizeof offer + VMI_REGION_KEY_LIMIT];
     memcpy(body, &offer, sizeof offer);
@@ -98,7 +108,7 @@ static void finish_chunk(struct chunk_out *chunk)
     struct vmi_send *send = chunk->send;
     send->transfer->moved += chunk->put.size;
     drop(chunk);
-    if (send->transfer->moved == send->transfer->accepted && !send->transfer->is_exposed)
+    if (send->transfer->moved == send->transfer->accepted && !awaits_release(send->transfer))
         vmi_send_finish(send);
 }
 
@@ -167,6 +177,8 @@ static bool stream_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
     size_t piece = transfer->is_local ? LOCAL_PIECE : chunk->put.size;
     if (transfer->is_local)
         flags |= peer->short_flag;
+    if (transfer->is_lent)
+        flags |= VMI_SEND_LENT;
     while (flow->offset < end)
         if (!vmi_flow_send_until(peer, flow, VMI_FRAME_DATA, transfer->receiver_id,
                                  VMI_MIN(end, flow->offset + piece), flags)) {

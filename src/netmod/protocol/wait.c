@@ -17,6 +17,7 @@
 #include <unistd.h>
 
 enum { POLLS_PER_LOOK = 32, QUICK_YIELDS_TO_SPIN_AGAIN = 8 };
+enum { PASSING_POLLS_PER_YIELD = 512, PASSING_POLLS_PER_SHARED_YIELD = 16 };
 
 #define SPIN_BEFORE_YIELD (10 * VMI_MICROSECOND)
 #define SPIN_BEFORE_SLEEP VMI_MILLISECOND
@@ -45,14 +46,13 @@ static void account(struct vmi_engine *engine, const struct vmi_wait *wait, uint
     engine->contention.last_look = VMI_MAX(now, from);
 }
 
-static void yield(struct vmi_engine *engine, struct vmi_wait *wait,
-                  const struct vmi_wait_lock *lock, uint64_t start)
+/* Returns the time afterwards. */
+static uint64_t yield(struct vmi_engine *engine, const struct vmi_wait_lock *lock, uint64_t start)
 {
     int released = release(lock);
     sched_yield();
     uint64_t now = vmi_clock_now();
     acquire(lock, released);
-    account(engine, wait, now);
 
     struct vmi_contention *contention = &engine->contention;
     if (now - start > YIELD_LOST_A_SLICE) {
@@ -63,6 +63,7 @@ static void yield(struct vmi_engine *engine, struct vmi_wait *wait,
     } else if (contention->quick_yields_needed > 0) {
         contention->quick_yields_needed--;
     }
+    return now;
 }
 
 static void wake_followers(struct vmi_engine *engine)
@@ -137,7 +138,7 @@ VMI_NOINLINE static void look_around(struct vmi_engine *engine, struct vmi_wait 
         account(engine, wait, vmi_clock_now());
     } else if (!is_hogged &&
                (idle >= SPIN_BEFORE_YIELD || engine->contention.quick_yields_needed > 0)) {
-        yield(engine, wait, lock, now);
+        account(engine, wait, yield(engine, lock, now));
     }
 }
 
@@ -160,6 +161,19 @@ void vmi_wait_idle(struct vmi_engine *engine, struct vmi_wait *wait,
     if (VMI_UNLIKELY(++wait->polls % POLLS_PER_LOOK == 0 ||
                      engine->contention.quick_yields_needed > 0))
         look_around(engine, wait, lock);
+}
+
+void vmi_wait_in_passing(struct vmi_engine *engine)
+{
+    struct vmi_contention *contention = &engine->contention;
+    if (++contention->passing_polls < (contention->quick_yields_needed > 0
+                                           ? PASSING_POLLS_PER_SHARED_YIELD
+                                           : PASSING_POLLS_PER_YIELD))
+        return;
+    contention->passing_polls = 0;
+    uint64_t now = vmi_clock_now();
+    if (now >= contention->hogged_until)
+        yield(engine, NULL, now);
 }
 
 void vmi_wait_asleep(struct vmi_engine *engine, const struct vmi_wait_lock *lock, uint64_t most)
