@@ -40,8 +40,9 @@ check-mpich: check-install
 .PHONY: unit-programs check-install check-mpich
 
 EXTRA_DIST += demo .ci .clang-format .clang-tidy .shellcheckrc bench examples test/run \
-    test/beds test/lib test/mpich test/programs test/system \
-    $(wildcard $(srcdir)/test/unit/*.h $(srcdir)/test/unit/*/*.h)
-## In EXTRA_DIST, this name would run the target of the same name.
+    test/beds test/fuzz test/lib test/mpich test/programs test/system
+## In EXTRA_DIST, "check" would run the target of that name. Sources are found rather than listed,
+## since a forgotten header shows only in someone else's build.
 dist-hook:
-	cp -p $(srcdir)/check $(distdir)
+	cd $(srcdir) && { ls | grep -E '^(check|LICENSE|.*\.md)$$'; find src test -name '*.[ch]'; } | \
+	    xargs cp -pf --parents -t '$(abs_builddir)/$(distdir)'

@@ -21,24 +21,25 @@ rows() {
 time_jacobi() {
     local binary
     binary=$(program examples/jacobi.c) &&
-        report_duration jacobi launch "$1" "$2" "$binary" 1024 16 96 100
+        report_duration jacobi launch "$1" "$2" "$binary" 1024 16 96 50
 }
 
 # Each iteration waits three times for the other sites, so the grid gets a smaller problem.
 time_cg() {
     local binary side=512
-    [[ $1 != lab ]] || side=48
+    [[ $1 != lab ]] || side=24
     binary=$(program examples/cg.c) && report_duration cg launch "$1" "$2" "$binary" $side
 }
 
 # Each column of HPL's process grid lies inside a site, as users would arrange it.
 time_hpl() {
-    local prefix folder=$BENCH_WORK/hpcc/$MPI grid_rows=1 grid_columns=2
+    local prefix folder grid_rows=1 grid_columns=2
     prefix=$(mpi_prefix)
+    folder=$CACHE/hpl/$({ echo "$prefix" && cat "$BENCH_TOP/maint/build-hpcc"; } | cksum | tr ' ' -)
     [[ -x $folder/hpl-alone ]] || "$BENCH_TOP/maint/build-hpcc" "$folder" "cc -I$prefix/include" \
         "-L$prefix/lib" "-Wl,-rpath,$prefix/lib" -lmpi || return
     [[ $1 != lab ]] || grid_rows=2 grid_columns=4
-    sed -E "s/^[0-9]+( +Ns)/2000\1/; s/^0( +PMAP)/1\1/; s/^[0-9]+( +Ps)/$grid_rows\1/
+    sed -E "s/^[0-9]+( +Ns)/1500\1/; s/^0( +PMAP)/1\1/; s/^[0-9]+( +Ps)/$grid_rows\1/
         s/^[0-9]+( +Qs)/$grid_columns\1/" "$folder/_hpccinf.txt" >hpccinf.txt
     rm -f hpccoutf.txt
     report_duration hpl launch "$1" "$2" "$folder/hpl-alone" >hpl.out &&

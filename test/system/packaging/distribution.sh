@@ -7,7 +7,8 @@ assert_demo_ran() {
 }
 
 make_tarball() {
-    assert_succeeds make -C "$TEST_BUILD" dist "distdir=$1"
+    time_limit 300
+    XZ_OPT=-0 assert_succeeds make -C "$TEST_BUILD" dist "distdir=$1"
     mv "$TEST_BUILD/$1.tar.xz" .
 }
 
@@ -21,25 +22,36 @@ test_the_tarball_holds_every_file_of_the_repository() {
 
 test_the_tarball_builds_and_runs_the_demo() {
     long_only
-    time_limit 1800
     make_tarball unpacked
+    time_limit 1800
     tar -xf unpacked.tar.xz
     assert_succeeds unpacked/demo
     assert_demo_ran
 }
 
-# The user has an empty cache, so this fetches and builds MPICH too.
+# Building MPICH takes many minutes, so the user gets a copy of ours.
+lend_mpich() {
+    local built
+    built=$(readlink "$TEST_BUILD/mpich")
+    mkdir -p "$1"
+    cp -R "$built" "$1"
+    sed -i "s|${built%/*}|$1|" "$1/${built##*/}/include-flags"
+}
+
 test_a_clone_builds_and_runs_the_demo_as_an_ordinary_user() {
     long_only
     [[ -e $TEST_TOP/.git ]] || skip "this is not a git checkout"
-    time_limit 3600
+    time_limit 1800
     git clone -q "file://$TEST_TOP" clone
+    lend_mpich "$HOME/.cache/mpich-vmi"
     local become=()
     if ((EUID == 0)); then
         chown -R nobody: clone "$HOME" "$TMPDIR"
         become=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
     fi
-    assert_succeeds env -u VMI_CACHE PATH=/usr/bin:/bin "${become[@]}" clone/demo
+    become+=(env -u VMI_CACHE PATH=/usr/bin:/bin)
+    assert_succeeds "${become[@]}" clone/maint/fetch-mpich
+    assert_succeeds "${become[@]}" clone/demo
     assert_demo_ran
 }
 
