@@ -12,10 +12,14 @@
 #include <unistd.h>
 
 /* UCX reads these as it loads. Left alone, it takes over the application's signals, and patches
- * the C library's mmap for a second registration cache beneath ours. */
+ * the C library's mmap for a second registration cache beneath ours. It would also blame the user
+ * for those of our settings that no transport reads. */
 static const struct {
     const char *name, *value;
-} quiet_ucx[] = {{"UCX_ERROR_SIGNALS", ""}, {"UCX_DEBUG_SIGNO", "0"}, {"UCX_MEM_EVENTS", "n"}};
+} quiet_ucx[] = {{"UCX_ERROR_SIGNALS", ""},
+                 {"UCX_DEBUG_SIGNO", "0"},
+                 {"UCX_MEM_EVENTS", "n"},
+                 {"UCX_WARN_UNUSED_ENV_VARS", "n"}};
 
 static bool has_rdma_adapter(void)
 {
