@@ -94,6 +94,15 @@ static vmi_status offer_rail(struct vmi_device *device, uint32_t peer, struct vm
     return VMI_OK;
 }
 
+/* Nothing may be sent until the rail is in use at both ends. Our first frame will tell the peer. */
+static void leave_out(struct vmi_bond_rail *rail, unsigned index, const struct vmi_error *why)
+{
+    vmi_bond_give_up(rail, 1U << index);
+    vmi_list_remove(&rail->owing);
+    if (why && rail->dead != VMI_ALL_STRANDS)
+        report_loss(rail, why);
+}
+
 static vmi_status join_rail(struct vmi_rail *generic, struct vmi_reader *offer,
                             struct vmi_error *error)
 {
@@ -105,15 +114,32 @@ static vmi_status join_rail(struct vmi_rail *generic, struct vmi_reader *offer,
     for (unsigned i = 0; i < VMI_RAIL_LIMIT; i++) {
         struct vmi_reader part = vmi_read_blob(offer);
         struct vmi_rail *strand = rail->strands[i].rail;
-        if (!strand || (part.size > 0 && strand->ops->join(strand, &part, &why) == VMI_OK))
-            continue;
-        vmi_bond_give_up(rail, 1U << i);
-        if (part.size > 0 && rail->dead != VMI_ALL_STRANDS)
-            report_loss(rail, &why);
+        if (strand && part.size == 0)
+            leave_out(rail, i, NULL);
+        else if (strand && strand->ops->join(strand, &part, &why) != VMI_OK)
+            leave_out(rail, i, &why);
     }
-    /* Nothing may be sent until the peer has joined too. Our first frame will tell it. */
-    vmi_list_remove(&rail->owing);
     return rail->dead == VMI_ALL_STRANDS ? vmi_fail(error, VMI_FAILED, "%s", why.text) : VMI_OK;
+}
+
+static vmi_status probe_rail(struct vmi_rail *generic, struct vmi_error *error)
+{
+    struct vmi_bond_rail *rail = vmi_bond_rail_of(generic);
+    struct vmi_error why = {"every rail has failed"};
+    bool pending = false;
+    for (unsigned i = 0; i < VMI_RAIL_LIMIT; i++) {
+        struct vmi_strand *strand = &rail->strands[i];
+        if (!vmi_strand_is_alive(strand) || strand->answered || !strand->rail->ops->probe)
+            continue;
+        vmi_status status = strand->rail->ops->probe(strand->rail, &why);
+        strand->answered = status == VMI_OK;
+        pending |= status == VMI_PENDING;
+        if (status != VMI_OK && status != VMI_PENDING)
+            leave_out(rail, i, &why);
+    }
+    if (rail->dead == VMI_ALL_STRANDS)
+        return vmi_fail(error, VMI_FAILED, "%s", why.text);
+    return pending ? VMI_PENDING : VMI_OK;
 }
 
 static void drop_rail(struct vmi_rail *rail)
@@ -184,6 +210,7 @@ static const struct vmi_device_ops bond_ops = {
     .close = close_device,
     .offer = offer_rail,
     .join = join_rail,
+    .probe = probe_rail,
     .drop = drop_rail,
     .send = vmi_bond_send,
     .poll = poll_device,

@@ -20,7 +20,7 @@ struct vmi_strand {
     struct vmi_bond_rail *bonded;
     struct vmi_rail *rail; /* NULL if it was never made */
     uint16_t puts_sent, puts_seen;
-    bool owes_notice;
+    bool owes_notice, answered; /* the latter, a probe */
     struct vmi_list unconfirmed_puts;
 };
 

@@ -3,15 +3,21 @@
  *   state    event                        action                          next
  *            offer                        make it, and describe our end   INIT
  *   INIT     join                         aim it at the peer's end        RTS
+ *   RTS      probe                        write nothing; await the answer RTS
  *   any      drop, or a failed request    stop it; fail the work on it    ERR
  */
 #include "netmod/device/verbs/verbs.h"
 
+#include "util/clock.h"
 #include "util/memory.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+/* Long enough for a lost packet to be sent again. */
+#define PROBE_PATIENCE (3 * VMI_SECOND)
 
 enum {
     OFFER_VERSION = 1,
@@ -21,10 +27,12 @@ enum {
     RETRY_FOR_EVER = 7,
     NOT_READY_PAUSE = 12, /* 0.64 ms */
     HOP_LIMIT = 64,
+    PACKET_NUMBERS = 1 << 24,
+    PROBE_PAUSE_MICROSECONDS = 100,
 };
 
 struct remote_end {
-    uint32_t queue_pair;
+    uint32_t queue_pair, first_packet;
     uint16_t lid;
     uint8_t link_layer, mtu;
     union ibv_gid gid;
@@ -68,6 +76,7 @@ static void write_offer(struct vmi_verbs_rail *rail, struct vmi_writer *offer)
     const struct vmi_verbs_port *port = &rail->device->port;
     vmi_write_u8(offer, OFFER_VERSION);
     vmi_write_u32(offer, rail->queue_pair->qp_num);
+    vmi_write_u32(offer, rail->first_packet);
     vmi_write_u16(offer, port->state.lid);
     vmi_write_u8(offer, port->state.link_layer);
     vmi_write_u8(offer, (uint8_t) port->mtu);
@@ -83,6 +92,9 @@ vmi_status vmi_verbs_offer(struct vmi_device *device, uint32_t peer, struct vmi_
     made->rail = (struct vmi_rail){.ops = device->ops, .body_limit = VMI_MODULE_BODY_LIMIT};
     made->device = verbs;
     made->peer = peer;
+    /* So that packets meant for an earlier pair with this number, or on another fabric, do not fit.
+     */
+    made->first_packet = (uint32_t) (vmi_clock_now() % PACKET_NUMBERS);
     if (!create_queue_pair(made) || !initialise(made)) {
         vmi_status status = vmi_verbs_explain(verbs, "make a queue pair", error);
         if (made->queue_pair)
@@ -106,6 +118,7 @@ static bool start_receiving(struct vmi_verbs_rail *rail, const struct remote_end
         .qp_state = IBV_QPS_RTR,
         .path_mtu = VMI_MIN(port->mtu, (enum ibv_mtu) remote->mtu),
         .dest_qp_num = remote->queue_pair,
+        .rq_psn = remote->first_packet % PACKET_NUMBERS,
         .min_rnr_timer = NOT_READY_PAUSE,
         .ah_attr = {.dlid = remote->lid,
                     .port_num = port->number,
@@ -123,6 +136,7 @@ static bool start_receiving(struct vmi_verbs_rail *rail, const struct remote_end
 static bool start_sending(struct vmi_verbs_rail *rail)
 {
     struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_RTS,
+                                     .sq_psn = rail->first_packet,
                                      .timeout = ACKNOWLEDGE_TIMEOUT,
                                      .retry_cnt = RETRIES,
                                      .rnr_retry = RETRY_FOR_EVER};
@@ -139,6 +153,7 @@ vmi_status vmi_verbs_join(struct vmi_rail *generic, struct vmi_reader *offer,
     uint8_t version = vmi_read_u8(offer);
     struct remote_end remote;
     remote.queue_pair = vmi_read_u32(offer);
+    remote.first_packet = vmi_read_u32(offer);
     remote.lid = vmi_read_u16(offer);
     remote.link_layer = vmi_read_u8(offer);
     remote.mtu = vmi_read_u8(offer);
@@ -162,6 +177,35 @@ vmi_status vmi_verbs_join(struct vmi_rail *generic, struct vmi_reader *offer,
     return VMI_OK;
 }
 
+/* Separate InfiniBand fabrics often share the default prefix, and a route does not show that the
+ * switches pass RoCE, so only an answer proves a rail. */
+vmi_status vmi_verbs_probe(struct vmi_rail *generic, struct vmi_error *error)
+{
+    struct vmi_verbs_rail *rail = vmi_verbs_rail_of(generic);
+    struct vmi_verbs *verbs = rail->device;
+    bool *is_silent = &verbs->silent_hosts[verbs->roster->host_of_rank[rail->peer]];
+    if (!rail->probe_deadline && !*is_silent) {
+        if (!vmi_verbs_has_room(rail, 1))
+            return VMI_OK; /* too busy to ask, and failure is still noticed later */
+        rail->probe_deadline = vmi_clock_now() + PROBE_PATIENCE;
+        vmi_verbs_send_nothing(rail);
+    }
+    bool is_late = vmi_clock_now() > rail->probe_deadline;
+    while (vmi_verbs_reap(verbs) > 0)
+        continue;
+    if (rail->probe_deadline && !rail->ended && rail->works_done == rail->works_posted) {
+        rail->probe_deadline = 0;
+        return VMI_OK;
+    }
+    if (rail->ended || is_late) {
+        *is_silent = true;
+        return vmi_fail(error, VMI_FAILED, "%s gets no answer from the host of rank %u",
+                        verbs->port.name, rail->peer);
+    }
+    usleep(PROBE_PAUSE_MICROSECONDS);
+    return VMI_PENDING;
+}
+
 /* In the error state the adapter touches no more memory for this pair, in either direction. The
  * pair is kept, because destroying it would lose the shared receive buffers that it holds. */
 void vmi_verbs_drop(struct vmi_rail *generic)
@@ -183,7 +227,8 @@ void vmi_verbs_fail(struct vmi_verbs_rail *rail, const char *cause)
     struct vmi_error why;
     vmi_error_set(&why, "RDMA failed on adapter %s: %s", verbs->port.name, cause);
     vmi_verbs_drop(&rail->rail);
-    verbs->owner.failed(verbs->owner.context, rail->peer, &why);
+    if (!rail->probe_deadline)
+        verbs->owner.failed(verbs->owner.context, rail->peer, &why);
 }
 
 void vmi_verbs_rails_destroy(struct vmi_verbs *verbs)

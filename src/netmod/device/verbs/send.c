@@ -148,6 +148,11 @@ void vmi_verbs_send_control(struct vmi_verbs_rail *rail, enum vmi_verbs_kind kin
     post_packet(rail, &request, (struct vmi_verbs_header){.kind = htole32(kind)}, body, size);
 }
 
+void vmi_verbs_send_nothing(struct vmi_verbs_rail *rail)
+{
+    post(rail, &(struct ibv_send_wr){.opcode = IBV_WR_RDMA_WRITE}, (struct vmi_verbs_work){0});
+}
+
 vmi_status vmi_verbs_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
                             struct vmi_region *region)
 {

@@ -129,6 +129,7 @@ static void close_device(struct vmi_device *device)
     if (verbs->domain)
         ibv_dealloc_pd(verbs->domain);
     ibv_close_device(verbs->port.context);
+    free(verbs->silent_hosts);
     free(verbs->rails);
     free(verbs);
 }
@@ -163,6 +164,7 @@ static const struct vmi_device_ops verbs_ops = {
     .close = close_device,
     .offer = vmi_verbs_offer,
     .join = vmi_verbs_join,
+    .probe = vmi_verbs_probe,
     .drop = vmi_verbs_drop,
     .send = vmi_verbs_send,
     .poll = vmi_verbs_poll,
@@ -200,6 +202,7 @@ vmi_status vmi_verbs_open(const struct vmi_device_setup *setup, unsigned index,
     verbs->roster = setup->roster;
     verbs->port = port;
     verbs->rails = vmi_allocate_zeroed(setup->roster->size, sizeof(struct vmi_verbs_rail *));
+    verbs->silent_hosts = vmi_allocate_zeroed(setup->roster->host_count, sizeof(bool));
     vmi_list_init(&verbs->finished_puts);
     verbs->cache = vmi_cache_create(&(struct vmi_registrar){verbs, pin, unpin},
                                     cache_limit_safe_for_fork(setup->config->registration_cache),

@@ -72,7 +72,9 @@ struct vmi_verbs_rail {
     struct vmi_verbs *device;
     struct ibv_qp *queue_pair;
     uint32_t peer, inline_limit;
+    uint32_t first_packet; /* its sequence number */
     bool ended;
+    uint64_t probe_deadline; /* 0 unless it is being probed */
 
     struct vmi_verbs_work *works; /* a ring of device->queue_depth */
     uint32_t works_posted, works_done;
@@ -108,6 +110,7 @@ struct vmi_verbs {
     struct vmi_verbs_block *blocks;
     struct vmi_verbs_buffer *free_buffers;
     struct vmi_list finished_puts;
+    bool *silent_hosts;               /* that have not answered a probe */
     struct vmi_verbs_rail **rails;    /* the live one of each peer */
     struct vmi_verbs_rail *all_rails; /* completions name a rail even after its end */
 };
@@ -142,8 +145,9 @@ void vmi_verbs_receive_into(struct vmi_verbs *verbs, struct vmi_verbs_buffer *bu
 vmi_status vmi_verbs_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
                            struct vmi_rail **rail, struct vmi_error *error);
 vmi_status vmi_verbs_join(struct vmi_rail *rail, struct vmi_reader *offer, struct vmi_error *error);
+vmi_status vmi_verbs_probe(struct vmi_rail *rail, struct vmi_error *error);
 void vmi_verbs_drop(struct vmi_rail *rail);
-/* Drops the rail and tells the owner. */
+/* Drops the rail, and tells the owner unless a probe will. */
 void vmi_verbs_fail(struct vmi_verbs_rail *rail, const char *cause);
 void vmi_verbs_rails_destroy(struct vmi_verbs *verbs);
 
@@ -170,6 +174,8 @@ bool vmi_verbs_has_room(struct vmi_verbs_rail *rail, uint32_t works);
 /* After vmi_verbs_has_room. */
 void vmi_verbs_send_control(struct vmi_verbs_rail *rail, enum vmi_verbs_kind kind, const void *body,
                             size_t size);
+/* Writes no bytes, which the peer's adapter acknowledges by itself. After vmi_verbs_has_room. */
+void vmi_verbs_send_nothing(struct vmi_verbs_rail *rail);
 vmi_status vmi_verbs_put(struct vmi_rail *rail, struct vmi_chunk *chunk);
 vmi_status vmi_verbs_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
                             struct vmi_region *region);
