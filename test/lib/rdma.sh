@@ -54,6 +54,26 @@ never_sends_stale_pages() {
     assert_figure 'counter registration_hits' -gt 0
 }
 
+# survives_faults DEVICE OPTION...
+survives_faults() {
+    local faults=$TEST_BUILD/test/unit/device/faults.so seed last=4
+    local settings=('-eagerlen 16k' '-rdmachunk 8k -rdmapipeline 3' '-eagerlen 0 -rdmachunk 64k'
+        '-eagerlen 1M -short-rdma-credits 2')
+    [[ -f $faults ]] || skip "make unit-programs builds $faults"
+    if is_long && [[ ${TEST_BED:-} != rdma-vm ]]; then
+        last=60
+        time_limit 600
+    fi
+    for ((seed = 1; seed <= last; seed++)); do
+        echo "seed $seed"
+        # shellcheck disable=SC2086 # a list of words
+        job -np 3 -x "LD_PRELOAD=$faults" -x FAULT_SEED=$seed "${@:2}" ${settings[seed % 4]} \
+            "$(mpi_program netmod/traffic)" $seed 4 400000
+        cat stderr >>all
+    done
+    assert_matches all "^faults in $1: [1-9][0-9]* refusals, [1-9][0-9]* delays, [1-9][0-9]* failures"
+}
+
 # write_specfile FILE DEVICE_XML: that device alone, inside a host and between hosts.
 write_specfile() {
     printf '<specfile version="1"><link class="host">%s</link><link class="site">%s</link></specfile>' \

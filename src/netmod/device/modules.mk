@@ -28,14 +28,18 @@ endif
 
 if HAVE_UCX
 noinst_LIBRARIES += libucx_device.a
-UCX_DEVICE_LIBS = libucx_device.a $(REGISTRATION_LIBS) $(UCX_LIBS)
+UCX_DEVICE_LIBS = libucx_device.a libnet.a $(REGISTRATION_LIBS) $(UCX_LIBS)
 libucx_device_a_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CFLAGS:-I%=-isystem %)
+## Some of its headers use asm.
+libucx_device_a_CFLAGS = $(AM_CFLAGS) -std=gnu11
 libucx_device_a_SOURCES = src/netmod/device/ucx/ucx.c src/netmod/device/ucx/ucx.h \
     src/netmod/device/ucx/chunks.c \
     src/netmod/device/ucx/endpoint.c \
     src/netmod/device/ucx/handover.c \
+    src/netmod/device/ucx/quiet.c src/netmod/device/ucx/quiet.h \
     src/netmod/device/ucx/receive.c \
-    src/netmod/device/ucx/send.c
+    src/netmod/device/ucx/send.c \
+    src/netmod/device/ucx/settings.c src/netmod/device/ucx/settings.h
 moduleexec_PROGRAMS += lib/mpich-vmi/ucx.so
 lib_mpich_vmi_ucx_so_SOURCES = src/netmod/device/ucx/module.c
 lib_mpich_vmi_ucx_so_LDFLAGS = $(MODULE_LINK_FLAGS)

@@ -16,12 +16,56 @@ test_tcp_carries_all_paths_between_hosts_at_any_setting() {
     require_module ucx
     use_bed lab 1 2 0 10000
     mpi_program netmod/traffic >/dev/null
-    export UCX_TLS=tcp
     local hosts=(-rsh "$LAB/on" -host 's1h1,s1h2' -specfile myrinet)
     mpirun() { on s1h1 mpirun "${@@Q}"; }
     carries_all_paths ucx -v "${hosts[@]}"
     assert_matches stderr 'UCX [0-9.]+ reaches rank . by tcp/'
     holds_at_extreme_tunables "${hosts[@]}"
+}
+
+test_myrinet_on_one_host_needs_no_fabric() {
+    local name
+    mpicc "$TEST_TOP/examples/cpi.c" -lm -o cpi
+    for name in myrinet xsite-myrinet-tcp; do
+        assert_succeeds mpirun -specfile $name -eagerlen 16384 ./cpi
+        assert_contains stdout ' 3.14159'
+        assert_empty stderr
+    done
+}
+
+# The ports that rank 0 listens on, as ADDRESS:PORT, go to the file "ports".
+list_ports() {
+    on s1h1 mpirun -rsh "$LAB/on" "$@" "$(mpi_program rdma/stream)" 2 \
+        "'ss -Hltnp | grep pid=\$PPID, | tr -s \" \" | cut -d\" \" -f4 >ports'"
+}
+
+test_its_tcp_listens_only_where_the_job_may() {
+    require_module ucx
+    use_bed lab 1 2 0 10000
+    on s1h1 'ip link add spare type veth && ip address add 172.30.0.1/24 dev spare &&
+        ip link set spare up && ip link set veth0 up'
+    assert_succeeds list_ports -np 2 -specfile ucx-only
+    assert test "$(wc -l <ports)" -ge 2
+    assert_not grep -vE '^(127.0.0.1|\[::1\]):' ports
+    assert_succeeds list_ports -host s1h1,s1h2 -specfile myrinet -iface 10.1.0.0/16 \
+        -port-range 21000:21099
+    assert test "$(wc -l <ports)" -ge 2
+    assert_not grep -v '^10.1.0.1:210..$' ports
+}
+
+# A site's own UCX_TLS may let in TCP, and an adapter's file says nothing of its ports.
+test_auto_prefers_our_tcp_to_that_of_ucx() {
+    require_module ucx
+    use_bed lab 1 2 0 10000
+    mpirun() { on s1h1 mpirun "${@@Q}"; }
+    cat >with-adapter <<'END'
+mount -t tmpfs none /dev && mkdir /dev/infiniband /dev/shm && : >/dev/infiniband/uverbs0 && exec "$@"
+END
+    job -v -rsh "$LAB/on" -host s1h1,s1h2 -x UCX_TLS=all unshare -m sh with-adapter \
+        "$(mpi_program rdma/stream)" 1
+    assert_matches stderr 'uses tcp; ucx: .*UCX finds no fabric, only tcp/'
+    assert_figure 'device ucx' -eq 0
+    assert_figure 'device tcp' -gt 0
 }
 
 test_mmapthreshold_decides_what_stays_registered() {
@@ -39,22 +83,24 @@ test_an_unknown_transport_is_named() {
 }
 
 test_a_job_runs_on_current_ucx() {
-    time_limit 400
-    local ucx
-    ucx=$("$TEST_TOP/maint/fetch-software" ucx) || skip "current UCX could not be fetched"
+    require_module ucx
+    local ucx version transport
+    ucx=$(fetch_software ucx)
     mkdir build
     assert_succeeds env -C build "$TEST_TOP/configure" --disable-libmpi --enable-werror \
         --disable-lto --without-verbs "--with-ucx=$ucx" CFLAGS=-O1
     assert_contains stdout 'verbs  no (--without-verbs)'
-    local version
     version=$(sed -n 's/^ *ucx *yes, version //p' stdout)
-    assert_succeeds make -C build lib/mpich-vmi/ucx.so
+    assert_succeeds make -C build -j2 lib/mpich-vmi/ucx.so
     cp -a "$TEST_PREFIX" tree
     install -D build/lib/mpich-vmi/ucx.so tree/lib/mpich-vmi/ucx.so
     mpirun() { "$TEST_TOP/test/beds/netns" tree/bin/mpirun -x "LD_LIBRARY_PATH=$PWD/tree/lib" "$@"; }
-    local transport
     for transport in sm tcp; do
-        carries_all_paths ucx -v -np 3 -specfile ucx-only -x UCX_TLS=$transport
+        local options=(-specfile ucx-only -x "UCX_TLS=$transport")
+        carries_all_paths ucx -v -np 3 "${options[@]}"
         assert_contains stderr "UCX $version reaches"
+        holds_at_extreme_tunables -np 3 "${options[@]}"
+        job -np 2 "${options[@]}" "$(mpi_program rdma/memory)" replace fork
     done
+    survives_faults ucx -specfile ucx-only -x UCX_TLS=sm
 }

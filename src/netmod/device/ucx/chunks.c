@@ -1,6 +1,7 @@
 /* Rendezvous chunks, by RMA or by the handover of handover.c. */
 #include "netmod/device/ucx/ucx.h"
 
+#include "netmod/device/ucx/quiet.h"
 #include "util/memory.h"
 
 #include <endian.h>
@@ -8,8 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Below this, two cores that each copy beat one system call. */
-enum { HANDOVER_FROM = 128 * 1024 };
+/* A smaller chunk arrives sooner in frames. */
+static const size_t least_chunk[] = {
+    [VMI_UCX_FABRIC] = 1,
+    [VMI_UCX_SOCKETS] = 128 * VMI_KIB,
+    [VMI_UCX_MEMORY] = 32 * VMI_KIB,
+    [VMI_UCX_MEMORY_IMITATED] = 128 * VMI_KIB,
+};
 
 struct mapping {
     ucp_mem_h handle;
@@ -51,20 +57,15 @@ static void *pin(void *context, void *memory, size_t size, enum vmi_access acces
                 (access == VMI_ACCESS_REMOTE_WRITE ? UCP_MEM_MAP_PROT_REMOTE_WRITE : 0),
     };
     struct mapping *mapping = vmi_allocate_zeroed(1, sizeof *mapping);
-    if (ucp_mem_map(ucx->context, &request, &mapping->handle) != UCS_OK) {
-        free(mapping);
-        /* UCP gives no cause, and a limit is the one that the cache can do something about. */
-        errno = vmi_pinning_limit() == SIZE_MAX ? EIO : ENOMEM;
-        return NULL;
-    }
-    if (access == VMI_ACCESS_REMOTE_WRITE &&
-        ucp_rkey_pack(ucx->context, mapping->handle, &mapping->packed_key, &mapping->key_size) !=
-            UCS_OK) {
-        unpin(context, mapping);
-        errno = EIO;
-        return NULL;
-    }
-    return mapping;
+    vmi_ucx_expect_failure(true);
+    ucs_status_t status = ucp_mem_map(ucx->context, &request, &mapping->handle);
+    vmi_ucx_expect_failure(false);
+    if (status == UCS_OK)
+        return mapping;
+    free(mapping);
+    /* UCP gives no cause, and a limit is the one that the cache can do something about. */
+    errno = vmi_pinning_limit() == SIZE_MAX ? EIO : ENOMEM;
+    return NULL;
 }
 
 struct vmi_registrar vmi_ucx_registrar(struct vmi_ucx *ucx)
@@ -72,21 +73,27 @@ struct vmi_registrar vmi_ucx_registrar(struct vmi_ucx *ucx)
     return (struct vmi_registrar){ucx, pin, unpin};
 }
 
-vmi_status vmi_ucx_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
+vmi_status vmi_ucx_expose(struct vmi_rail *generic, void *memory, size_t size, bool writable,
                           struct vmi_region *region)
 {
-    if (!writable || size == 0)
+    const struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
+    struct vmi_ucx *ucx = rail->device;
+    /* A sender's buffer is read only where the two ranks can each copy a chunk of it. */
+    if (size < least_chunk[rail->medium] * (writable ? 1 : 2) ||
+        (!writable && rail->medium != VMI_UCX_MEMORY))
         return VMI_UNSUPPORTED;
-    struct vmi_ucx *ucx = vmi_ucx_rail_of(rail)->device;
-    if (vmi_ucx_rail_of(rail)->shares_memory && size >= HANDOVER_FROM) {
+    if (rail->medium == VMI_UCX_MEMORY_IMITATED) {
         vmi_ucx_handover_expose(ucx, memory, size, region);
         return VMI_OK;
     }
     struct vmi_cache *cache = ucx->cache;
-    struct vmi_registration *registration = vmi_cache_acquire(cache, memory, size, true);
+    struct vmi_registration *registration = vmi_cache_acquire(cache, memory, size, writable);
     if (!registration)
         return VMI_FAILED;
-    const struct mapping *mapping = registration->handle;
+    struct mapping *mapping = registration->handle;
+    if (!mapping->packed_key && ucp_rkey_pack(ucx->context, mapping->handle, &mapping->packed_key,
+                                              &mapping->key_size) != UCS_OK)
+        *mapping = (struct mapping){.handle = mapping->handle};
     struct vmi_ucx_key start = {htole64((uintptr_t) memory), htole64(size)};
     if (mapping->key_size == 0 || mapping->key_size > sizeof region->key - sizeof start) {
         vmi_cache_release(cache, registration);
@@ -166,25 +173,41 @@ static void hand_over(struct vmi_ucx_rail *rail, struct vmi_chunk *chunk, uint64
                                 sizeof put->header, chunk->local, chunk->size, &how));
 }
 
+/* Whether the chunk lies inside its region. */
+static bool find_place(const struct vmi_chunk *chunk, uint64_t *place)
+{
+    struct vmi_ucx_key start;
+    if (chunk->key_size < sizeof start)
+        return false;
+    memcpy(&start, chunk->key, sizeof start);
+    *place = le64toh(start.place);
+    return chunk->offset <= le64toh(start.size) &&
+           chunk->size <= le64toh(start.size) - chunk->offset;
+}
+
+static ucp_rkey_h unpack_key(const struct vmi_ucx_rail *rail, const struct vmi_chunk *chunk)
+{
+    ucp_rkey_h key = NULL;
+    const uint8_t *packed = chunk->key + sizeof(struct vmi_ucx_key);
+    return ucp_ep_rkey_unpack(rail->endpoint, packed, &key) == UCS_OK ? key : NULL;
+}
+
 vmi_status vmi_ucx_put(struct vmi_rail *generic, struct vmi_chunk *chunk)
 {
     struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
-    struct vmi_ucx_key start;
-    if (chunk->key_size < sizeof start)
-        return VMI_INVALID;
-    memcpy(&start, chunk->key, sizeof start);
-    if (chunk->offset > le64toh(start.size) || chunk->size > le64toh(start.size) - chunk->offset)
+    uint64_t place = 0;
+    if (!find_place(chunk, &place))
         return VMI_INVALID;
     if (chunk->size == 0)
         return VMI_OK;
     if (rail->ended)
         return VMI_FAILED;
-    if (chunk->key_size == sizeof start) {
-        hand_over(rail, chunk, le64toh(start.place));
+    if (chunk->key_size == sizeof(struct vmi_ucx_key)) {
+        hand_over(rail, chunk, place);
         return VMI_PENDING;
     }
-    ucp_rkey_h key = NULL;
-    if (ucp_ep_rkey_unpack(rail->endpoint, chunk->key + sizeof start, &key) != UCS_OK)
+    ucp_rkey_h key = unpack_key(rail, chunk);
+    if (!key)
         return VMI_FAILED;
     struct vmi_registration *registration =
         vmi_cache_acquire(rail->device->cache, chunk->local, chunk->size, false);
@@ -194,8 +217,32 @@ vmi_status vmi_ucx_put(struct vmi_rail *generic, struct vmi_chunk *chunk)
     }
     struct put *put = vmi_allocate(sizeof *put);
     *put = (struct put){.rail = rail, .chunk = chunk, .registration = registration, .key = key};
-    start_put(put, le64toh(start.place) + chunk->offset);
+    start_put(put, place + chunk->offset);
     return VMI_PENDING;
+}
+
+/* The copy is made by our own worker, so the wait depends on no other process. */
+vmi_status vmi_ucx_get(struct vmi_rail *generic, struct vmi_chunk *chunk)
+{
+    const struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
+    uint64_t place = 0;
+    if (!find_place(chunk, &place) || chunk->key_size == sizeof(struct vmi_ucx_key))
+        return VMI_INVALID;
+    ucp_rkey_h key =
+        rail->medium == VMI_UCX_MEMORY && !rail->ended ? unpack_key(rail, chunk) : NULL;
+    if (!key)
+        return VMI_FAILED;
+    vmi_ucx_end_burst(rail->device);
+    ucs_status_ptr_t request = ucp_get_nbx(rail->endpoint, chunk->local, chunk->size,
+                                           place + chunk->offset, key, &(ucp_request_param_t){0});
+    ucs_status_t status = UCS_PTR_STATUS(request);
+    if (UCS_PTR_IS_PTR(request)) {
+        while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS)
+            ucp_worker_progress(rail->device->worker);
+        ucp_request_free(request);
+    }
+    ucp_rkey_destroy(key);
+    return status == UCS_OK ? VMI_OK : VMI_FAILED;
 }
 
 unsigned vmi_ucx_finish_puts(struct vmi_ucx *ucx)

@@ -48,13 +48,24 @@ static void list_transports(ucp_ep_h endpoint, struct vmi_error *list)
     free(report);
 }
 
+/* Only an adapter's name has a colon, before its port. */
+static enum vmi_ucx_medium medium_of(const char *transports)
+{
+    if (strchr(transports, ':'))
+        return VMI_UCX_FABRIC;
+    if (strstr(transports, "cma/"))
+        return strverscmp(ucp_get_version_string(), "1.16") >= 0 ? VMI_UCX_MEMORY
+                                                                 : VMI_UCX_MEMORY_IMITATED;
+    return strncmp(transports, "tcp/", strlen("tcp/")) == 0 ? VMI_UCX_SOCKETS : VMI_UCX_FABRIC;
+}
+
 static void learn_transports(struct vmi_ucx_rail *rail)
 {
     struct vmi_ucx *ucx = rail->device;
     struct vmi_error transports = {""};
     list_transports(rail->endpoint, &transports);
-    rail->uses_sockets = strncmp(transports.text, "tcp/", strlen("tcp/")) == 0;
-    rail->shares_memory = strstr(transports.text, "cma/") != NULL;
+    (void) snprintf(rail->transports, sizeof rail->transports, "%.95s", transports.text);
+    rail->medium = medium_of(transports.text);
     vmi_log(ucx->described ? VMI_LOG_DEBUG : vmi_module_news_level(ucx->roster),
             "UCX %s reaches rank %u by %s", ucp_get_version_string(), rail->peer, transports.text);
     ucx->described = true;
@@ -95,6 +106,8 @@ vmi_status vmi_ucx_join(struct vmi_rail *generic, struct vmi_reader *offer, stru
                         ucs_status_string(status));
     }
     learn_transports(rail);
+    if (rail->medium == VMI_UCX_SOCKETS && rail->device->shuns_sockets)
+        return vmi_fail(error, VMI_UNSUPPORTED, "UCX finds no fabric, only %s", rail->transports);
     return VMI_OK;
 }
 
@@ -127,6 +140,6 @@ void vmi_ucx_fail(struct vmi_ucx_rail *rail, const char *cause)
     end(rail);
     const struct vmi_ucx *ucx = rail->device;
     struct vmi_error why;
-    vmi_error_set(&why, "UCX reports: %s", cause);
+    vmi_error_set(&why, "UCX failed on %s: %s", rail->transports, cause);
     ucx->owner.failed(ucx->owner.context, rail->peer, &why);
 }

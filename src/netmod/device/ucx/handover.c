@@ -1,5 +1,5 @@
-/* Large chunks inside a host. There UCP imitates a put with two copies, but moves the body of a
- * large active message with one. Such a message takes a number among the frames, so those that
+/* Large chunks inside a host. There an older UCP imitates a put with two copies, but moves the body
+ * of a large active message with one. Such a message takes a number among the frames, so those that
  * follow it are held until it has landed. */
 #include "netmod/device/ucx/ucx.h"
 

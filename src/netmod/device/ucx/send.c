@@ -9,7 +9,10 @@
 
 enum {
     WAITING_SEND_LIMIT = 16,
-    TCP_SEGMENT = 8000,
+    BATCH_BYTES = 8000, /* one segment, on every transport */
+    /* A message over sockets costs a system call, which is worth far more copying. */
+    SOCKET_BATCH_BYTES = VMI_MODULE_BODY_LIMIT,
+    BODIES_IN_A_BATCH = 4, /* at least */
     /* A frame may wait a millisecond to be gathered, so the few of a halo exchange never do. */
     BURST_BEFORE_GATHERING = 8,
 };
@@ -67,10 +70,7 @@ static void send_in_pieces(struct vmi_ucx_rail *rail, const struct vmi_ucx_heade
         ucx->spare_send = vmi_allocate(sizeof *ucx->spare_send);
     struct vmi_ucx_send *send = ucx->spare_send;
     *send = (struct vmi_ucx_send){rail, *header, body, size, NULL};
-    /* UCX's TCP packs a segment for each system call, but writes contiguous memory in one. */
-    if (rail->uses_sockets && size > TCP_SEGMENT)
-        send->copy = vmi_duplicate(body, size);
-    bool packs = size > 0 && !send->copy;
+    bool packs = size > 0;
     const ucp_request_param_t how = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_DATATYPE |
                         UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
@@ -79,9 +79,8 @@ static void send_in_pieces(struct vmi_ucx_rail *rail, const struct vmi_ucx_heade
         .cb.send = send_finished,
         .user_data = send,
     };
-    ucs_status_ptr_t request =
-        ucp_am_send_nbx(rail->endpoint, VMI_UCX_FRAME_MESSAGE, &send->header, sizeof send->header,
-                        packs ? (void *) send : send->copy, packs ? 1 : size, &how);
+    ucs_status_ptr_t request = ucp_am_send_nbx(rail->endpoint, VMI_UCX_FRAME_MESSAGE, &send->header,
+                                               sizeof send->header, send, packs, &how);
     if (UCS_PTR_IS_PTR(request)) {
         if (packs)
             send->body = send->copy = vmi_duplicate(body, size);
@@ -90,7 +89,6 @@ static void send_in_pieces(struct vmi_ucx_rail *rail, const struct vmi_ucx_heade
         ucx->waiting_requests++;
         return;
     }
-    free(send->copy);
     if (UCS_PTR_IS_ERR(request))
         vmi_ucx_fail(rail, ucs_status_string(UCS_PTR_STATUS(request)));
 }
@@ -106,7 +104,7 @@ struct vmi_ucx_header vmi_ucx_next_header(struct vmi_ucx_rail *rail, enum vmi_uc
         .kind = (uint8_t) kind,
     };
     rail->shorts_reported = rail->shorts_taken;
-    rail->device->unflushed = true;
+    rail->device->unflushed = rail->device->sent_lately = true;
     return header;
 }
 
@@ -154,9 +152,10 @@ enum vmi_sent vmi_ucx_send(struct vmi_rail *generic, struct vmi_head head, const
     rail->shorts_sent += is_short;
     enum vmi_ucx_kind kind = is_short ? VMI_UCX_SHORT : VMI_UCX_EAGER;
 
-    bool is_small = size <= VMI_UCX_SMALL_BODY;
+    size_t batch_limit = rail->medium == VMI_UCX_SOCKETS ? SOCKET_BATCH_BYTES : BATCH_BYTES;
+    bool is_small = size <= batch_limit / BODIES_IN_A_BATCH;
     if (ucx->batch_size > 0 && (ucx->burst_rail != rail || !is_small ||
-                                ucx->batch_size + vmi_ucx_record_size(size) > sizeof ucx->batch))
+                                ucx->batch_size + vmi_ucx_record_size(size) > batch_limit))
         vmi_ucx_send_batch(ucx);
     ucx->burst = ucx->burst_rail == rail ? ucx->burst + 1 : 1;
     ucx->burst_rail = rail;

@@ -1,11 +1,12 @@
 /* Opening and closing the UCX device, driving its worker, and sleeping. */
 #include "netmod/device/ucx/ucx.h"
 
+#include "netmod/device/ucx/quiet.h"
+#include "netmod/device/ucx/settings.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -15,25 +16,18 @@
 #define SHORTEST_PAUSE (20 * VMI_MICROSECOND)
 #define LONGEST_PAUSE (2 * VMI_MILLISECOND)
 
-static void end_burst(struct vmi_ucx *ucx)
-{
-    if (ucx->batch_size > 0)
-        vmi_ucx_send_batch(ucx);
-    ucx->burst = 0;
-}
-
 static unsigned poll_device(struct vmi_device *device)
 {
     struct vmi_ucx *ucx = vmi_ucx_of(device);
-    end_burst(ucx);
-    ucx->polling = true;
+    vmi_ucx_end_burst(ucx);
+    ucx->polling = ucx->polled_lately = true;
     unsigned events = ucp_worker_progress(ucx->worker);
     if (!vmi_list_is_empty(&ucx->holding_rails))
         events += vmi_ucx_deliver_held(ucx);
     if (!vmi_list_is_empty(&ucx->finished_puts))
         events += vmi_ucx_finish_puts(ucx);
     ucx->polling = false;
-    end_burst(ucx);
+    vmi_ucx_end_burst(ucx);
     if (events > 0)
         ucx->pause = 0;
     return events;
@@ -66,7 +60,12 @@ static bool advance(struct vmi_device *device)
 {
     enum { ROUNDS = 64 };
     struct vmi_ucx *ucx = vmi_ucx_of(device);
-    end_burst(ucx);
+    vmi_ucx_end_burst(ucx);
+    /* A rank that both sends and polls needs no help, and a flush would only slow it. */
+    bool is_busy = ucx->sent_lately && ucx->polled_lately;
+    ucx->sent_lately = ucx->polled_lately = false;
+    if (is_busy)
+        return true;
     uint32_t waited = ucx->waiting_requests;
     unsigned round = 0;
     while (round < ROUNDS && ucp_worker_progress(ucx->worker) > 0)
@@ -152,37 +151,10 @@ static const struct vmi_device_ops ucx_ops = {
     .expose = vmi_ucx_expose,
     .withdraw = vmi_ucx_withdraw,
     .put = vmi_ucx_put,
+    .get = vmi_ucx_get,
 };
 
-/* A transport's settings have names in ucp_config_modify that change between versions. */
-static void export_number(const char *variable, int value)
-{
-    char text[16];
-    (void) snprintf(text, sizeof text, "%d", value);
-    if (value >= 0)
-        setenv(variable, text, 1);
-}
-
-/* UCX stripes over several adapters by itself, so the rails become its list of devices. */
-static vmi_status list_adapters(const struct vmi_device_config *device, struct vmi_error *list,
-                                struct vmi_error *error)
-{
-    for (unsigned i = 0; i < device->rail_count; i++) {
-        const struct vmi_rail_config *rail = &device->rails[i];
-        if (rail->gid != device->rails[0].gid || rail->mtu != device->rails[0].mtu)
-            return vmi_fail(error, VMI_INVALID, "UCX takes one gid and one mtu for all its rails");
-        if (!*rail->adapter && (rail->port >= 0 || device->rail_count > 1))
-            return vmi_fail(error, VMI_INVALID, "a rail of UCX needs the name of its adapter");
-        export_number("UCX_IB_GID_INDEX", rail->gid);
-        export_number("UCX_IB_PATH_MTU", rail->mtu);
-        if (*rail->adapter)
-            vmi_error_set(list, "%s%s%s:%d", list->text, i > 0 ? "," : "", rail->adapter,
-                          VMI_MAX(rail->port, 1));
-    }
-    return VMI_OK;
-}
-
-static ucs_status_t make_context(struct vmi_ucx *ucx, const char *transports, const char *adapters)
+static ucs_status_t make_context(struct vmi_ucx *ucx, const char *transports)
 {
     ucp_config_t *config = NULL;
     ucs_status_t status = ucp_config_read(NULL, NULL, &config);
@@ -190,8 +162,6 @@ static ucs_status_t make_context(struct vmi_ucx *ucx, const char *transports, co
         return status;
     if (*transports)
         status = ucp_config_modify(config, "TLS", transports);
-    if (status == UCS_OK && *adapters)
-        status = ucp_config_modify(config, "NET_DEVICES", adapters);
     const ucp_params_t request = {
         .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
         .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
@@ -229,16 +199,19 @@ static vmi_status make_wake_set(struct vmi_ucx *ucx, struct vmi_error *error)
     return VMI_OK;
 }
 
-static vmi_status start(struct vmi_ucx *ucx, const struct vmi_device_config *device,
+static vmi_status start(struct vmi_ucx *ucx, const struct vmi_device_setup *setup,
                         struct vmi_error *error)
 {
-    struct vmi_error adapters = {""};
-    vmi_status status = list_adapters(device, &adapters, error);
+    const struct vmi_device_config *device = setup->device;
+    struct vmi_ucx_settings settings;
+    vmi_status status = vmi_ucx_settings_apply(setup, &settings, error);
     if (status != VMI_OK)
         return status;
-    ucs_status_t result = make_context(ucx, device->transports, adapters.text);
+    vmi_ucx_quiet_start();
+    ucs_status_t result = make_context(ucx, device->transports);
     if (result == UCS_OK)
         result = make_worker(ucx);
+    vmi_ucx_settings_undo(&settings);
     if (result != UCS_OK)
         return vmi_fail(error, VMI_FAILED,
                         "UCX does not start%s%s: %s. ucx_info -d lists its transports here%s",
@@ -258,13 +231,16 @@ vmi_status vmi_ucx_open(const struct vmi_device_setup *setup, VMI_UNUSED unsigne
     ucx->owner = setup->owner;
     ucx->roster = setup->roster;
     ucx->credits = setup->link->disable_short_rdma ? 0 : (uint16_t) setup->link->short_rdma_credits;
+    ucx->shuns_sockets = !*setup->device->transports && setup->link->device_count > 1 &&
+                         setup->link->devices[setup->link->device_count - 1].kind == VMI_DEVICE_TCP;
     ucx->wake = ucx->alarm = -1;
     ucx->rails = vmi_allocate_zeroed(setup->roster->size, sizeof(struct vmi_ucx_rail *));
     vmi_list_init(&ucx->holding_rails);
     vmi_list_init(&ucx->finished_puts);
     struct vmi_registrar registrar = vmi_ucx_registrar(ucx);
-    ucx->cache = vmi_cache_create(&registrar, setup->config->registration_cache, setup->counters);
-    vmi_status status = start(ucx, setup->device, error);
+    size_t cache_limit = vmi_fork_copies_pinned_pages() ? setup->config->registration_cache : 0;
+    ucx->cache = vmi_cache_create(&registrar, cache_limit, setup->counters);
+    vmi_status status = start(ucx, setup, error);
     if (status != VMI_OK) {
         close_device(&ucx->device);
         return status;

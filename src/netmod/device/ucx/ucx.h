@@ -2,7 +2,7 @@
  *
  *   short   an active message, under credits: UCP promises no order of placement for a put
  *   eager   an active message
- *   chunk   a put from one user buffer into another, and a flush
+ *   chunk   a put from one user buffer into another, and a flush; inside a host, a get too
  *
  * UCP does not order active messages either, so frames are numbered, and one that comes early is
  * held. So is any that arrives during advance. */
@@ -22,7 +22,7 @@ enum vmi_ucx_kind {
     VMI_UCX_BATCH,
     VMI_UCX_HANDOVER
 };
-enum { VMI_UCX_FRAME_MESSAGE = 0, VMI_UCX_SMALL_BODY = 256, VMI_UCX_BATCH_BYTES = 2048 };
+enum { VMI_UCX_FRAME_MESSAGE = 0, VMI_UCX_SMALL_BODY = 256 };
 
 /* Little-endian. */
 struct vmi_ucx_header {
@@ -48,12 +48,22 @@ struct vmi_ucx_key {
     uint64_t place, size;
 };
 
+/* What lies under a rail, which decides how chunks are best moved. */
+enum vmi_ucx_medium {
+    VMI_UCX_FABRIC,
+    VMI_UCX_SOCKETS,
+    VMI_UCX_MEMORY,         /* a put or a get is one copy, by the caller's processor */
+    VMI_UCX_MEMORY_IMITATED /* an older UCP imitates them with two; see handover.c */
+};
+
 struct vmi_ucx_rail {
     struct vmi_rail rail;
     struct vmi_ucx *device;
     ucp_ep_h endpoint;
     uint32_t peer;
-    bool ended, uses_sockets, shares_memory;
+    enum vmi_ucx_medium medium;
+    bool ended;
+    char transports[96]; /* "rc_mlx5/mlx5_0:1, ..." */
     uint32_t next_sent, next_delivered;
     uint32_t waiting_sends; /* that UCP has queued */
     uint16_t credits, shorts_sent, shorts_returned, shorts_taken, shorts_reported;
@@ -73,9 +83,11 @@ struct vmi_ucx {
     struct vmi_cache *cache;
     struct vmi_id_table targets; /* of handovers */
     uint16_t credits;
+    bool shuns_sockets; /* our TCP device is next in the specfile, and is faster than UCX's */
     bool polling, armed, described;
 
-    bool unflushed; /* something was sent after the last flush began */
+    bool sent_lately, polled_lately; /* since the last advance */
+    bool unflushed;                  /* something was sent after the last flush began */
     void *flush;
     uint32_t waiting_requests;
     struct vmi_ucx_send *spare_send;
@@ -83,7 +95,7 @@ struct vmi_ucx {
     struct vmi_ucx_rail *burst_rail; /* took the last frame, and owns the batch */
     uint64_t burst;                  /* frames that it has taken in a row, since a poll */
     size_t batch_size;
-    _Alignas(uint64_t) uint8_t batch[VMI_UCX_BATCH_BYTES];
+    _Alignas(uint64_t) uint8_t batch[VMI_MODULE_BODY_LIMIT];
 
     int wake, alarm; /* an epoll set of the worker and this timer */
     bool alarm_set;
@@ -126,6 +138,13 @@ void vmi_ucx_transmit(struct vmi_ucx_rail *rail, enum vmi_ucx_kind kind, struct 
 /* When batch_size is not 0. */
 void vmi_ucx_send_batch(struct vmi_ucx *ucx);
 
+static inline void vmi_ucx_end_burst(struct vmi_ucx *ucx)
+{
+    if (ucx->batch_size > 0)
+        vmi_ucx_send_batch(ucx);
+    ucx->burst = 0;
+}
+
 /* receive.c */
 ucs_status_t vmi_ucx_receiving_start(struct vmi_ucx *ucx);
 /* Delivers it if it is next and this is a poll, or else holds it. */
@@ -140,6 +159,7 @@ vmi_status vmi_ucx_expose(struct vmi_rail *rail, void *memory, size_t size, bool
                           struct vmi_region *region);
 void vmi_ucx_withdraw(struct vmi_rail *rail, struct vmi_region *region);
 vmi_status vmi_ucx_put(struct vmi_rail *rail, struct vmi_chunk *chunk);
+vmi_status vmi_ucx_get(struct vmi_rail *rail, struct vmi_chunk *chunk);
 /* Releases the puts that have finished. Calls each one's done only from a poll. */
 unsigned vmi_ucx_finish_puts(struct vmi_ucx *ucx);
 

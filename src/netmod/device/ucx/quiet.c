@@ -1,0 +1,37 @@
+#include "netmod/device/ucx/quiet.h"
+
+#include "netmod/device/ucx/settings.h"
+#include "util/base.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <ucs/debug/log_def.h>
+
+static _Thread_local bool expects_failure;
+
+static ucs_log_func_rc_t filter(VMI_UNUSED const char *file, VMI_UNUSED unsigned line,
+                                const char *function, ucs_log_level_t level,
+                                VMI_UNUSED const ucs_log_component_config_t *component,
+                                VMI_UNUSED const char *format, VMI_UNUSED va_list arguments)
+{
+    bool is_harmless =
+        (expects_failure && level == UCS_LOG_LEVEL_ERROR) ||
+        (strcmp(function, "uct_ib_fork_warn") == 0 && vmi_fork_copies_pinned_pages());
+    return is_harmless ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
+}
+
+static void add_filter(void)
+{
+    ucs_log_push_handler(filter);
+}
+
+void vmi_ucx_quiet_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, add_filter);
+}
+
+void vmi_ucx_expect_failure(bool expected)
+{
+    expects_failure = expected;
+}

@@ -1,0 +1,162 @@
+#include "netmod/device/ucx/settings.h"
+
+#include "net/address.h"
+#include "util/base.h"
+#include "util/memory.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <ifaddrs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+
+/* A whole frame and the headers fit in one, so UCP need not put pieces together. */
+enum { SEGMENT_BYTES = VMI_MODULE_BODY_LIMIT + 192 };
+
+static void set(struct vmi_ucx_settings *settings, const char *name, const char *value)
+{
+    const char *before = getenv(name);
+    settings->changed[settings->count].name = name;
+    settings->changed[settings->count++].before = before ? vmi_text_copy(before) : NULL;
+    setenv(name, value, 1);
+}
+
+static void set_number(struct vmi_ucx_settings *settings, const char *name, int value)
+{
+    char text[16];
+    (void) snprintf(text, sizeof text, "%d", value);
+    if (value >= 0)
+        set(settings, name, text);
+}
+
+void vmi_ucx_settings_undo(struct vmi_ucx_settings *settings)
+{
+    for (unsigned i = 0; i < settings->count; i++) {
+        if (settings->changed[i].before)
+            setenv(settings->changed[i].name, settings->changed[i].before, 1);
+        else
+            unsetenv(settings->changed[i].name);
+        free(settings->changed[i].before);
+    }
+    settings->count = 0;
+}
+
+/* A list has a comma before and after each name. */
+static void add_device(char **list, const char *name, int port)
+{
+    char *entry = port > 0 ? vmi_text_format(",%s:%d,", name, port) : vmi_text_format(",%s,", name);
+    if (!strstr(*list, entry)) {
+        char *longer = vmi_text_format("%s%s", *list, entry + 1);
+        free(*list);
+        *list = longer;
+    }
+    free(entry);
+}
+
+/* UCX stripes over several adapters by itself, so the rails become its list of devices. */
+static vmi_status list_rails(const struct vmi_device_config *device, char **list,
+                             struct vmi_error *error)
+{
+    for (unsigned i = 0; i < device->rail_count; i++) {
+        const struct vmi_rail_config *rail = &device->rails[i];
+        if (rail->gid != device->rails[0].gid || rail->mtu != device->rails[0].mtu)
+            return vmi_fail(error, VMI_INVALID, "UCX takes one gid and one mtu for all its rails");
+        if (*rail->adapter)
+            add_device(list, rail->adapter, VMI_MAX(rail->port, 1));
+        else if (rail->port >= 0 || device->rail_count > 1)
+            return vmi_fail(error, VMI_INVALID, "a rail of UCX needs the name of its adapter");
+    }
+    return VMI_OK;
+}
+
+static void list_rdma_ports(char **list)
+{
+    static const char pattern[] = "/sys/class/infiniband/*/ports/*";
+    glob_t ports;
+    if (glob(pattern, 0, NULL, &ports) != 0)
+        return;
+    for (size_t i = 0; i < ports.gl_pathc; i++) {
+        char *adapter = ports.gl_pathv[i] + strcspn(pattern, "*");
+        long port = strtol(strrchr(adapter, '/') + 1, NULL, 10);
+        adapter[strcspn(adapter, "/")] = '\0';
+        add_device(list, adapter, (int) port);
+    }
+    globfree(&ports);
+}
+
+static vmi_status list_interfaces(const char *iface, char **list, struct vmi_error *error)
+{
+    struct vmi_addresses wanted;
+    vmi_status status = vmi_host_addresses(iface, &wanted, error);
+    if (status != VMI_OK)
+        return status;
+    struct ifaddrs *interfaces = NULL;
+    if (getifaddrs(&interfaces) != 0)
+        return vmi_fail(error, VMI_FAILED, "cannot name the interfaces: %s", strerror(errno));
+    for (const struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next) {
+        struct vmi_address address = {0};
+        address.any.sa_family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+        if (address.any.sa_family != AF_INET && address.any.sa_family != AF_INET6)
+            continue;
+        memcpy(&address, entry->ifa_addr, vmi_address_size(&address));
+        if (vmi_addresses_contain(&wanted, &address))
+            add_device(list, entry->ifa_name, 0);
+    }
+    freeifaddrs(interfaces);
+    return VMI_OK;
+}
+
+/* UCX's TCP listens on every interface, unless a list names all the devices that it may use. */
+static vmi_status choose_devices(const struct vmi_device_setup *setup,
+                                 struct vmi_ucx_settings *settings, struct vmi_error *error)
+{
+    const char *iface = setup->roster->host_count == 1 ? "lo" : setup->config->iface;
+    char *list = vmi_text_copy(",");
+    vmi_status status = list_rails(setup->device, &list, error);
+    if (status == VMI_OK && !list[1] && *iface && !getenv("UCX_NET_DEVICES")) {
+        list_rdma_ports(&list);
+        status = list_interfaces(iface, &list, error);
+        /* Some of these will be down, or of no use to the chosen transports. */
+        if (status == VMI_OK && !getenv("UCX_WARN_INVALID_CONFIG"))
+            set(settings, "UCX_WARN_INVALID_CONFIG", "n");
+    }
+    list[strlen(list) - 1] = '\0';
+    if (status == VMI_OK && *list)
+        set(settings, "UCX_NET_DEVICES", list + 1);
+    free(list);
+    return status;
+}
+
+bool vmi_fork_copies_pinned_pages(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "5.12") >= 0;
+}
+
+vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup,
+                                  struct vmi_ucx_settings *settings, struct vmi_error *error)
+{
+    settings->count = 0;
+    vmi_status status = choose_devices(setup, settings, error);
+    if (status != VMI_OK)
+        return status;
+    if (setup->device->rail_count > 0) {
+        set_number(settings, "UCX_IB_GID_INDEX", setup->device->rails[0].gid);
+        set_number(settings, "UCX_IB_PATH_MTU", setup->device->rails[0].mtu);
+    }
+    char ports[16];
+    (void) snprintf(ports, sizeof ports, "%d-%d", setup->config->port_low,
+                    setup->config->port_high);
+    if (setup->config->port_high > 0)
+        set(settings, "UCX_TCP_PORT_RANGE", ports);
+    static const char *const segments[] = {"UCX_TCP_TX_SEG_SIZE", "UCX_MM_SEG_SIZE"};
+    for (size_t i = 0; i < VMI_COUNT_OF(segments); i++)
+        if (!getenv(segments[i]))
+            set_number(settings, segments[i], SEGMENT_BYTES);
+    /* Otherwise a child would lack every page that the cache holds. */
+    if (vmi_fork_copies_pinned_pages() && !getenv("UCX_IB_FORK_INIT"))
+        set(settings, "UCX_IB_FORK_INIT", "n");
+    return VMI_OK;
+}

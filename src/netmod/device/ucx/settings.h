@@ -1,0 +1,27 @@
+/* What UCX is told of the specfile and the tunables. A transport's settings have names in
+ * ucp_config_modify that change between versions, so they stand in the environment while it starts.
+ */
+#ifndef VMI_NETMOD_DEVICE_UCX_SETTINGS_H
+#define VMI_NETMOD_DEVICE_UCX_SETTINGS_H
+
+#include "netmod/device/module.h"
+
+enum { VMI_UCX_SETTING_LIMIT = 8 };
+
+struct vmi_ucx_settings {
+    unsigned count;
+    struct {
+        const char *name;
+        char *before; /* NULL if it was not set */
+    } changed[VMI_UCX_SETTING_LIMIT];
+};
+
+/* After a failure there is nothing to undo. */
+vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup,
+                                  struct vmi_ucx_settings *settings, struct vmi_error *error);
+void vmi_ucx_settings_undo(struct vmi_ucx_settings *settings);
+
+/* Since Linux 5.12. Before it, pinned pages must be left out of a child. */
+bool vmi_fork_copies_pinned_pages(void);
+
+#endif
