@@ -4,41 +4,47 @@
 # shellcheck source=test/lib/rdma.sh
 source "$TEST_TOP/test/lib/rdma.sh"
 
-# in_guest FUNCTION...
+# in_guest FUNCTION...: the limits are for a machine that gives the guest a tenth of a core.
 in_guest() {
     require_module verbs
     require_module ucx
-    time_limit 1000
+    time_limit 1900
     local name
     for name in netmod/{traffic,burst} rdma/{memory,stream}; do
         mpi_program "$name" >/dev/null
     done
-    in_bed rdma-vm -- call_each "$@"
+    VM_TIMEOUT=1800 in_bed rdma-vm -- call_each "$@"
 }
 
+# Goes on after a failure, so that one boot shows them all.
 call_each() {
-    local name began
-    export MPIEXEC_TIMEOUT=300 VMI_DISABLE_PROFILING=1
+    local name began failed=()
+    export MPIEXEC_TIMEOUT=300 VMI_DISABLE_PROFILING=1 HWLOC_PLUGINS_PATH='' HWLOC_COMPONENTS=-x86
     # Hosts that differ only in name. Soft-RoCE serves no network namespace but the first.
     # shellcheck disable=SC2016 # for that script
     printf '#!/bin/sh\nhost=$1; shift; exec unshare -u sh -c "hostname $host; $*"\n' >rsh
     chmod +x rsh
     for name; do
         began=$SECONDS
-        echo "$name"
-        "$name"
-        echo "    took $((SECONDS - began)) s"
+        "$name" & # not in a condition, which would turn set -e off
+        wait $! || failed+=("$name")
+        echo "$name: $((SECONDS - began)) s"
     done
+    ((${#failed[@]} == 0)) || fail "${failed[*]}"
 }
 
 one_host=(-np 2 -specfile verbs-only)
 two_hosts=(-rsh ./rsh -host 'a,b')
 
+suite_sample=(pt2pt/{sendrecv2,eagerdt,bottom,mprobe} rma/{test1,test4,transpose2,large_small_acc})
+
 test_devices_conform_and_pass_a_sample_of_mpichs_suite() {
     [[ -x $TEST_BUILD/test/unit/device/conformance_test ]] || skip "it needs make unit-programs"
-    time_limit 1000
+    time_limit 1900
     # Compiles the sample, which the guest would be slow to do.
-    "$TEST_TOP/test/mpich/run" -prefix "$TEST_PREFIX" -over shm "${suite_sample[@]}"
+    assert_succeeds "$TEST_TOP/test/mpich/run" -prefix "$TEST_PREFIX" -over shm "${suite_sample[@]}"
+    SUITE=$("$TEST_TOP/test/mpich/prepare" "$TEST_PREFIX")
+    export SUITE
     in_guest devices_conform suite_sample_passes
 }
 
@@ -46,18 +52,28 @@ devices_conform() {
     assert_succeeds "$TEST_BUILD/test/unit/device/conformance_test" verbs verbs-2-rails ucx-rc
 }
 
-suite_sample=(pt2pt/{sendrecv1,bsend3,probe_unexp,anyall,mprobe}
-    rma/{test1,test4,accfence2,fetchandadd,getgroup})
-
 suite_sample_passes() {
-    "$TEST_TOP/test/mpich/run" -prefix "$TEST_PREFIX" -over shm -options '-specfile verbs-only' \
-        "${suite_sample[@]}"
+    # shellcheck source=test/mpich/case.sh
+    source "$TEST_TOP/test/mpich/case.sh"
+    local name
+    for name in "${suite_sample[@]}"; do
+        SUITE_OPTIONS='-specfile verbs-only' run_suite_test shm "$SUITE/$name" 2
+    done
+}
+
+test_verbs_survives_faults_and_rc_holds_at_extremes() {
+    long_only
+    in_guest verbs_survives_faults rc_holds_at_extremes
+}
+
+rc_holds_at_extremes() {
+    holds_at_extreme_tunables "${two_hosts[@]}" -specfile myrinet -x UCX_TLS=rc -x UCX_NET_DEVICES=rxe0:1
 }
 
 test_verbs_carries_mpi() {
     in_guest auto_picks_verbs verbs_holds_at_extremes a_chunk_may_exceed_the_largest_message \
-        a_late_receiver_loses_nothing verbs_caches_safely low_memlock_gives_copies_or_advice \
-        bad_rails_are_named
+        a_transfer_pins_only_its_pipeline a_late_receiver_loses_nothing verbs_caches_safely \
+        low_memlock_gives_copies_or_advice bad_rails_are_named
 }
 
 auto_picks_verbs() {
@@ -65,6 +81,8 @@ auto_picks_verbs() {
     assert_contains stderr 'links between hosts use verbs'
     assert_contains stderr 'verbs uses rxe0 port 1: RoCE, GID 1, MTU 4096'
 }
+
+verbs_survives_faults() { survives_faults verbs -specfile verbs-only; }
 
 verbs_holds_at_extremes() { holds_at_extreme_tunables "${one_host[@]}"; }
 
@@ -89,6 +107,14 @@ with_memlock() {
     setpriv --bounding-set -ipc_lock prlimit "--memlock=$(($1 * 1024))" mpirun "${@:2}"
 }
 
+# Four chunks fit under the limit, beside the device's buffers; eight would not.
+a_transfer_pins_only_its_pipeline() {
+    assert_succeeds with_memlock 1024 -stats "${one_host[@]}" -rdmachunk 128k -rdmapipeline 4 \
+        -registration-cache 0 "$(mpi_program rdma/memory)" once $((32 * 128 * 1024))
+    assert_figure 'counter chunks_zero_copy' -eq 32
+    assert_figure 'counter chunks_in_flight_peak' -eq 4
+}
+
 low_memlock_gives_copies_or_advice() {
     local stream
     stream=$(mpi_program rdma/stream)
@@ -110,7 +136,7 @@ bad_rails_are_named() {
 
 test_rails_fail_over_and_sites_mix_devices() {
     in_guest each_site_uses_its_own_device ucx_never_sends_stale_pages \
-        a_host_without_an_adapter_is_reached_by_tcp a_job_outlives_a_rail the_last_rail_is_named
+        hosts_with_no_fabric_between_them_use_tcp a_job_outlives_a_rail the_last_rail_is_named
 }
 
 each_site_uses_its_own_device() {
@@ -120,7 +146,7 @@ each_site_uses_its_own_device() {
     "${subjob[@]}" -site west -host c,d -specfile xsite-myrinet-tcp -x UCX_TLS=rc \
         -x UCX_NET_DEVICES=rxe0:1 "$stream" 2 &>west &
     assert_succeeds "${subjob[@]}" -site east -grid-root -host a,b -specfile xsite-mst-tcp "$stream" 2
-    wait_for_exit $! 100
+    wait_for_exit $! 300
     assert_status 0
     cat west stderr >both
     local device
@@ -135,30 +161,32 @@ ucx_never_sends_stale_pages() {
     assert_contains stderr 'by rc_verbs/rxe0:1'
 }
 
-a_host_without_an_adapter_is_reached_by_tcp() {
+# a and b share rxe0. c has only rxe1, which does not reach it, and d has no adapter.
+hosts_with_no_fabric_between_them_use_tcp() {
     # shellcheck disable=SC2016 # for the rank's shell
-    job "${two_hosts[@]}" unshare -m sh -c \
-        '[ "$(hostname)" = a ] || mount -t tmpfs none /dev/infiniband; exec "$0" 1' \
-        "$(mpi_program rdma/stream)"
-    assert_figure 'device verbs' -eq 0
+    job -v -rsh ./rsh -host a,b,c,d unshare -m sh -c 'case $(hostname) in
+        c) mount --bind /dev/null /dev/infiniband/uverbs0 ;;
+        d) mount -t tmpfs none /dev/infiniband ;;
+        esac; exec "$0" 1' "$(mpi_program rdma/stream)"
+    assert_figure 'device verbs' -gt 0
     assert_figure 'device tcp' -gt 0
+    assert_matches stderr 'the link to rank 2 uses tcp; verbs: .*gets no answer'
 }
 
-packets_sent() { rdma statistic show link "$1/1" | sed -E 's/.*sent_pkts ([0-9]+).*/\1/'; }
-
 a_job_outlives_a_rail() {
-    write_specfile two.xml '<device type="verbs"><rail adapter="rxe0"/><rail mtu="1024" adapter="rxe1"/></device>'
-    local before
-    before=$(packets_sent rxe1)
-    job -np 3 -specfile two.xml -rdmachunk 32k -iface lo "$(mpi_program rdma/stream)" 6 \
-        "echo \$(($before + 1000 < \$(rdma statistic show link rxe1/1 | cut -d' ' -f4))) >striped
-        ip link set rail0 down"
-    assert_equal 1 "$(<striped)"
+    write_specfile two.xml \
+        '<device type="verbs"><rail adapter="rxe0"/><rail mtu="1024" adapter="rxe1"/></device>'
+    local count='rdma statistic show link rxe1/1 | sed -E "s/.*sent_pkts ([0-9]+).*/\1/"'
+    sh -c "$count" >before
+    job -np 3 -specfile two.xml -rdmachunk 32k "$(mpi_program rdma/stream)" 6 \
+        "$count >after; ip link set rail0 down"
+    assert test "$(<after)" -gt $(($(<before) + 1000))
     assert_matches stderr 'lost a rail to rank . on .*, and goes on with 1: .* adapter rxe0 port 1'
 }
 
+# rail0 is still down.
 the_last_rail_is_named() {
-    assert_fails mpirun "${one_host[@]}" -iface lo "$(mpi_program rdma/stream)" 4 \
+    assert_fails mpirun "${one_host[@]}" "$(mpi_program rdma/stream)" 4 \
         'ip link set rail1 down'
-    assert_matches stderr 'no link to rank . on .*: RDMA failed on adapter rxe1 port 1: [a-zA-Z]'
+    assert_matches stderr 'no link from rank . to rank . on .*: RDMA failed on adapter rxe1 port 1: [a-zA-Z]'
 }
