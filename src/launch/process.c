@@ -25,6 +25,7 @@ struct event_base *vmi_process_start(void)
     for (int descriptor = 0; descriptor < INHERITED_LIMIT; descriptor++) {
         inherited[descriptor] = fcntl(descriptor, F_GETFD) == 0;
         if (!inherited[descriptor] && descriptor <= STDERR_FILENO)
+            /* cppcheck-suppress leakReturnValNotUsed ; it takes the lowest free descriptor */
             inherited[descriptor] = open("/dev/null", O_RDWR) == descriptor;
     }
     signal(SIGPIPE, SIG_IGN);

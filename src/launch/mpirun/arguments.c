@@ -387,7 +387,7 @@ void arguments_parse(const char *name, int argc, char **argv, struct arguments *
     command.options = arguments_options(&command.option_count);
     *arguments = (struct arguments){
         .programs = vmi_allocate_zeroed((size_t) argc, sizeof *arguments->programs),
-        .host_lists = vmi_allocate_zeroed((size_t) argc, sizeof *arguments->host_lists),
+        .host_lists = vmi_allocate_zeroed((size_t) argc, sizeof(struct vmi_hosts *)),
         .remote_shell = "ssh",
         .timeout = UINT64_MAX,
         .sync_timeout = DEFAULT_SYNC_TIMEOUT,

@@ -128,7 +128,7 @@ static void bury(struct daemon *daemon)
         daemon->loss.text[0] = '\0';
     } else {
         daemon->state = DAEMON_GONE;
-        output_write(VMI_STDERR, &daemon->errors, NULL, 0);
+        output_end(VMI_STDERR, &daemon->errors);
         if (!finishing)
             jobs_on_daemon_lost(daemon, reason);
     }

@@ -161,14 +161,13 @@ static void end_by_signal(int signal_number)
     in_a_hurry = true;
     if (step == FLUSHING)
         _exit(VMI_EXIT_SIGNAL_BASE + signal_number);
-    if (launcher.jobs->running == 0 && !launcher.jobs->next) {
+    /* Only a person repeats SIGINT; tools often send the others twice. */
+    bool insists = is_repeated && signal_number == SIGINT;
+    if (insists || (launcher.jobs->running == 0 && !launcher.jobs->next)) {
         fail_for_signal();
     } else if (!is_repeated) {
         daemons_send(VMI_CONTROL_SIGNAL, (uint32_t) signal_number);
         vmi_after(launcher.base, launcher.arguments.grace * 1000, fail_for_signal);
-    } else if (signal_number == SIGINT) {
-        /* Only a person repeats this one; tools often send the others twice. */
-        fail_for_signal();
     }
 }
 

@@ -33,7 +33,7 @@ static struct {
 struct vmi_words gdb_command(void)
 {
     static const char *const settings[] = {
-        "set prompt " MARK,
+        ("set prompt " MARK),
         "set confirm off",
         "set pagination off",
         "set width 0",

@@ -129,7 +129,7 @@ void daemons_finish(bool force);
 bool daemons_are_gone(void);
 
 /* messages.c */
-void daemon_on_message(void *daemon, uint16_t type, struct vmi_reader *body);
+void daemon_on_message(void *context, uint16_t type, struct vmi_reader *body);
 
 /* jobs.c */
 struct job *job_numbered(uint32_t number);
@@ -172,9 +172,9 @@ void ending_on_grid_ended(int exit_code);
 /* output.c */
 void output_start(void);
 void output_add_rank(struct rank *rank);
-/* With no bytes, ends the source. */
 void output_write(enum vmi_stream stream, struct vmi_line_source *source, const void *bytes,
                   size_t size);
+void output_end(enum vmi_stream stream, struct vmi_line_source *source);
 /* Lets the daemon send as much again, once our readers have caught up. */
 void output_repay(struct daemon *daemon, size_t size);
 /* mpirun's own text, in its place among the ranks' lines. */

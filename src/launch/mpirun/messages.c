@@ -10,6 +10,8 @@ static void on_output(struct daemon *daemon, struct rank *rank, struct vmi_reade
     }
     if (gdb_has_rank(rank))
         gdb_on_output(rank, body->bytes, body->size);
+    else if (body->size == 0)
+        output_end(stream, &rank->outputs[stream]);
     else
         output_write(stream, &rank->outputs[stream], body->bytes, body->size);
     output_repay(daemon, body->size);

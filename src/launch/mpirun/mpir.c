@@ -74,7 +74,9 @@ void mpir_run_totalview(char **argv)
         return;
     }
     setenv(UNDER_TOTALVIEW, "1", 1);
-    char *totalview = getenv("TOTALVIEW") ? getenv("TOTALVIEW") : "totalview";
+    char *totalview = getenv("TOTALVIEW");
+    if (!totalview || !*totalview)
+        totalview = "totalview";
     char *self = vmi_text_format("%s/mpirun", vmi_process_folder());
     struct vmi_words command = {0};
     vmi_words_add_all(&command, (char *[]){totalview, self, "-a", NULL});

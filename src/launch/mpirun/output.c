@@ -133,11 +133,14 @@ void output_write(enum vmi_stream stream, struct vmi_line_source *source, const 
                   size_t size)
 {
     struct sink *sink = sink_of[stream];
-    if (size > 0)
-        vmi_lines_feed(&sink->lines, source, bytes, size);
-    else
-        vmi_lines_end(&sink->lines, source);
+    vmi_lines_feed(&sink->lines, source, bytes, size);
     push(sink);
+}
+
+void output_end(enum vmi_stream stream, struct vmi_line_source *source)
+{
+    vmi_lines_end(&sink_of[stream]->lines, source);
+    push(sink_of[stream]);
 }
 
 void output_repay(struct daemon *daemon, size_t size)
@@ -224,7 +227,7 @@ bool output_flush(void)
         for (uint32_t i = 0; i < job->rank_count; i++)
             for (uint32_t stream = 0; stream < VMI_STREAMS; stream++)
                 if (!job->ranks[i].outputs[stream].ended)
-                    output_write(stream, &job->ranks[i].outputs[stream], NULL, 0);
+                    output_end(stream, &job->ranks[i].outputs[stream]);
     if (unwritten() > 0)
         return false;
     for (struct sink *sink = sinks; sink < sinks + VMI_STREAMS; sink++)

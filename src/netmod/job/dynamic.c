@@ -117,7 +117,7 @@ vmi_status vmi_job_lookup(const char *name, char **value, struct vmi_error *erro
 
 vmi_status vmi_job_unpublish(const char *name, struct vmi_error *error)
 {
-    pmix_key_t key;
+    pmix_key_t key = "";
     if (make_key(name, key, error) != VMI_OK)
         return VMI_INVALID;
     if (vmi_job_launcher() != VMI_LAUNCHER_NONE)

@@ -51,7 +51,8 @@ test_mpi_program_shows_its_lines_and_prompts_without_flushing() {
 
 test_100_MB_of_input_reach_rank_0_whole_and_come_back() {
     head -c 100000000 /dev/urandom >data
-    mpirun -np 2 cat <data | cmp - data
+    mpirun -np 2 cat <data >returned
+    cmp data returned
     assert_equal 100000000 "$(head -c 100000000 /dev/zero | mpirun -np 1 wc -c)"
 }
 
@@ -91,15 +92,13 @@ test_stalled_reader_holds_the_ranks_back_and_loses_nothing() {
 test_stalled_reader_does_not_keep_a_job_from_timing_out() {
     mkfifo pipe
     exec 9<>pipe
-    status=0
-    mpirun -np 2 -timeout 1 yes >pipe 2>stderr || status=$?
+    run sh -c 'mpirun -np 2 -timeout 1 yes >pipe'
     assert_status 124
     assert_contains stderr 'timed out'
 }
 
 test_reader_that_closes_early_ends_the_job_quietly() {
-    status=0
-    mpirun -np 3 yes 2>stderr | head -n 1 >stdout || status=$?
+    run bash -o pipefail -c 'mpirun -np 3 yes | head -n 1'
     assert_status 141
     assert_empty stderr
     assert none_running yes vmieyes
@@ -111,8 +110,7 @@ test_rank_that_ignores_its_input_ends_normally() {
 }
 
 test_output_that_cannot_be_written_fails_the_job() {
-    status=0
-    mpirun -np 1 echo result >/dev/full 2>stderr || status=$?
+    run sh -c 'mpirun -np 1 echo result >/dev/full'
     assert_status 1
     assert_contains stderr 'No space left on device'
 }
