@@ -1,5 +1,6 @@
 /* How well the first rank fills a long link to the last. The cases:
  *
+ *   first             nothing but one round trip, for the caller to time the job
  *   large/SIZE        the rate of one message, until the answer to it, on a link that was just busy
  *   after-idle/SIZE   the same, after three idle seconds
  *   overtake/SIZE     the round trip of a small message, halfway through one of that size
@@ -60,7 +61,7 @@ static void run_case(const char *name)
         bench_report(name, size * 8e-6 / time_transfer(buffer, size), "Mbit/s");
     else if (bench_case_is(name, "overtake"))
         bench_report(name, time_overtaking(buffer, size, warming) * 1e3, "ms");
-    else
+    else if (!bench_case_is(name, "first"))
         bench_fail(name, "no such case");
     free(buffer);
 }

@@ -29,9 +29,20 @@ transfer() {
     done
 }
 
+use_options() { VMI_OPTIONS=(['vmi']=$* ['vmi-relayed']="$* -grid-route gateway"); }
+
+# wall SITE: its router drops calls from outside, except to the CRM.
+wall() {
+    on "s$1" nft -f - <<<"table ip wall { chain outside { type filter hook forward priority 0;
+        iifname wan$1 tcp flags syn / syn,ack tcp dport != 7777 drop; }; }"
+}
+
+# A job that exchanges one small message, which has to find its route.
+time_start_up() { report_duration "$1" transfer first; }
+
 rows() {
     local control
-    VMI_OPTIONS[vmi-relayed]='-grid-route gateway'
+    use_options
     for control in bbr cubic; do
         use_congestion_control $control || continue
         CONTENDERS=(vmi vmi-relayed iperf3)
@@ -40,16 +51,22 @@ rows() {
         measure $control 'after-idle/16M overtake/32M' transfer
     done
 
-    VMI_OPTIONS[vmi]='-wan-rate 50'
-    VMI_OPTIONS[vmi-relayed]='-wan-rate 50 -grid-route gateway'
+    use_options -wan-rate 50
     measure wan-rate-50 large/24M transfer
 
     # A small receive buffer caps each flow.
     on_both_hosts 'echo 4096 131072 262144 >/proc/sys/net/ipv4/tcp_rmem'
     local streams
     for streams in 1 4; do
-        VMI_OPTIONS[vmi]="-wan-streams $streams"
-        VMI_OPTIONS[vmi-relayed]="-wan-streams $streams -grid-route gateway"
+        use_options -wan-streams $streams
         measure capped-flows/$streams-streams large/$((streams * 16))M transfer
     done
+
+    CONTENDERS=(vmi)
+    use_options
+    measure start-up open time_start_up
+    wall 2
+    measure start-up one-site-walled time_start_up
+    wall 1
+    measure start-up both-sites-walled time_start_up
 }

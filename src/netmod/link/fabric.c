@@ -4,8 +4,8 @@
 #include "util/base.h"
 #include "util/memory.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,14 +23,9 @@ static const struct {
 
 static bool has_rdma_adapter(void)
 {
-    DIR *folder = opendir("/dev/infiniband");
-    if (!folder)
-        return false;
-    const struct dirent *entry = readdir(folder);
-    while (entry && strncmp(entry->d_name, "uverbs", strlen("uverbs")) != 0)
-        entry = readdir(folder);
-    bool found = entry != NULL;
-    closedir(folder);
+    glob_t adapters = {0};
+    bool found = glob("/dev/infiniband/uverbs*", GLOB_NOSORT, NULL, &adapters) == 0;
+    globfree(&adapters);
     return found;
 }
 

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # Links between the hosts of one site, among addresses that mislead.
+# shellcheck source=test/lib/networks.sh
+source "$TEST_TOP/test/lib/networks.sh"
 
 on_both_hosts() {
     on s1h1 "$@"
@@ -80,16 +82,26 @@ test_missing_route_names_the_pair_and_what_was_tried() {
         'no link from rank . to rank . on s1h.: there was no route.*Tried 10\.1\.0\..:[0-9]+ \(Connection refused\)'
 }
 
-test_reset_inside_a_site_ends_the_job_and_says_so() {
-    use_bed lab 1 2 0 1000
-    cluster_job -specfile tcp -port-range 42000:42009 until-stop 2>job.err &
+# break_links VERDICT OPTION...: treats so the links of a running job, which must then fail.
+break_links() {
+    cluster_job -specfile tcp "${@:2}" until-stop 2>job.err &
     local job=$! ports
     wait_until test -e running
     ports=$(on_both_hosts ss -Hltnp | awk '/"traffic"/ { sub(/.*:/, "", $4); print $4 }' | paste -sd,)
-    on s1h2 "nft 'add table inet wall; add chain inet wall in { type filter hook input priority 0; };
-        add rule inet wall in iif eth0 tcp dport { $ports } reject with tcp reset;
-        add rule inet wall in iif eth0 tcp sport { $ports } reject with tcp reset'"
+    firewall s1h2 "chain wall { type filter hook input priority 0;
+        iif eth0 tcp dport { $ports } $1; iif eth0 tcp sport { $ports } $1; }"
     wait_for_exit $job
     assert_not test "$status" = 0
+}
+
+test_reset_inside_a_site_ends_the_job_and_says_so() {
+    use_bed lab 1 2 0 1000
+    break_links 'reject with tcp reset'
     assert_matches job.err 'no link from rank . to rank . on s1h.: the connection broke'
+}
+
+test_silence_inside_a_site_ends_the_job_and_says_so() {
+    use_bed lab 1 2 0 1000
+    break_links drop -link-timeout 3
+    assert_matches job.err 'no link from rank . to rank . on s1h.: it was out of reach.*fell silent'
 }

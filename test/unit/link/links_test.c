@@ -115,6 +115,20 @@ static void room_wakes_a_sender_that_was_refused(void **state)
     rig_free(rig);
 }
 
+static void peer_that_does_not_read_for_long_is_not_given_up(void **state)
+{
+    const struct kind *kind = *state;
+    struct rig *rig = rig_plan(2, kind->layout);
+    rig->ranks[0].config.link_timeout = 1;
+    rig_create(rig);
+    rig_start(rig);
+    rig_exchange(rig, 1, 1);
+    fill(&rig->ranks[0], 1);
+    nanosleep(&(struct timespec){.tv_sec = 4}, NULL);
+    rig_receive(&rig->ranks[1], 0, rig->ranks[0].peers[1].sent);
+    rig_free(rig);
+}
+
 static void link_to_self_uses_shared_memory(void **state)
 {
     struct rig *rig = run(state, 2);
@@ -164,6 +178,7 @@ int main(void)
         ON_EVERY_KIND(backlog_leaves_in_order_while_its_sender_computes),
         ON_EVERY_KIND(room_wakes_a_sender_that_was_refused),
         ON_EVERY_KIND(quiet_peer_is_heard_beside_a_busy_one),
+        ON(site, peer_that_does_not_read_for_long_is_not_given_up),
         ON(site, link_to_self_uses_shared_memory),
         ON(site, large_body_is_read_into_its_place),
     };

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <linux/tcp.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -15,6 +16,8 @@ enum {
     LARGEST_IDLE_OUTBOX = 160 * 1024,
     /* After this streak the rank reads a socket without epoll, which only slows its sender. */
     STREAK_TO_LEAVE_EPOLL = 16,
+    /* Linux lets a connection have about twice this in flight, unless its buffers were raised. */
+    MUCH_IN_FLIGHT = 1536 * 1024,
 };
 
 void vmi_tcp_connection_register(struct vmi_tcp_connection *connection)
@@ -198,6 +201,31 @@ void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struc
                    (const uint8_t *) parts[i].iov_base + skipped, left);
         done -= skipped;
     }
+}
+
+/* Zeros for what the kernel does not tell. */
+static struct tcp_info kernels_view(const struct vmi_tcp_connection *connection)
+{
+    struct tcp_info info = {0};
+    socklen_t size = sizeof info;
+    getsockopt(connection->descriptor, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return info;
+}
+
+bool vmi_tcp_connection_is_at_buffer_limit(const struct vmi_tcp_connection *connection)
+{
+    const struct tcp_info info = kernels_view(connection);
+    /* A full link has a queue, which more connections would only lengthen for small messages. */
+    bool has_queue = info.tcpi_rtt > info.tcpi_min_rtt + info.tcpi_min_rtt / 4;
+    return !has_queue && (uint64_t) info.tcpi_unacked * info.tcpi_snd_mss >= MUCH_IN_FLIGHT;
+}
+
+bool vmi_tcp_connection_is_unanswered(const struct vmi_tcp_connection *connection,
+                                      uint64_t nanoseconds)
+{
+    const struct tcp_info info = kernels_view(connection);
+    return info.tcpi_retransmits > 0 && info.tcpi_snd_wnd > 0 &&
+           info.tcpi_last_ack_recv * VMI_MILLISECOND >= nanoseconds;
 }
 
 void vmi_tcp_connection_linger(struct vmi_tcp_connection *connection)

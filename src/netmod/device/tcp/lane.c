@@ -3,7 +3,6 @@
 
 #include "util/log.h"
 
-#include <linux/tcp.h>
 #include <openssl/ssl.h>
 #include <pthread.h>
 #include <sys/epoll.h>
@@ -11,8 +10,7 @@
 enum {
     /* How much of a large message a small one can find ahead of it in the kernel, unsent. */
     KERNEL_UNSENT_LIMIT = 128 * 1024,
-    /* Linux lets a connection have about twice this in flight, unless its buffers were raised. */
-    MUCH_IN_FLIGHT = 1536 * 1024,
+    /* TLS records go to the socket this much at a time, once so many writes have found room. */
     BATCH_SIZE = 256 * 1024,
     CLEAR_WRITES_TO_BATCH = 16,
 };
@@ -177,14 +175,4 @@ vmi_status vmi_tcp_lane_read(struct vmi_tcp_lane *lane, struct vmi_tcp_segment *
 bool vmi_tcp_lane_has_input(const struct vmi_tcp_lane *lane)
 {
     return lane->tls && vmi_tls_has_input(lane->tls);
-}
-
-bool vmi_tcp_lane_is_at_buffer_limit(const struct vmi_tcp_lane *lane)
-{
-    struct tcp_info info = {0};
-    socklen_t size = sizeof info;
-    getsockopt(lane->connection.descriptor, IPPROTO_TCP, TCP_INFO, &info, &size);
-    /* A full link has a queue, which more lanes would only make longer for small messages. */
-    bool has_queue = info.tcpi_rtt > info.tcpi_min_rtt + info.tcpi_min_rtt / 4;
-    return !has_queue && (uint64_t) info.tcpi_unacked * info.tcpi_snd_mss >= MUCH_IN_FLIGHT;
 }

@@ -115,7 +115,7 @@ static void beat_on_lane(struct vmi_tcp_session *session, struct vmi_tcp_lane *l
         vmi_tcp_session_send_header(session, lane, VMI_TCP_DATA);
     }
     if (session->lanes_wanted < session->lane_limit && lane->connection.descriptor >= 0 &&
-        vmi_tcp_lane_is_at_buffer_limit(lane))
+        vmi_tcp_connection_is_at_buffer_limit(&lane->connection))
         session->lanes_wanted = session->lane_limit;
 }
 

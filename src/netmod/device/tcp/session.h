@@ -91,8 +91,6 @@ vmi_status vmi_tcp_lane_read(struct vmi_tcp_lane *lane, struct vmi_tcp_segment *
                              struct vmi_error *error);
 /* Whether there are bytes to read that epoll does not know of. */
 bool vmi_tcp_lane_has_input(const struct vmi_tcp_lane *lane);
-/* Whether the kernel's buffers, and not the network, are what limits it. */
-bool vmi_tcp_lane_is_at_buffer_limit(const struct vmi_tcp_lane *lane);
 
 /* session.c */
 void vmi_tcp_session_send_header(struct vmi_tcp_session *session, struct vmi_tcp_lane *lane,

@@ -204,6 +204,12 @@ void vmi_tcp_connection_lend(struct vmi_tcp_connection *connection, const uint8_
                              size_t size, bool more_follows);
 /* Asks the kernel whether much can be written. If not, the connection counts as blocked. */
 bool vmi_tcp_connection_has_room(struct vmi_tcp_connection *connection);
+/* Whether the kernel's buffers, and not the network, are what limits it. */
+bool vmi_tcp_connection_is_at_buffer_limit(const struct vmi_tcp_connection *connection);
+/* Whether the kernel is sending data again, and has heard nothing for so long. A peer that only
+ * does not read still answers. */
+bool vmi_tcp_connection_is_unanswered(const struct vmi_tcp_connection *connection,
+                                      uint64_t nanoseconds);
 /* Waits until the peer's host has all that we wrote, or the connection fails. */
 void vmi_tcp_connection_linger(struct vmi_tcp_connection *connection);
 /* With the results of vmi_tls_read. */

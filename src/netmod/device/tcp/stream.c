@@ -28,6 +28,7 @@ struct stream {
     struct vmi_tcp_connection connection;
     bool was_connected;
     uint64_t dialing_since; /* 0: we are not */
+    uint64_t check_at, unanswered_for;
 
     /* A frame that has arrived in part: either some of its header, or all of that and a body. */
     uint8_t header_start[HEADER_SIZE];
@@ -259,6 +260,7 @@ static void attach(struct vmi_tcp_rail *rail, const struct vmi_tcp_newcomer *new
     vmi_socket_keep_alive(newcomer->descriptor, KEEPALIVE_SECONDS);
     vmi_tcp_connection_open(&stream->connection, newcomer->descriptor);
     flush(rail);
+    vmi_tcp_tend_by(rail->tcp, 0);
 }
 
 static uint32_t epoch_of(const struct vmi_tcp_rail *rail, unsigned lane)
@@ -266,9 +268,28 @@ static uint32_t epoch_of(const struct vmi_tcp_rail *rail, unsigned lane)
     return lane > 0 || stream_of(rail)->was_connected ? UINT32_MAX : 0;
 }
 
+/* The kernel would retry for a quarter of an hour. It doubles its pauses, so it may take twice as
+ * long as an outage lasts to get over it. */
+static uint64_t check_answers(struct stream *stream, uint64_t now)
+{
+    struct vmi_tcp_rail *rail = &stream->rail;
+    if (now < stream->check_at)
+        return stream->check_at;
+    stream->check_at = (now / rail->patience + 1) * rail->patience;
+    bool is_unanswered = vmi_tcp_connection_is_unanswered(&stream->connection, rail->patience);
+    stream->unanswered_for = is_unanswered ? stream->unanswered_for + rail->patience : 0;
+    if (stream->unanswered_for > 2 * vmi_tcp_link_timeout(rail->tcp) + rail->patience) {
+        vmi_tcp_connection_close(&stream->connection);
+        vmi_tcp_rail_time_out(rail, "it fell silent");
+    }
+    return stream->check_at;
+}
+
 static uint64_t tend(struct vmi_tcp_rail *rail, uint64_t now)
 {
-    const struct stream *stream = stream_of(rail);
+    struct stream *stream = stream_of(rail);
+    if (stream->connection.descriptor >= 0)
+        return check_answers(stream, now);
     if (!stream->dialing_since)
         return VMI_NEVER;
     uint64_t deadline = stream->dialing_since + vmi_tcp_link_timeout(rail->tcp);
