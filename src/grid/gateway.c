@@ -10,8 +10,9 @@
 
 enum { LEASE_LIMIT = 1024, SMALLEST_CARD = sizeof(uint64_t) + VMI_KEY_SIZE };
 
-/* Two round trips of a long link. A site that is slower to answer is met some other way. */
+/* A site that is slower to accept is met some other way. One that has accepted may be busy. */
 #define PROBE_TIME (900 * VMI_MILLISECOND)
+#define PROBE_PROOF_TIME (1800 * VMI_MILLISECOND)
 
 struct vmi_gateway {
     struct event_base *base;
@@ -114,7 +115,8 @@ static bool take_sites(struct vmi_lease *lease, struct vmi_reader *body)
         vmi_relay_card_read(body, &site->gateway);
         struct vmi_call_plan plan = {.addresses = site->gateway.addresses,
                                      .reach_nanoseconds = PROBE_TIME,
-                                     .pass = &site->gateway.pass};
+                                     .pass = &site->gateway.pass,
+                                     .proof_nanoseconds = PROBE_PROOF_TIME};
         if (index != lease->own_site)
             vmi_connector_start(&site->probe, lease->base, &plan, probed, site);
     }
@@ -173,6 +175,22 @@ static void admit(void *context, struct vmi_channel *channel,
     gateway->lease_count++;
     vmi_channel_set_handlers(channel, &(struct vmi_channel_handlers){lease, .message = take_message,
                                                                      .closed = lose_channel});
+}
+
+vmi_status vmi_gateway_find_outside(const struct vmi_endpoint *endpoint,
+                                    struct vmi_addresses *outside, struct vmi_error *error)
+{
+    if (vmi_endpoint_resolve(endpoint, outside, error) != VMI_OK)
+        return vmi_fail(error, VMI_INVALID, "-gateway-address: %s", error->text);
+    /* A host's own name often resolves to 127.0.1.1 there, which is of no use elsewhere. */
+    struct vmi_addresses own = {0};
+    if (vmi_address_is_loopback(&outside->items[0]))
+        vmi_host_addresses(NULL, &own, NULL);
+    for (unsigned i = 0; i < own.count; i++) {
+        vmi_address_set_port(&own.items[i], endpoint->port);
+        vmi_addresses_add(outside, &own.items[i]);
+    }
+    return VMI_OK;
 }
 
 struct vmi_gateway *vmi_gateway_start(struct event_base *base, const struct vmi_listener *listener,

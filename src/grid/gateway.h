@@ -12,6 +12,10 @@
 
 struct vmi_gateway;
 
+/* The addresses that -gateway-address stands for. Blocks while the name is looked up. */
+vmi_status vmi_gateway_find_outside(const struct vmi_endpoint *endpoint,
+                                    struct vmi_addresses *outside, struct vmi_error *error);
+
 /* Takes over the listener. Other sites are told outside, or if that is NULL the listener's own
  * addresses. With secrets, which must outlive it, it is a standing gateway and admits mpiruns. */
 struct vmi_gateway *vmi_gateway_start(struct event_base *base, const struct vmi_listener *listener,

@@ -52,8 +52,9 @@ void vmi_service_open(struct vmi_service *service)
 
 void vmi_service_run(const struct vmi_service *service)
 {
-    vmi_log(VMI_LOG_ALWAYS, "listening on port %u",
-            vmi_address_port(&service->listener.addresses.items[0]));
+    const struct vmi_address *first = &service->listener.addresses.items[0];
+    vmi_log(VMI_LOG_ALWAYS, "listening on port %u%s", vmi_address_port(first),
+            vmi_address_is_loopback(first) ? ", for this host only" : "");
     vmi_server_run(service->base);
 }
 

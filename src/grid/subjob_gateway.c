@@ -33,8 +33,8 @@ vmi_status vmi_subjob_prepare_gateway(struct vmi_subjob *subjob, const char *add
     struct vmi_endpoint outside = {0};
     vmi_random(&gateway->inside.pass, sizeof gateway->inside.pass);
     if (address && (vmi_endpoint_parse(address, VMI_GATEWAY_PORT, &outside, error) != VMI_OK ||
-                    vmi_endpoint_resolve(&outside, &gateway->outside, error) != VMI_OK))
-        return vmi_fail(error, VMI_INVALID, "-gateway-address: %s", error->text);
+                    vmi_gateway_find_outside(&outside, &gateway->outside, error) != VMI_OK))
+        return VMI_INVALID;
     return subjob->standing_gateway ? VMI_OK : embed(subjob, outside.port, error);
 }
 

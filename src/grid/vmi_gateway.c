@@ -25,10 +25,9 @@ static void take_address(struct vmi_service *service, const char *text,
     struct vmi_endpoint endpoint;
     struct vmi_error error;
     if (vmi_service_endpoint_parse("-gateway-address", text, VMI_GATEWAY_PORT, &endpoint, &error) !=
-        VMI_OK)
+            VMI_OK ||
+        vmi_gateway_find_outside(&endpoint, outside, &error) != VMI_OK)
         vmi_usage_error(&command, "%s", error.text);
-    if (vmi_endpoint_resolve(&endpoint, outside, &error) != VMI_OK)
-        vmi_usage_error(&command, "-gateway-address: %s", error.text);
     if (!service->endpoint_given)
         service->endpoint.port = endpoint.port;
 }

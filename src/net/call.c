@@ -41,7 +41,7 @@ struct vmi_call {
     bool to_relay;
     struct vmi_relay_pass pass;
     struct vmi_writer request;
-    uint64_t answer_nanoseconds, deadline, next_turn;
+    uint64_t answer_nanoseconds, proof_deadline, deadline, next_turn;
     unsigned started, lost;
     struct attempt *chosen;
     struct vmi_error failures;
@@ -120,6 +120,7 @@ static vmi_status greet(struct vmi_call *call, struct attempt *attempt, struct v
     vmi_write_u64(&hello, call->pass.id);
     vmi_write_raw(&hello, attempt->nonce, sizeof attempt->nonce);
     attempt->state = GREETING;
+    call->deadline = VMI_MAX(call->deadline, call->proof_deadline);
     watch(call, EPOLL_CTL_MOD, attempt, EPOLLIN);
     return vmi_relay_send(attempt->descriptor, &hello, error);
 }
@@ -207,6 +208,7 @@ vmi_status vmi_call_start(const struct vmi_call_plan *plan, struct vmi_call **ca
     vmi_write_raw(&made->request, plan->request.bytes, plan->request.size);
     made->answer_nanoseconds = plan->answer_nanoseconds;
     made->deadline = vmi_clock_now() + plan->reach_nanoseconds;
+    made->proof_deadline = vmi_clock_now() + plan->proof_nanoseconds;
     wake_at(made, 1);
     *call = made;
     return VMI_OK;

@@ -14,6 +14,7 @@ struct vmi_call_plan {
     /* The rest is for a listener that is a relay; see net/relay_wire.h. Only one that knows the
      * pass counts as an answer. With an empty request the call ends there. */
     const struct vmi_relay_pass *pass;
+    uint64_t proof_nanoseconds; /* optional: extends reach_nanoseconds once something accepts */
     struct vmi_reader request;
     uint64_t answer_nanoseconds;
 };

@@ -29,7 +29,21 @@ static char *full_path(const char *path)
     return vmi_text_format("%s/.vmi/secret", home);
 }
 
-static vmi_status parse(const char *path, const char *text, size_t size, struct vmi_secret *secret,
+/* Returns the new size. Only ASCII in UTF-16 is changed, so that no secret loses strength. */
+static size_t narrow(char *text, size_t size)
+{
+    bool little = size >= 2 && memcmp(text, "\xFF\xFE", 2) == 0;
+    if (size % 2 != 0 || (!little && (size < 2 || memcmp(text, "\xFE\xFF", 2) != 0)))
+        return size;
+    for (size_t i = 2 + little; i < size; i += 2)
+        if (text[i] != '\0')
+            return size;
+    for (size_t i = 1; i < size / 2; i++)
+        text[i - 1] = text[2 * i + !little];
+    return size / 2 - 1;
+}
+
+static vmi_status parse(const char *path, char *text, size_t size, struct vmi_secret *secret,
                         struct vmi_error *error)
 {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
@@ -37,6 +51,7 @@ static vmi_status parse(const char *path, const char *text, size_t size, struct 
     if (size > LONGEST_SECRET)
         return vmi_fail(error, VMI_INVALID, "the secret file %s is longer than %d bytes", path,
                         LONGEST_SECRET);
+    size = narrow(text, size);
     size_t start = size >= 3 && memcmp(text, byte_order_mark, 3) == 0 ? 3 : 0;
     while (start < size && isspace((unsigned char) text[start]))
         start++;

@@ -164,7 +164,7 @@ test_gateways_are_found_among_misleading_addresses() {
     serve s1h1 vmi_crm
     for site in 1 2; do
         start_subjob s${site}h1 -v -grid-route gateway -port-range 5000:5009 \
-            -host s${site}h1,s${site}h2 "$traffic" once
+            -gateway-address s${site}h1:6000 -host s${site}h1,s${site}h2 "$traffic" once
     done
     expect_subjobs 0
     assert_matches s1h1.err 'route to site "s2h1": "s.h1" dials'

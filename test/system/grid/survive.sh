@@ -52,6 +52,16 @@ silence_link() {
     toggle_wan
 }
 
+# Changes a byte of the sites' TLS records, keeping TCP's checksum right, until the channel breaks.
+damage_records() {
+    local before
+    before=$(reopenings)
+    on s1 nft -f - <<<'table ip fault { chain damage { type filter hook forward priority -1;
+        meta l4proto tcp @ih,0,24 0x170303 @ih,64,16 set 0x5555; }; }'
+    wait_until has_reopened "$before"
+    on s1 nft delete table ip fault
+}
+
 survive_faults() {
     local round rounds=1
     ! is_long || { rounds=20 && time_limit 600; }
@@ -59,19 +69,21 @@ survive_faults() {
     for ((round = 0; round < rounds; round++)); do
         reset_connections
         wait_for_progress
+        damage_records
+        wait_for_progress
         silence_link
         wait_for_progress
     done
     stop_traffic
 }
 
-test_job_relayed_by_the_crm_survives_resets_and_silence() {
+test_job_relayed_by_the_crm_survives_resets_damage_and_silence() {
     use_bed lab 3 1 2 1000
     only_the_crm_joins_the_sites
     survive_faults
 }
 
-test_job_through_its_gateways_survives_resets_and_silence() {
+test_job_through_its_gateways_survives_resets_damage_and_silence() {
     use_bed lab 3 1 2 1000
     dial_out_only 1
     survive_faults -grid-route gateway

@@ -9,16 +9,21 @@
 
 #define SECRET "0123456789abcdef"
 
-static vmi_status load(const char *text, mode_t mode, struct vmi_secret *secret)
+static vmi_status load_bytes(const void *bytes, size_t size, mode_t mode, struct vmi_secret *secret)
 {
     char path[] = "/tmp/vmi-secret.XXXXXX";
     int descriptor = mkstemp(path);
-    assert_int_equal(write(descriptor, text, strlen(text)), strlen(text));
+    assert_int_equal(write(descriptor, bytes, size), size);
     assert_int_equal(fchmod(descriptor, mode), 0);
     close(descriptor);
     vmi_status status = vmi_secret_load(path, secret, NULL);
     unlink(path);
     return status;
+}
+
+static vmi_status load(const char *text, mode_t mode, struct vmi_secret *secret)
+{
+    return load_bytes(text, strlen(text), mode, secret);
 }
 
 static void what_copying_adds_does_not_change_a_secret(VMI_UNUSED void **state)
@@ -32,6 +37,9 @@ static void what_copying_adds_does_not_change_a_secret(VMI_UNUSED void **state)
         assert_int_equal(load(copies[i], 0400, &copy), VMI_OK);
         assert_memory_equal(&copy, &original, sizeof copy);
     }
+    const uint16_t wide[] = u"\uFEFF" SECRET "\r\n";
+    assert_int_equal(load_bytes(wide, sizeof wide - sizeof *wide, 0600, &copy), VMI_OK);
+    assert_memory_equal(&copy, &original, sizeof copy);
     assert_int_equal(load(SECRET "0", 0600, &copy), VMI_OK);
     assert_false(vmi_key_equal(copy.key, original.key));
 }
