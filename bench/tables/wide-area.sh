@@ -27,7 +27,7 @@ rows() {
     done
     # The computation takes a core, so there are only two ranks.
     CONTENDERS=(vmi vmi-manual openmpi mpich:ofi)
-    VMI_OPTIONS[vmi]='-progress thread'
+    VMI_OPTIONS['vmi']='-progress thread'
     measure not-hidden overlap/1M launch lab s1h1,s2h1 $program
 }
 

@@ -239,6 +239,7 @@ static void run_step(const struct vmi_task *task)
 
 static void run_ready_steps(struct vmi_execution *execution, struct vmi_flight *flight)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a flight that was freed has left the list */
     while (flight->run_count < flight->ready_count)
         run_step(&(struct vmi_task){execution, flight, flight->ready[flight->run_count++]});
     vmi_list_remove(&flight->stirred_node);

@@ -29,12 +29,14 @@ struct vmi_reducer {
 /* Most small collectives move a single number, which is not worth a call. */
 static inline void vmi_coll_copy(void *to, const void *from, uint64_t length)
 {
+    /* NOLINTBEGIN(clang-analyzer-core.NonNullParamChecker): a stream without ops has a base */
     if (length == sizeof(uint64_t))
         memcpy(to, from, sizeof(uint64_t));
     else if (length == sizeof(uint32_t))
         memcpy(to, from, sizeof(uint32_t));
     else
         memcpy(to, from, length);
+    /* NOLINTEND(clang-analyzer-core.NonNullParamChecker) */
 }
 
 static inline char *vmi_coll_stream_locate(const struct vmi_coll_stream *stream, uint64_t offset,

@@ -172,7 +172,9 @@ static void fill(struct call *call)
 
 static void expect_reduction(struct call *call)
 {
-    int ranks = call->kind == SCAN ? call->rank + 1 : call->kind == EXSCAN ? call->rank : call->size;
+    int ranks = call->kind == SCAN     ? call->rank + 1
+                : call->kind == EXSCAN ? call->rank
+                                       : call->size;
     for (int i = 0, items = items_between(call, 0, call->rank); i < items; i++) {
         struct item total = item_of(call, 0, call->rank, i);
         for (int from = 1; from < ranks; from++) {

@@ -40,6 +40,16 @@ test_random_calls_are_right_with_a_progress_thread() {
     sweep 11 grid_job 2,2 -progress thread
 }
 
+test_segments_may_end_inside_a_record() {
+    assert_succeeds grid_job 2,1 "$(mpi_program coll/records)"
+}
+
+test_lengths_that_disagree_are_reported() {
+    assert_succeeds mpirun -np 2 "$(mpi_program coll/mismatch)"
+    assert_contains stdout "rank 0 sent 12 bytes where this rank's arguments call for 8"
+    assert_contains stdout 'another rank passed 12 bytes'
+}
+
 test_threads_run_collectives_at_once() {
     assert_succeeds mpirun -np 3 "$(mpi_program coll/threads)"
     assert_succeeds grid_job 2,1 "$(mpi_program coll/threads)"

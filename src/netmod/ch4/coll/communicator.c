@@ -93,7 +93,7 @@ int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
 
 static bool asks_for_sites(int split_type, MPIR_Info *info)
 {
-    char value[MPI_MAX_INFO_VAL + 1];
+    char value[MPI_MAX_INFO_VAL + 1] = "";
     int found = 0;
     if (split_type == MPI_COMM_TYPE_HW_GUIDED && info)
         MPIR_Info_get_impl(info, "mpi_hw_resource_type", MPI_MAX_INFO_VAL, value, &found);

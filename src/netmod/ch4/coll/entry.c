@@ -222,7 +222,7 @@ static inline bool allreduce_at_once(struct data send, void *result, MPI_Op op, 
 
 /* clang-format off */
 #define DATA(address, count, datatype) ((struct data){address, count, datatype})
-#define EVEN(address, count, datatype) ((struct all_blocks){.data = {address, count, datatype}})
+#define EVEN(address, count, datatype) ((struct all_blocks){{address, count, datatype}, {0}})
 #define UNEVEN(address, counts, displacements, datatype, datatypes) \
     ((struct all_blocks){{address, 0, datatype}, {counts, displacements, datatype, datatypes}})
 

@@ -125,7 +125,8 @@ void vmi_ch4_board_note_use(MPIR_Comm *comm, const struct vmi_coll_call *call)
     struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
     bool scatters = call->collective == VMI_SCATTER;
     uint64_t size = scatters ? call->input.size : VMI_MAX(call->size, call->output.size);
-    collectives->use_before_board -= VMI_MIN(1 + size / BYTES_PER_USE, collectives->use_before_board);
+    collectives->use_before_board -=
+        VMI_MIN(1 + size / BYTES_PER_USE, collectives->use_before_board);
     if (collectives->use_before_board == 0)
         collectives->board = open_board(comm);
 }

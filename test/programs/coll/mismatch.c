@@ -1,0 +1,25 @@
+/* A Bcast whose ranks disagree on the length, first with messages and then on a board. Rank 1
+ * prints its errors, and the communicator must still work. */
+#include "netmod/check.h"
+
+enum { CALLS_BETWEEN = 20 };
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    for (int round = 0; round < 2; round++) {
+        int values[3] = {0}, length;
+        int error = MPI_Bcast(values, world_rank() == 0 ? 3 : 2, MPI_INT, 0, MPI_COMM_WORLD);
+        char text[MPI_MAX_ERROR_STRING];
+        MPI_Error_string(error, text, &length);
+        if (error != MPI_SUCCESS)
+            puts(text);
+        for (int call = 0; call < CALLS_BETWEEN; call++) {
+            values[0] = call + world_rank();
+            CHECK(MPI_Bcast(values, 1, MPI_INT, 0, MPI_COMM_WORLD) == MPI_SUCCESS);
+            CHECK(values[0] == call);
+        }
+    }
+    return finish();
+}
