@@ -46,7 +46,7 @@
     static void name(const struct vmi_reducer *reducer VMI_UNUSED, const void *left,               \
                      const void *right, void *target, uint64_t length)                             \
     {                                                                                              \
-        typedef __typeof__(type) __attribute__((aligned(1), may_alias)) loose;                                 \
+        typedef __typeof__(type) __attribute__((aligned(1), may_alias)) loose;                     \
         enum { LANES = (vector_bytes) / sizeof(type) };                                            \
         const loose *a = left, *b = right;                                                         \
         loose *out = target;                                                                       \

@@ -38,7 +38,8 @@ static MPI_Aint element_start(MPIR_Segment *segment, const MPIR_Datatype *type, 
     if (type->builtin_element_size > 0)
         return offset - offset % type->builtin_element_size;
     /* Seeking skips whole blocks, where walking from 0 would make a long stream quadratic. */
-    MPII_Segment_manipulate(segment, VMI_MAX(offset, 1) - 1, &offset, NULL, NULL, NULL, NULL, NULL, NULL);
+    MPII_Segment_manipulate(segment, VMI_MAX(offset, 1) - 1, &offset, NULL, NULL, NULL, NULL, NULL,
+                            NULL);
     return offset;
 }
 
