@@ -221,8 +221,10 @@ struct vmi_size_text vmi_size_text(uint64_t bytes)
     size_t unit = 0;
     for (; bytes && bytes % VMI_KIB == 0 && size_units[unit]; unit++)
         bytes /= VMI_KIB;
-    snprintf(size.text, sizeof size.text, "%" PRIu64 "%.1s", bytes,
-             unit ? &size_units[unit - 1] : "");
+    char suffix[2] = "";
+    if (unit)
+        suffix[0] = size_units[unit - 1];
+    snprintf(size.text, sizeof size.text, "%" PRIu64 "%s", bytes, suffix);
     return size;
 }
 
