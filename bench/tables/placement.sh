@@ -24,7 +24,8 @@ run_twice() {
 solve() {
     local before start=${EPOCHREALTIME/./}
     before=$(<"$LAB/bytes")
-    launch lab s1h1:2,s1h2:2,s2h1:2,s2h2:2 -allocator-uri mincut "$2" >"$1.out" || return
+    launch lab s1h1:2,s1h2:2,s2h1:2,s2h2:2 -allocator-uri mincut "$2" 3072 8 96 100 \
+        >"$1.out" || return
     echo "result $1/time $((${EPOCHREALTIME/./} - start))e-6 s"
     sleep 0.3 # for the count to be written
     echo "result $1/wide-area $(($(<"$LAB/bytes") - before))e-6 MB"

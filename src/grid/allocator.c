@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 struct vmi_allocators {
     struct vmi_allocator_module *modules;
@@ -19,7 +20,7 @@ struct vmi_allocators {
 static struct vmi_allocator_module *find(const struct vmi_allocators *allocators, const char *name)
 {
     for (size_t i = 0; i < allocators->count; i++)
-        if (strcmp(vmi_allocators_name(allocators, i), name) == 0)
+        if (strcasecmp(vmi_allocators_name(allocators, i), name) == 0)
             return &allocators->modules[i];
     return NULL;
 }
@@ -92,6 +93,15 @@ static char *trim(char *text)
     return text + strspn(text, " \t");
 }
 
+static void cut_comment(char *line)
+{
+    for (char *mark = line; (mark = strchr(mark, '#')); mark++)
+        if (mark == line || isblank((unsigned char) mark[-1])) {
+            *mark = '\0';
+            return;
+        }
+}
+
 static char *path_beside(const char *file, const char *path)
 {
     const char *slash = strrchr(file, '/');
@@ -104,8 +114,9 @@ static char *path_beside(const char *file, const char *path)
 static vmi_status read_line(struct vmi_allocators *allocators, const char *file, char *line,
                             struct vmi_error *error)
 {
+    cut_comment(line);
     line = trim(line);
-    if (!*line || *line == '#')
+    if (!*line)
         return VMI_OK;
     const char *name = trim(strsep(&line, ":"));
     const char *path = line ? trim(strsep(&line, ":")) : "";

@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { HINT_VERSION = 1, EDGE_BYTES = 16, EDGE_LIMIT = 3000000 };
 
@@ -98,7 +99,7 @@ vmi_status vmi_allocator_write_hint(const char *uri, char *const *command, uint3
         vmi_write_text(hint, command[0]);
         vmi_write_text(hint, arguments);
         const char *name = words.items[0];
-        if (strcmp(name, "default") != 0 && strcmp(name, "random") != 0 &&
+        if (strcasecmp(name, "default") != 0 && strcasecmp(name, "random") != 0 &&
             !vmi_words_value(words, "host"))
             write_earlier_run(&query, hint);
     } else {

@@ -86,8 +86,8 @@ static bool advise_handshakes(const struct vmi_review *review, enum vmi_link_cla
         }
     }
     SET(advice->options, "-%s %s", name, vmi_size_text(wanted).text);
-    SET(advice->reason, "%" PRIu64 " messages of under %s waited for a handshake %s.", handshakes,
-        vmi_byte_amount((double) wanted).text,
+    SET(advice->reason, "%s messages of under %s waited for a handshake %s.",
+        vmi_count_amount(handshakes).text, vmi_byte_amount((double) wanted).text,
         first == VMI_LINK_WAN ? "between sites, a round trip each" : "inside a site");
     return is_notable(handshakes, messages) && wanted > setting(review, name) &&
            review->totals.counters.budget_rendezvous < handshakes / 2;
@@ -115,9 +115,8 @@ static bool advise_credits(const struct vmi_review *review, struct vmi_advice *a
     }
     SET(advice->options, "-short-rdma-credits %" PRIu64, VMI_MIN(4 * credits, 4096));
     SET(advice->reason,
-        "%" PRIu64
-        " messages found no credit or no room on the short path, and took the eager one.",
-        overflowed);
+        "%s messages found no credit or no room on the short path, and took the eager one.",
+        vmi_count_amount(overflowed).text);
     return short_messages && credits && credits < 4096 &&
            is_notable(overflowed, overflowed + short_messages);
 }
@@ -126,9 +125,9 @@ static bool advise_budget(const struct vmi_review *review, struct vmi_advice *ad
 {
     uint64_t slowed = review->totals.counters.budget_rendezvous;
     SET(advice->reason,
-        "%" PRIu64 " small messages needed a handshake, because their receiver held too much "
+        "%s small messages needed a handshake, because their receiver held too much "
         "unexpected data. Post receives earlier.",
-        slowed);
+        vmi_count_amount(slowed).text);
     return slowed >= NOTABLE;
 }
 
@@ -138,8 +137,8 @@ static bool advise_unexpected(const struct vmi_review *review, struct vmi_advice
     uint64_t pooled = setting(review, "eagerunexcount");
     SET(advice->options, "-eagerunexcount %" PRIu64, VMI_MIN(VMI_MAX(4 * pooled, 1024), 1 << 20));
     SET(advice->reason,
-        "%" PRIu64 " unexpected messages found the pool full, and each needed an allocation.",
-        copied);
+        "%s unexpected messages found the pool full, and each needed an allocation.",
+        vmi_count_amount(copied).text);
     return is_notable(copied, review->totals.all.messages);
 }
 
@@ -148,8 +147,8 @@ static bool advise_isend_copy(const struct vmi_review *review, struct vmi_advice
     uint64_t held = review->totals.counters.isend_held, eagerlen = setting(review, "eagerlen");
     SET(advice->options, "-eagerisendcopy %s", vmi_size_text(eagerlen).text);
     SET(advice->reason,
-        "%" PRIu64 " nonblocking sends were too large to be copied aside, and waited for room.",
-        held);
+        "%s nonblocking sends were too large to be copied aside, and waited for room.",
+        vmi_count_amount(held).text);
     return is_notable(held, review->totals.all.messages) &&
            eagerlen > setting(review, "eagerisendcopy");
 }
@@ -160,9 +159,10 @@ static bool advise_registration(const struct vmi_review *review, struct vmi_advi
     if (setting(review, "mmapthreshold") < 32 * VMI_MIB)
         SET(advice->options, "-mmapthreshold 32M");
     SET(advice->reason,
-        "The registration cache missed %" PRIu64 " times and hit %" PRIu64
-        " times. Reuse buffers, or keep freed ones in the heap.",
-        counters->registration_misses, counters->registration_hits);
+        "The registration cache missed %s times and hit %s times. Reuse buffers, or keep freed "
+        "ones in the heap.",
+        vmi_count_amount(counters->registration_misses).text,
+        vmi_count_amount(counters->registration_hits).text);
     return counters->registration_misses >= VMI_MAX(NOTABLE, counters->registration_hits);
 }
 

@@ -2,6 +2,7 @@
 
 #include "util/base.h"
 
+#include <inttypes.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -128,5 +129,18 @@ struct vmi_amount vmi_byte_amount(double bytes)
     struct vmi_amount amount;
     bool is_whole = bytes >= 100 || bytes == (double) (int) bytes;
     snprintf(amount.text, sizeof amount.text, "%.*f %s", is_whole ? 0 : 1, bytes, units[unit]);
+    return amount;
+}
+
+struct vmi_amount vmi_count_amount(uint64_t count)
+{
+    struct vmi_amount amount = {""};
+    char digits[24], *next = amount.text;
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    for (int i = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            *next++ = ',';
+        *next++ = digits[i];
+    }
     return amount;
 }

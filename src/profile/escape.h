@@ -2,6 +2,7 @@
 #ifndef VMI_PROFILE_ESCAPE_H
 #define VMI_PROFILE_ESCAPE_H
 
+#include <stdint.h>
 #include <stdio.h>
 
 /* On one line, without control characters. */
@@ -20,5 +21,7 @@ struct vmi_amount {
     char text[32];
 };
 struct vmi_amount vmi_byte_amount(double bytes);
+/* "1,904,000" */
+struct vmi_amount vmi_count_amount(uint64_t count);
 
 #endif

@@ -10,7 +10,9 @@
 #include <string.h>
 
 /* BAND_GOAL is about how many rows there are at most. The rest are pixels. */
-enum { BAND_GOAL = 96, SIDE = 400, MARGIN = 44, LEGEND = 44, LETTER = 7, SHADES = 7 };
+enum { BAND_GOAL = 96, SIDE = 400, MARGIN = 44, LEGEND = 44, LETTER = 8, SHADES = 7 };
+/* The shades span this factor at least, so that nearly equal cells look alike. */
+enum { LEAST_RANGE = 16 };
 
 static const char *const shades[SHADES] = {"#c6dbef", "#9ecae1", "#6baed6", "#4292c6",
                                            "#2171b5", "#08519c", "#08306b"};
@@ -58,6 +60,7 @@ static void build(struct map *map, const struct vmi_profile *profile, const uint
             map->least = map->bytes[cell];
         map->most = VMI_MAX(map->most, map->bytes[cell]);
     }
+    map->least = VMI_MIN(map->least, map->most / LEAST_RANGE);
     map->step = (double) SIDE / map->count;
     free(band_of);
     free(order);
@@ -65,8 +68,7 @@ static void build(struct map *map, const struct vmi_profile *profile, const uint
 
 static const char *shade_of(const struct map *map, double bytes)
 {
-    double level =
-        map->most > map->least ? log(bytes / map->least) / log(map->most / map->least) : 1;
+    double level = log(bytes / map->least) / log(map->most / map->least);
     return shades[VMI_MIN((int) (level * SHADES), SHADES - 1)];
 }
 
@@ -134,14 +136,12 @@ static void print_axes(FILE *output, const struct map *map, const struct vmi_pro
 static void print_legend(FILE *output, const struct map *map)
 {
     enum { WIDTH = 20, LEFT = 70, TOP = SIDE + 16 };
-    int shown = map->most > map->least ? SHADES : 1;
-    if (shown > 1)
-        fprintf(output, "<text class='end' x='%d' y='%d'>%s</text>", LEFT - 6, TOP + 10,
-                vmi_byte_amount(map->least).text);
-    for (int i = 0; i < shown; i++)
+    fprintf(output, "<text class='end' x='%d' y='%d'>%s</text>", LEFT - 6, TOP + 10,
+            vmi_byte_amount(map->least).text);
+    for (int i = 0; i < SHADES; i++)
         fprintf(output, "<rect x='%d' y='%d' width='%d' height='12' fill='%s'/>", LEFT + i * WIDTH,
-                TOP, WIDTH, shades[SHADES - shown + i]);
-    fprintf(output, "<text class='start' x='%d' y='%d'>%s", LEFT + shown * WIDTH + 6, TOP + 10,
+                TOP, WIDTH, shades[i]);
+    fprintf(output, "<text class='start' x='%d' y='%d'>%s", LEFT + SHADES * WIDTH + 6, TOP + 10,
             vmi_byte_amount(map->most).text);
     if (map->ranks_per_band > 1)
         fprintf(output, " per %u&#215;%u ranks", map->ranks_per_band, map->ranks_per_band);

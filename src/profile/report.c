@@ -42,20 +42,6 @@ static void print_figure(FILE *output, const char *label, const char *value)
     fprintf(output, "<div><b>%s</b>%s</div>", value, label);
 }
 
-/* With commas between the thousands. */
-static struct vmi_amount count_text(uint64_t count)
-{
-    struct vmi_amount amount = {""};
-    char digits[24], *next = amount.text;
-    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
-    for (int i = 0; i < length; i++) {
-        if (i && (length - i) % 3 == 0)
-            *next++ = ',';
-        *next++ = digits[i];
-    }
-    return amount;
-}
-
 static void print_summary(FILE *output, const struct vmi_review *review)
 {
     const struct vmi_job_summary *job = &review->profile->job;
@@ -76,12 +62,12 @@ static void print_summary(FILE *output, const struct vmi_review *review)
     snprintf(seconds.text, sizeof seconds.text, "%.2f s", (double) job->wall_microseconds / 1e6);
     snprintf(waiting.text, sizeof waiting.text, "%.0f%%", 100 * vmi_review_waiting(review));
     fputs("<div class='figures'>", output);
-    print_figure(output, "ranks", count_text(job->size).text);
-    print_figure(output, "hosts", count_text(review->profile->host_count).text);
-    print_figure(output, "sites", count_text(review->profile->site_count).text);
+    print_figure(output, "ranks", vmi_count_amount(job->size).text);
+    print_figure(output, "hosts", vmi_count_amount(review->profile->host_count).text);
+    print_figure(output, "sites", vmi_count_amount(review->profile->site_count).text);
     print_figure(output, "wall time", seconds.text);
     print_figure(output, "spent waiting", waiting.text);
-    print_figure(output, "messages", count_text(review->totals.all.messages).text);
+    print_figure(output, "messages", vmi_count_amount(review->totals.all.messages).text);
     print_figure(output, "sent", vmi_byte_amount((double) review->totals.all.bytes).text);
     fputs("</div>\n", output);
 }
@@ -193,7 +179,7 @@ static void print_size_row(FILE *output, unsigned bucket, const struct size_row 
         print_bar(output, vmi_path_name(path), row->messages[path], longest);
     fputs("</div></td>", output);
     for (enum vmi_path path = 0; path < VMI_PATHS; path++)
-        fprintf(output, "<td>%s</td>", count_text(row->messages[path]).text);
+        fprintf(output, "<td>%s</td>", vmi_count_amount(row->messages[path]).text);
     fprintf(output, "<td class='range'>%s</td></tr>\n",
             vmi_byte_amount((double) row->all.bytes).text);
 }
@@ -230,7 +216,7 @@ static void print_route(FILE *output, const char *from, const char *to, struct v
     fputs(*to ? " &#8594; " : "", output);
     vmi_print_markup(output, to);
     fprintf(output, "</td><td>%s</td><td class='range'>%s</td></tr>\n",
-            count_text(tally.messages).text, vmi_byte_amount((double) tally.bytes).text);
+            vmi_count_amount(tally.messages).text, vmi_byte_amount((double) tally.bytes).text);
 }
 
 static void print_details(FILE *output, const struct vmi_review *review)
@@ -249,7 +235,7 @@ static void print_details(FILE *output, const struct vmi_review *review)
     fputs("</table><table>\n<tr><th>counter</th><th>all ranks</th></tr>\n", output);
     for (size_t i = 0; i < VMI_COUNTER_COUNT; i++)
         fprintf(output, "<tr><td>%s</td><td>%s</td></tr>\n", vmi_counter_kinds[i].meaning,
-                count_text(vmi_counter_get(&review->totals.counters, i)).text);
+                vmi_count_amount(vmi_counter_get(&review->totals.counters, i)).text);
     fputs("</table></div>\n<h2>Tunables</h2>\n<p class='note'>Three values are for links inside a "
           "host, inside a site, and between sites.</p>\n",
           output);

@@ -50,7 +50,7 @@ test_modules_load_from_a_file_and_bad_ones_cost_one_job() {
     mkdir modules
     build_module "$TEST_TOP/examples/round_robin_allocator.c" modules/deal.so
     build_module "$TEST_TOP/test/programs/profile/bad_allocator.c" modules/bad.so
-    printf '# Ours\r\ndeal:deal.so:hand=2\r\nbad : %s\r\n' "$PWD/modules/bad.so" >modules/list
+    printf '# Ours\r\ndeal:deal.so:hand=2\r\n\r\nBAD\t: %s # it fails' "$PWD/modules/bad.so" >modules/list
     start_crm -allocators modules/list
     assert_succeeds vmi_crm_query -grid-crm "$CRM"
     assert_matches stdout 'deal.*round robin, version 1'
@@ -59,7 +59,7 @@ test_modules_load_from_a_file_and_bad_ones_cost_one_job() {
     assert_fails grid_job 1,1 -allocator-uri bad "$program"
     assert_contains site1.err 'not a permutation'
     assert_fails grid_job 1,1 -allocator-uri bad:crash "$program"
-    assert_contains site2.err 'allocator "bad" failed: it died of signal 11'
+    assert_contains site2.err 'allocator "BAD" failed: it died of signal 11'
     assert_fails grid_job 1,1 -allocator-uri absent "$program"
     assert_contains site1.err 'no allocator "absent"'
 
