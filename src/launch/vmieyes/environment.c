@@ -89,9 +89,11 @@ struct vmi_words environment_of_program(const struct vmi_launch *launch,
     put_all(&environment, &launch->settings);
     put_all(&environment, &program->settings);
     prepend(&environment, "LD_LIBRARY_PATH", library_folder());
-    if (launch->preload) {
-        char *library = vmi_text_format("%s/libmpi.so.12:%s/vmi-mvapich-name.so", library_folder(),
-                                        library_folder());
+    /* Another release's Fortran library would need that release's internals. */
+    static const char *const preloaded[] = {"vmi-mvapich-libmpifort.so", "vmi-mvapich-libmpi.so",
+                                            "libmpifort.so.12", "libmpi.so.12"};
+    for (size_t i = 0; launch->preload && i < VMI_COUNT_OF(preloaded); i++) {
+        char *library = vmi_text_format("%s/%s", library_folder(), preloaded[i]);
         prepend(&environment, "LD_PRELOAD", library);
         free(library);
     }

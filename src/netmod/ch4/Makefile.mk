@@ -48,7 +48,10 @@ GLUE_LIBS = libglue.a $(COLL_LIBS) $(PROTOCOL_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)
 ## The numbers are MPICH's, whose ABI this is. Debian's build of it has the other names.
 MPI_ABI = 12
 MPI_LIBRARY_NAMES = libmpi libmpicxx libmpifort
-LINK_SHARED = -shared -Wl,-soname,$(@F) -Wl,-z,defs -Wl,--as-needed -Wl,--enable-new-dtags \
+## With an RPATH, unlike a RUNPATH, the program's own RPATH serves our libraries too. So a program
+## that brings a newer OpenSSL, as conda's Python does, keeps it when we are preloaded. PMIx's flags
+## ask for a RUNPATH, so libmpi's rule says this again after them.
+LINK_SHARED = -shared -Wl,-soname,$(@F) -Wl,-z,defs -Wl,--as-needed -Wl,--disable-new-dtags \
     -Wl,-rpath,'$$ORIGIN' $(LDFLAGS) -o $@ \
     -Wl,--whole-archive mpich/lib/$(@F:.so.$(MPI_ABI)=.a) -Wl,--no-whole-archive
 
@@ -58,17 +61,18 @@ lib/libmpi.so.$(MPI_ABI): mpich.stamp $(filter %.a,$(GLUE_LIBS)) src/netmod/ch4/
 	$(AM_V_CCLD)$(CC) $(AM_CFLAGS) $(CFLAGS) $(LINK_SHARED) -Wl,--wrap=ADIO_Open \
 	    -Wl,--gc-sections -Wl,--version-script=$(srcdir)/src/netmod/ch4/exports.map \
 	    -Wl,--whole-archive libglue.a -Wl,--no-whole-archive \
-	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm
+	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm -Wl,--disable-new-dtags
 lib/libmpicxx.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)
 	$(AM_V_CCLD)$(CXX) $(LINK_SHARED) -Llib -lmpi
 lib/libmpifort.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)
 	$(AM_V_CCLD)$(FC) $(LINK_SHARED) -Llib -lmpi
-## MVAPICH 4 has this ABI under the name libmpi.so.0. Preloading an empty library of that name keeps
-## the real one, and all that it needs, out of the process.
-lib/vmi-mvapich-name.so: | lib/libmpi.so.$(MPI_ABI)
-	$(AM_V_CCLD)$(CC) -shared -Wl,-soname,libmpi.so.0 $(LDFLAGS) -xc /dev/null -o $@
+## MVAPICH 4 has this ABI under names like libmpi.so.0. Preloading an empty library of that name
+## keeps the real one, and all that it needs, out of the process.
+MVAPICH_NAMES = lib/vmi-mvapich-libmpi.so lib/vmi-mvapich-libmpifort.so
+$(MVAPICH_NAMES): | lib/libmpi.so.$(MPI_ABI)
+	$(AM_V_CCLD)$(CC) -shared -Wl,-soname,$(@F:vmi-mvapich-%=%.0) $(LDFLAGS) -xc /dev/null -o $@
 
-MPI_SHARED_OBJECTS = $(MPI_LIBRARY_NAMES:%=lib/%.so.$(MPI_ABI)) lib/vmi-mvapich-name.so
+MPI_SHARED_OBJECTS = $(MPI_LIBRARY_NAMES:%=lib/%.so.$(MPI_ABI)) $(MVAPICH_NAMES)
 CLEANFILES += $(MPI_SHARED_OBJECTS) lib/libmpi.so
 ALL_HOOKS += $(MPI_SHARED_OBJECTS)
 
@@ -116,4 +120,4 @@ uninstall-libmpi: mpich.stamp
 	for file in mpich/include/*; do rm -f '$(DESTDIR)$(includedir)'/$${file##*/}; done
 	for name in $(WRAPPERS) $(WRAPPER_ALIASES); do rm -f '$(DESTDIR)$(bindir)'/$${name#*:}; done
 	for name in $(PKGCONFIG_NAMES); do rm -f '$(DESTDIR)$(libdir)'/pkgconfig/$$name.pc; done
-	rm -f '$(DESTDIR)$(docdir)/COPYRIGHT.mpich' '$(DESTDIR)$(libdir)/vmi-mvapich-name.so'
+	rm -f '$(DESTDIR)$(docdir)/COPYRIGHT.mpich' '$(DESTDIR)$(libdir)'/vmi-mvapich-*.so

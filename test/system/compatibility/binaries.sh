@@ -80,6 +80,30 @@ mpi4py_works() {
 test_condas_mpi4py_runs_with_preload() {
     conda=$(fetch_software mpi4py)
     on_both_layouts 4 mpi4py_works
+    # Its OpenSSL is newer than the one that our library was linked with.
+    assert_succeeds mpirun -np 2 -preload "$conda/bin/python" -c 'from mpi4py import MPI; import ssl'
+}
+
+test_fortran_program_built_for_condas_mvapich_or_mpich_runs_with_preload() {
+    local name conda
+    cat >sum.f90 <<'FORTRAN'
+program sum
+    include 'mpif.h'
+    integer :: error, total = 1
+    call MPI_Init(error)
+    call MPI_Allreduce(MPI_IN_PLACE, total, 1, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, error)
+    print '(a,i0)', 'size ', total
+    call MPI_Finalize(error)
+end program
+FORTRAN
+    # mpi4py's folder holds an MPICH.
+    for name in mvapich mpi4py; do
+        conda=$(fetch_software $name)
+        gfortran -I"$conda/include" sum.f90 -L"$conda/lib" -lmpifort -lmpi -o sum \
+            -Wl,--disable-new-dtags,-rpath,"$conda/lib"
+        assert_succeeds mpirun -np 2 -preload ./sum
+        assert_count stdout '^size 2$' 2
+    done
 }
 
 osu_validates() {
