@@ -40,7 +40,7 @@ struct user_name {
 
 static struct user_name name_of(const struct vmi_secret *user)
 {
-    struct user_name name;
+    struct user_name name = {""};
     for (size_t i = 0; i < sizeof user->id; i++)
         snprintf(name.text + 2 * i, 3, "%02x", user->id[i]);
     return name;

@@ -22,8 +22,11 @@ static char *full_path(const char *path)
     if (path)
         return vmi_text_copy(path);
     const char *home = getenv("HOME");
+    char texts[BUFSIZ];
     if (!home || home[0] == '\0') {
-        const struct passwd *user = getpwuid(getuid());
+        struct passwd entry;
+        struct passwd *user = NULL;
+        getpwuid_r(getuid(), &entry, texts, sizeof texts, &user);
         home = user ? user->pw_dir : "";
     }
     return vmi_text_format("%s/.vmi/secret", home);
@@ -161,6 +164,7 @@ static vmi_status add_directory(struct vmi_secrets *secrets, const char *path, D
 {
     vmi_status status = VMI_OK;
     size_t before = secrets->count;
+    /* cppcheck-suppress readdirCalled ; the stream is ours alone */
     for (const struct dirent *entry = NULL; status == VMI_OK && (entry = readdir(directory));) {
         if (entry->d_name[0] == '.')
             continue;

@@ -6,7 +6,7 @@
  * to write, rank 0 makes an empty file beside it, which the others must find. */
 #include "netmod/ch4/glue.h"
 
-#include "net/key.h"
+#include "util/clock.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -85,7 +85,8 @@ static char *marker_path(const char *path, uint64_t marker)
 static uint64_t make_marker(const char *path)
 {
     uint64_t marker = 0;
-    vmi_random(&marker, sizeof marker);
+    if (getentropy(&marker, sizeof marker) != 0)
+        marker = vmi_clock_now();
     marker |= 1;
     char *name = marker_path(path, marker);
     int descriptor = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR);

@@ -8,7 +8,8 @@ seed() {
     local text number=0
     mkdir corpus
     for text; do
-        printf %b "$text" >"corpus/$((++number))"
+        ((++number))
+        printf %b "$text" >"corpus/$number"
     done
 }
 

@@ -8,10 +8,10 @@
 static void endpoints_are_read_in_every_usual_form(VMI_UNUSED void **state)
 {
     const char *const cases[][2] = {
-        {"crm", "crm:7777"},     {"crm.example:80", "crm.example:80"},
-        {":0", ":0"},            {"10.0.0.1:65535", "10.0.0.1:65535"},
-        {"::1", "[::1]:7777"},   {"[fd00::1]", "[fd00::1]:7777"},
-        {"[::1]:5", "[::1]:5"},  {"fe80::1%eth0", "[fe80::1%eth0]:7777"},
+        {"crm", "crm:7777"},    {"crm.example:80", "crm.example:80"},
+        {":0", ":0"},           {"10.0.0.1:65535", "10.0.0.1:65535"},
+        {"::1", "[::1]:7777"},  {"[fd00::1]", "[fd00::1]:7777"},
+        {"[::1]:5", "[::1]:5"}, {"fe80::1%eth0", "[fe80::1%eth0]:7777"},
     };
     for (size_t i = 0; i < VMI_COUNT_OF(cases); i++) {
         struct vmi_endpoint endpoint;
