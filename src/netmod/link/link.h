@@ -72,7 +72,7 @@ vmi_status vmi_links_add_guest(struct vmi_links *links, struct vmi_reader *conta
                                struct vmi_error *error);
 void vmi_links_guest_contact(struct vmi_links *links, uint32_t peer, struct vmi_writer *contact);
 /* A guest that ends through vmi_links_destroy is no fault, and frames for it are dropped. One that
- * dies ends this job too, unless this was last called with false. */
+ * dies ends this job too, if this was last called with true. */
 void vmi_links_depend_on_guest(struct vmi_links *links, uint32_t peer, bool depends);
 
 /* Once for each peer, which may be this rank itself. Never waits. receiver goes to the handlers. */

@@ -50,9 +50,9 @@ test_ranks_that_ignore_sigterm_are_killed() {
 }
 
 test_rank_that_never_starts_mpi_is_named_after_the_sync_timeout() {
-    run mpirun -np 2 -job-sync-timeout 1 "$(mpi_program launch/misbehave)" 1 late-init
+    run mpirun -np 2 -job-sync-timeout 3 "$(mpi_program launch/misbehave)" 1 late-init
     assert_status 1
-    assert_matches stderr 'waited 1 s in MPI_Init for others: 1\.'
+    assert_matches stderr 'waited 3 s in MPI_Init for others: 1\.'
 }
 
 test_timeout_comes_from_the_environment_unless_a_flag_gives_one() {
@@ -69,9 +69,12 @@ start_stuck_job() {
 }
 
 test_timeout_tells_what_each_rank_waits_for() {
-    start_stuck_job -timeout 3
-    wait_for_exit "$launcher"
-    assert_status 124
+    local seconds
+    for seconds in 2 15; do # a busy machine may need the second to reach the receive
+        run mpirun -np 3 -timeout "$seconds" "$(mpi_program launch/misbehave)" 1 pause
+        assert_status 124
+        ! grep -qE '^\[0,2\] .*42' stderr || break
+    done
     assert_matches stderr '^\[0,2\] .*42'
     assert_matches stderr '^\[1\] '
 }

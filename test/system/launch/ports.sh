@@ -55,6 +55,26 @@ test_caller_that_gave_up_is_passed_over_and_a_dead_port_is_an_error() {
     assert_equal 'no connection: MPI_ERR_PORT' "$(<stdout)"
 }
 
+says_that_it_is_connecting() {
+    kill -QUIT "$1"
+    grep -q 'meeting the processes of another job' caller.err
+}
+
+test_caller_that_is_killed_while_it_waits_does_not_end_the_server() {
+    use_bed netns
+    start_server 1 mpirun -np 1 -vvv -link-timeout 5
+    mpirun -np 1 -v "$ports" call leave 2>caller.err &
+    wait_for_line caller.err 'running .*vmieyes' # by then it handles signals
+    wait_until says_that_it_is_connecting $!
+    kill -KILL $!
+    touch open
+    assert_succeeds mpirun -np 1 "$ports" call leave
+    assert_equal 'called 2' "$(<stdout)"
+    wait_for_exit "$server"
+    assert_status 0
+    assert_lacks server.err 'no link'
+}
+
 test_death_of_another_job_ends_this_one_only_while_they_are_connected() {
     use_bed netns
     touch open

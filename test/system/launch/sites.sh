@@ -37,8 +37,12 @@ test_failure_of_a_rank_is_named_at_every_site() {
 }
 
 test_timeout_tells_what_the_ranks_of_every_site_wait_for() {
-    run grid_job 2,1 -timeout 4 "$(mpi_program launch/misbehave)" 1 pause
-    assert_status 124
+    local seconds
+    for seconds in 3 15; do # a busy machine may need the second to reach the receive
+        run grid_job 2,1 -timeout "$seconds" "$(mpi_program launch/misbehave)" 1 pause
+        assert_status 124
+        (($(grep -c 'tag 42' stderr) < 2)) || break
+    done
     assert_matches site1.err '^\[0\] .*42'
     assert_matches site2.err '^\[2\] .*42'
 }

@@ -39,7 +39,7 @@ static struct vmi_tcp_rail *create(struct vmi_tcp *tcp, uint32_t peer,
     rail->encrypted = encrypted;
     rail->crosses_sites = crosses_sites;
     rail->is_guest = is_guest;
-    rail->is_needed = true;
+    rail->is_needed = !is_guest;
     rail->patience = VMI_MIN(ours->patience, theirs->patience) * VMI_SECOND / 10;
     rail->contact = *theirs;
     vmi_list_init(&rail->in_unflushed);
