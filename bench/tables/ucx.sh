@@ -7,7 +7,7 @@ rows() {
     local transport
     CONTENDERS=(vmi mpich:ucx)
     # shellcheck disable=SC2034 # read by launch
-    VMI_OPTIONS[vmi]='-specfile ucx-only'
+    VMI_OPTIONS['vmi']='-specfile ucx-only'
     for transport in sm tcp; do
         measure $transport "$(echo latency/{8,4k,32k,256k} rate/8 bandwidth/{1k,16k,64k,4M})" \
             launch_on $transport

@@ -73,7 +73,7 @@ static inline bool vmi_strand_is_alive(const struct vmi_strand *strand)
 }
 
 /* bond_frames.c */
-enum vmi_sent vmi_bond_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
+enum vmi_sent vmi_bond_send(struct vmi_rail *generic, struct vmi_head head, const void *body,
                             size_t size, unsigned flags);
 void vmi_bond_deliver(void *receiver, struct vmi_head head, const void *body, size_t size);
 void vmi_bond_owe_notice(struct vmi_strand *strand);
@@ -84,7 +84,7 @@ void vmi_bond_give_up(struct vmi_bond_rail *rail, unsigned strands);
 void vmi_bond_discard_replay(struct vmi_bond_rail *rail);
 
 /* bond_chunks.c */
-vmi_status vmi_bond_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
+vmi_status vmi_bond_expose(struct vmi_rail *generic, void *memory, size_t size, bool writable,
                            struct vmi_region *region);
 void vmi_bond_withdraw(struct vmi_rail *rail, struct vmi_region *region);
 vmi_status vmi_bond_put(struct vmi_rail *rail, struct vmi_chunk *chunk);

@@ -144,11 +144,11 @@ each_site_uses_its_own_device() {
     local subjob=(mpirun -stats -grid-procs 4 -grid-crm "$CRM" -key mixed -rsh ./rsh) stream
     stream=$(mpi_program rdma/stream)
     "${subjob[@]}" -site west -host c,d -specfile xsite-myrinet-tcp -x UCX_TLS=rc \
-        -x UCX_NET_DEVICES=rxe0:1 "$stream" 2 &>west &
+        -x UCX_NET_DEVICES=rxe0:1 "$stream" 2 &>west.log &
     assert_succeeds "${subjob[@]}" -site east -grid-root -host a,b -specfile xsite-mst-tcp "$stream" 2
     wait_for_exit $! 300
     assert_status 0
-    cat west stderr >both
+    cat west.log stderr >both
     local device
     for device in verbs ucx tcp; do
         assert_matches both "^stats: device $device messages=[1-9]"
@@ -163,6 +163,9 @@ ucx_never_sends_stale_pages() {
 
 # a and b share rxe0. c has only rxe1, which does not reach it, and d has no adapter.
 hosts_with_no_fabric_between_them_use_tcp() {
+    # With these the queue pairs connect, as on separate InfiniBand fabrics, and only a probe tells.
+    ip neighbour add 10.77.1.1 dev rail0 lladdr 02:00:00:00:00:01
+    ip neighbour add 10.77.0.1 dev rail1 lladdr 02:00:00:00:00:01
     # shellcheck disable=SC2016 # for the rank's shell
     job -v -rsh ./rsh -host a,b,c,d unshare -m sh -c 'case $(hostname) in
         c) mount --bind /dev/null /dev/infiniband/uverbs0 ;;
@@ -174,12 +177,14 @@ hosts_with_no_fabric_between_them_use_tcp() {
 }
 
 a_job_outlives_a_rail() {
-    write_specfile two.xml \
-        '<device type="verbs"><rail adapter="rxe0"/><rail mtu="1024" adapter="rxe1"/></device>'
+    # With TCP to fall back on, both rails are probed first.
+    write_specfile two.xml '<device type="verbs"><rail adapter="rxe0"/>
+        <rail mtu="1024" adapter="rxe1"/></device><device type="tcp"/>'
     local count='rdma statistic show link rxe1/1 | sed -E "s/.*sent_pkts ([0-9]+).*/\1/"'
     sh -c "$count" >before
     job -np 3 -specfile two.xml -rdmachunk 32k "$(mpi_program rdma/stream)" 6 \
         "$count >after; ip link set rail0 down"
+    assert_figure 'device tcp' -eq 0
     assert test "$(<after)" -gt $(($(<before) + 1000))
     assert_matches stderr 'lost a rail to rank . on .*, and goes on with 1: .* adapter rxe0 port 1'
 }

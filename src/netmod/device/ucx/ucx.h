@@ -120,14 +120,15 @@ static inline struct vmi_ucx_rail *vmi_ucx_rail_of(struct vmi_rail *rail)
 /* endpoint.c */
 vmi_status vmi_ucx_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
                          struct vmi_rail **rail, struct vmi_error *error);
-vmi_status vmi_ucx_join(struct vmi_rail *rail, struct vmi_reader *offer, struct vmi_error *error);
-void vmi_ucx_drop(struct vmi_rail *rail);
+vmi_status vmi_ucx_join(struct vmi_rail *generic, struct vmi_reader *offer,
+                        struct vmi_error *error);
+void vmi_ucx_drop(struct vmi_rail *generic);
 /* Ends the rail and tells the owner, once. */
 void vmi_ucx_fail(struct vmi_ucx_rail *rail, const char *cause);
 
 /* send.c */
 ucs_status_t vmi_ucx_sending_start(struct vmi_ucx *ucx);
-enum vmi_sent vmi_ucx_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
+enum vmi_sent vmi_ucx_send(struct vmi_rail *generic, struct vmi_head head, const void *body,
                            size_t size, unsigned flags);
 /* Takes the rail's next number. */
 struct vmi_ucx_header vmi_ucx_next_header(struct vmi_ucx_rail *rail, enum vmi_ucx_kind kind,
@@ -155,11 +156,11 @@ void vmi_ucx_discard_held(struct vmi_ucx_rail *rail);
 
 /* chunks.c */
 struct vmi_registrar vmi_ucx_registrar(struct vmi_ucx *ucx);
-vmi_status vmi_ucx_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
+vmi_status vmi_ucx_expose(struct vmi_rail *generic, void *memory, size_t size, bool writable,
                           struct vmi_region *region);
 void vmi_ucx_withdraw(struct vmi_rail *rail, struct vmi_region *region);
-vmi_status vmi_ucx_put(struct vmi_rail *rail, struct vmi_chunk *chunk);
-vmi_status vmi_ucx_get(struct vmi_rail *rail, struct vmi_chunk *chunk);
+vmi_status vmi_ucx_put(struct vmi_rail *generic, struct vmi_chunk *chunk);
+vmi_status vmi_ucx_get(struct vmi_rail *generic, struct vmi_chunk *chunk);
 /* Releases the puts that have finished. Calls each one's done only from a poll. */
 unsigned vmi_ucx_finish_puts(struct vmi_ucx *ucx);
 

@@ -123,9 +123,9 @@ unsigned vmi_verbs_poll(struct vmi_device *device)
     unsigned events = receive(verbs);
     if (verbs->works > 0)
         events += vmi_verbs_reap(verbs);
-    for (; !vmi_list_is_empty(&verbs->finished_puts); events++) {
-        struct vmi_verbs_put *put =
-            VMI_CONTAINER_OF(verbs->finished_puts.next, struct vmi_verbs_put, node);
+    vmi_list_for_each (node, &verbs->finished_puts) {
+        struct vmi_verbs_put *put = VMI_CONTAINER_OF(node, struct vmi_verbs_put, node);
+        events++;
         vmi_list_remove(&put->node);
         vmi_cache_release(verbs->cache, put->registration);
         put->chunk->done(put->chunk, put->status);

@@ -144,9 +144,10 @@ void vmi_verbs_receive_into(struct vmi_verbs *verbs, struct vmi_verbs_buffer *bu
 /* connection.c */
 vmi_status vmi_verbs_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
                            struct vmi_rail **rail, struct vmi_error *error);
-vmi_status vmi_verbs_join(struct vmi_rail *rail, struct vmi_reader *offer, struct vmi_error *error);
-vmi_status vmi_verbs_probe(struct vmi_rail *rail, struct vmi_error *error);
-void vmi_verbs_drop(struct vmi_rail *rail);
+vmi_status vmi_verbs_join(struct vmi_rail *generic, struct vmi_reader *offer,
+                          struct vmi_error *error);
+vmi_status vmi_verbs_probe(struct vmi_rail *generic, struct vmi_error *error);
+void vmi_verbs_drop(struct vmi_rail *generic);
 /* Drops the rail, and tells the owner unless a probe will. */
 void vmi_verbs_fail(struct vmi_verbs_rail *rail, const char *cause);
 void vmi_verbs_rails_destroy(struct vmi_verbs *verbs);
@@ -167,7 +168,7 @@ static inline uint64_t vmi_verbs_slots_place(const struct vmi_verbs_slots *slots
 }
 
 /* send.c */
-enum vmi_sent vmi_verbs_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
+enum vmi_sent vmi_verbs_send(struct vmi_rail *generic, struct vmi_head head, const void *body,
                              size_t size, unsigned flags);
 /* Whether this many more work requests, and a buffer, can be had now. */
 bool vmi_verbs_has_room(struct vmi_verbs_rail *rail, uint32_t works);
@@ -176,7 +177,7 @@ void vmi_verbs_send_control(struct vmi_verbs_rail *rail, enum vmi_verbs_kind kin
                             size_t size);
 /* Writes no bytes, which the peer's adapter acknowledges by itself. After vmi_verbs_has_room. */
 void vmi_verbs_send_nothing(struct vmi_verbs_rail *rail);
-vmi_status vmi_verbs_put(struct vmi_rail *rail, struct vmi_chunk *chunk);
+vmi_status vmi_verbs_put(struct vmi_rail *generic, struct vmi_chunk *chunk);
 vmi_status vmi_verbs_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
                             struct vmi_region *region);
 void vmi_verbs_withdraw(struct vmi_rail *rail, struct vmi_region *region);
