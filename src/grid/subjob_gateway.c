@@ -74,8 +74,9 @@ static void connected(void *context)
     vmi_write_text(&body, vmi_endpoint_text(&subjob->crm_endpoint).text);
     vmi_write_u64(&body, subjob->config.wan_rate);
     vmi_uplink_send(subjob->gateway.uplink, VMI_GATEWAY_OPEN, &body);
-    if (subjob->sites)
-        vmi_subjob_tell_gateway_sites(subjob);
+    if (!subjob->sites)
+        return;
+    vmi_subjob_tell_gateway_sites(subjob);
     for (uint32_t site = 0; site < subjob->site_count; site++)
         vmi_subjob_tell_gateway_route(subjob, site);
 }

@@ -33,8 +33,8 @@ static struct outcome make_call(struct vmi_relay_pass pass, const char *answer, 
 {
     struct vmi_listener mute = listen_here();
     struct vmi_listener relay = listen_here();
-    struct vmi_call_plan plan = {mute.addresses, reach, &pass, vmi_reader_of("go", 3),
-                                 60 * VMI_SECOND};
+    struct vmi_call_plan plan = {mute.addresses, reach, &pass, .request = vmi_reader_of("go", 3),
+                                 .answer_nanoseconds = 60 * VMI_SECOND};
     vmi_addresses_add(&plan.addresses, &relay.addresses.items[0]);
     struct vmi_call *call = NULL;
     struct vmi_relay_caller caller = {0};
