@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 enum { RING_NOTES = 128, RING_SHEETS = 16, PAGE = 4096, WORD_BITS = 64, QUICK_LOOKS = 256 };
-enum { SPACED_LOOKS = 8, PAUSES_BETWEEN_LOOKS = 4 };
+enum { SPACED_LOOKS = 8, PAUSES_BETWEEN_LOOKS = 4, NOTES_AHEAD = 4 };
 
 /* Longer data lies on a sheet. */
 struct note {
@@ -222,6 +222,15 @@ static void await_readers(struct vmi_board *board, uint64_t number)
     }
 }
 
+static inline void claim_line(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*(const char *) line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 char *vmi_board_own_note(struct vmi_board *board, uint64_t length)
 {
     uint64_t ring = needs_sheet(length) ? RING_SHEETS : RING_NOTES;
@@ -235,14 +244,17 @@ void vmi_board_post_note(struct vmi_board *board, uint64_t length)
     struct note *note = note_of(board, board->rank, board->notes);
     note->length = length;
     announce(board, &note->number, board->notes);
+    claim_line(note_of(board, board->rank, board->notes + NOTES_AHEAD));
 }
 
 const char *vmi_board_note(struct vmi_board *board, uint32_t rank, uint64_t length)
 {
     const struct note *note = note_of(board, rank, board->notes);
-    await(board, rank, &note->number, board->notes);
-    /* The writer may be well ahead. */
-    __builtin_prefetch(note_of(board, rank, board->notes + 2));
+    /* Only a writer that is ahead has no more use for the next lines. */
+    if (has_reached(&note->number, board->notes))
+        __builtin_prefetch(note_of(board, rank, board->notes + NOTES_AHEAD));
+    else
+        await(board, rank, &note->number, board->notes);
     if (VMI_UNLIKELY(note->length != length))
         board->misfit = note->length;
     return bytes_of_note(board, rank, length);

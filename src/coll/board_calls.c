@@ -110,11 +110,15 @@ static void bcast(const struct vmi_board_call *call)
 {
     struct vmi_board *board = call->board;
     uint64_t size = call->call->size;
-    vmi_board_begin_notes(board);
-    if (board->rank == call->call->root)
-        post(board, call->output, 0, size);
-    else
-        vmi_coll_stream_write(call->output, 0, size, vmi_board_note(board, call->call->root, size));
+    uint32_t root = call->call->root;
+    for (uint64_t done = 0; done < size; done += VMI_BOARD_NOTE_BYTES) {
+        uint64_t length = VMI_MIN(VMI_BOARD_NOTE_BYTES, size - done);
+        vmi_board_begin_notes(board);
+        if (board->rank == root)
+            post(board, call->output, done, length);
+        else
+            vmi_coll_stream_write(call->output, done, length, vmi_board_note(board, root, length));
+    }
 }
 
 static void copy_own_block(const struct vmi_board_call *call, uint64_t input, uint64_t output,
@@ -354,7 +358,7 @@ vmi_board_method *vmi_board_method_for(const struct vmi_coll_call *call, uint32_
     case VMI_BARRIER:
         return barrier;
     case VMI_BCAST:
-        return if_within(call->size, VMI_BOARD_NOTE_BYTES, bcast);
+        return if_within(call->size, ranks > 2 ? UINT64_MAX : VMI_BOARD_NOTE_BYTES, bcast);
     case VMI_SCATTER:
         return if_within(call->input.size * (ranks - 1), VMI_BOARD_NOTE_BYTES, scatter);
     case VMI_GATHER:

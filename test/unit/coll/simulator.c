@@ -181,7 +181,7 @@ static void start_rank(struct world *world, const struct rank_data *data, uint32
 static void run(struct world *world, const struct rank_data *data)
 {
     uint32_t ranks = world->scenario->ranks;
-    uint32_t first = (uint32_t) (random_next(&world->random) % ranks);
+    uint32_t first = (uint32_t) (random_next(&world->random) % VMI_MAX(ranks, 1));
     for (uint32_t i = 0; i < ranks; i++) {
         start_rank(world, &data[(first + i) % ranks], (first + i) % ranks);
         if (world->scenario->collective == VMI_BARRIER || random_next(&world->random) % 2)

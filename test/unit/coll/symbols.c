@@ -4,6 +4,7 @@
 #include "util/base.h"
 #include "util/memory.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 static uint64_t scramble(uint64_t value)
@@ -194,8 +195,9 @@ void rank_data_init(struct rank_data *data, const struct scenario *scenario, uin
     else if (!gathers(scenario->collective))
         data->input = data->output;
     uint64_t *own = data->input;
-    if (!own)
+    if (in_output && gathers(scenario->collective))
         own = data->output + vmi_blocks_start(&data->call.output, rank) / SYMBOL;
+    assert(own);
     for (uint64_t i = 0; i < data->input_symbols; i++)
         own[i] = symbol(rank, i);
 }

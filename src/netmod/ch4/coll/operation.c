@@ -241,6 +241,7 @@ static void close_operation(struct operation *operation)
 static void free_operation(struct operation *operation)
 {
     close_operation(operation);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a blocking call never gets here */
     free(VMI_CONTAINER_OF(operation, struct lasting_operation, operation));
 }
 
