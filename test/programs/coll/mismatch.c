@@ -1,5 +1,5 @@
-/* A Bcast whose ranks disagree on the length, first with messages and then on a board. Rank 1
- * prints its errors, and the communicator must still work. */
+/* A Bcast whose ranks disagree on the length, first with messages and then on a board. Ranks
+ * print their errors, and the communicator must still work. */
 #include "netmod/check.h"
 
 enum { CALLS_BETWEEN = 20 };

@@ -45,7 +45,8 @@ test_segments_may_end_inside_a_record() {
 }
 
 test_lengths_that_disagree_are_reported() {
-    assert_succeeds mpirun -np 2 "$(mpi_program coll/mismatch)"
+    assert_succeeds mpirun -np 4 "$(mpi_program coll/mismatch)"
+    assert_count stdout 'failed at a rank that passed its data on' 1
     assert_contains stdout "rank 0 sent 12 bytes where this rank's arguments call for 8"
     assert_contains stdout 'another rank passed 12 bytes'
 }

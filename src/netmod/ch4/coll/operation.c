@@ -114,6 +114,9 @@ static void on_received(struct vmi_receive *receive)
     const struct vmi_step_message *message = &transfer->message;
     if (VMI_UNLIKELY(receive->arrival.size != message->length))
         check_length(operation_of(message), receive);
+    if (VMI_UNLIKELY(receive->arrival.marks) && !operation_of(message)->error)
+        operation_of(message)->error = vmi_ch4_error(
+            MPI_ERR_OTHER, "this collective failed at a rank that passed its data on to this one");
     if (transfer->staging)
         vmi_coll_stream_write(message->stream, message->offset,
                               VMI_MIN(message->length, receive->arrival.size), transfer->staging);
@@ -138,7 +141,8 @@ static unsigned send_flags(const struct vmi_step_message *message, const struct 
 {
     bool crosses = vmi_ch4.job->roster.site_count > 1 &&
                    vmi_roster_link_class(&vmi_ch4.job->roster, vmi_peer_rank(peer)) == VMI_LINK_WAN;
-    return VMI_MESSAGE_COLLECTIVE |
+    unsigned spoilt = operation_of(message)->error ? VMI_MESSAGE_MARKS : 0;
+    return VMI_MESSAGE_COLLECTIVE | spoilt |
            (crosses && message->length <= LARGEST_WITHOUT_HANDSHAKE ? VMI_MESSAGE_NO_HANDSHAKE : 0);
 }
 
