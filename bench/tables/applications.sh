@@ -27,7 +27,7 @@ time_jacobi() {
 
 # Each iteration waits three times for the other sites, so the grid gets a smaller problem.
 time_cg() {
-    local binary side=512
+    local binary side=384
     [[ $1 != lab ]] || side=16
     binary=$(program examples/cg.c) && report_duration cg launch "$1" "$2" "$binary" $side
 }

@@ -64,6 +64,7 @@ use_beside_debians_mpich() {
             -o "lowerdir=/$folder,upperdir=/run/bed/$folder/upper,workdir=/run/bed/$folder/work"
     done
     PATH=/usr/bin:/usr/sbin
+    rm -f /var/lib/man-db/auto-update # indexing every manual page is slow
     assert_succeeds dpkg -i ./*.deb
     mpicc.vmi "$TEST_TOP/examples/cpi.c" -o cpi
     assert_succeeds mpirun.vmi -np 2 ./cpi
@@ -82,6 +83,7 @@ test_the_deb_installs_beside_debians_mpich() {
     ((EUID == 0)) || skip "needs root"
     time_limit 1800
     "$TEST_TOP/packaging/make-deb"
-    apt-get -qq -o APT::Sandbox::User=root download mpich libmpich12 hwloc-nox
+    apt-get -s --no-install-recommends install mpich | awk '$1 == "Inst" { print $2 }' |
+        xargs -r apt-get -qq -o APT::Sandbox::User=root download
     in_bed netns -- use_beside_debians_mpich
 }
