@@ -7,6 +7,8 @@
 #include <pthread.h>
 #include <sys/epoll.h>
 
+#define TIME_AWAY (25 * VMI_MILLISECOND)
+
 enum {
     /* How much of a large message a small one can find ahead of it in the kernel, unsent. */
     KERNEL_UNSENT_LIMIT = 128 * 1024,
@@ -51,10 +53,32 @@ static void encrypt_into_outbox(struct vmi_tcp_lane *lane)
     SSL_set0_wbio(vmi_tls_session(lane->tls), bio);
 }
 
-/* Reading finds out what happened, after whatever arrived before it. */
-static void on_hang_up(struct vmi_tcp_watch *watch)
+void vmi_tcp_lane_watch(struct vmi_tcp_lane *lane)
 {
-    vmi_tcp_session_listen(VMI_CONTAINER_OF(watch, struct vmi_tcp_lane, hang_up)->connection.rail);
+    if (lane->is_watched || lane->connection.descriptor < 0)
+        return;
+    lane->is_watched = true;
+    vmi_tcp_watch(lane->connection.rail->tcp, EPOLL_CTL_MOD, lane->connection.descriptor,
+                  EPOLLIN | EPOLLONESHOT, &lane->news);
+}
+
+/* The link thread reads for a rank that computes, so that the sender need not wait for it. From a
+ * rank that polls it stays away for a while. */
+static void on_news(struct vmi_tcp_watch *watch)
+{
+    struct vmi_tcp_lane *lane = VMI_CONTAINER_OF(watch, struct vmi_tcp_lane, news);
+    struct vmi_tcp_session *session = vmi_tcp_session_of(lane->connection.rail);
+    struct vmi_tcp *tcp = session->rail.tcp;
+    lane->is_watched = false;
+    if (session->polls_seen == tcp->polls && !tcp->armed) {
+        vmi_tcp_session_listen(&session->rail);
+        vmi_tcp_lane_watch(lane);
+        return;
+    }
+    session->polls_seen = tcp->polls;
+    /* On a common grid, so that the thread wakes once for all sessions. */
+    session->watch_at = (vmi_clock_now() / TIME_AWAY + 1) * TIME_AWAY;
+    vmi_tcp_tend_by(tcp, session->watch_at);
 }
 
 static void cap_rate(const struct vmi_tcp_rail *rail, int descriptor)
@@ -75,7 +99,8 @@ void vmi_tcp_lane_open(struct vmi_tcp_lane *lane, const struct vmi_tcp_newcomer 
     lane->dialed = newcomer->dialed;
     lane->route = newcomer->route;
     lane->heard = true;
-    lane->hang_up.ready = on_hang_up;
+    lane->news.ready = on_news;
+    lane->is_watched = true;
     if (lane->tls)
         encrypt_into_outbox(lane);
     if (rail->crosses_sites) {
@@ -84,7 +109,8 @@ void vmi_tcp_lane_open(struct vmi_tcp_lane *lane, const struct vmi_tcp_newcomer 
             cap_rate(rail, newcomer->descriptor);
     }
     vmi_tcp_connection_open(&lane->connection, newcomer->descriptor);
-    vmi_tcp_watch(rail->tcp, EPOLL_CTL_ADD, newcomer->descriptor, EPOLLRDHUP, &lane->hang_up);
+    vmi_tcp_watch(rail->tcp, EPOLL_CTL_ADD, newcomer->descriptor, EPOLLIN | EPOLLONESHOT,
+                  &lane->news);
 }
 
 void vmi_tcp_lane_close(struct vmi_tcp_lane *lane)

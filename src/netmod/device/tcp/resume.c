@@ -154,6 +154,16 @@ static void beat(struct vmi_tcp_session *session, uint64_t now)
         vmi_tcp_rail_time_out(rail, session->cause);
 }
 
+/* Returns when to look again. */
+static uint64_t watch_lanes(struct vmi_tcp_session *session, uint64_t now)
+{
+    if (now < session->watch_at)
+        return session->watch_at;
+    for (unsigned i = 0; i < session->lane_limit; i++)
+        vmi_tcp_lane_watch(&session->lanes[i]);
+    return VMI_NEVER;
+}
+
 uint64_t vmi_tcp_session_tend(struct vmi_tcp_rail *rail, uint64_t now)
 {
     struct vmi_tcp_session *session = vmi_tcp_session_of(rail);
@@ -163,7 +173,8 @@ uint64_t vmi_tcp_session_tend(struct vmi_tcp_rail *rail, uint64_t now)
         return VMI_NEVER;
     uint64_t next;
     if (session->lanes_connected > 0) {
-        next = widen(session, now);
+        uint64_t watch_at = watch_lanes(session, now), widen_at = widen(session, now);
+        next = VMI_MIN(watch_at, widen_at);
     } else if (needs_connection(session) || (rail->was_direct && rail->is_needed)) {
         next = vmi_tcp_search(rail, now);
     } else {

@@ -22,7 +22,8 @@ struct vmi_tcp_segment {
 
 struct vmi_tcp_lane {
     struct vmi_tcp_connection connection;
-    struct vmi_tcp_watch hang_up;
+    struct vmi_tcp_watch news; /* fires once, until it is armed again */
+    bool is_watched;
     struct vmi_tls *tls;
     uint32_t epoch;
     bool dialed;
@@ -57,6 +58,8 @@ struct vmi_tcp_session {
     bool must_dial;  /* even with nothing to send */
     char cause[128]; /* of the last break */
     uint64_t beat_at, last_beat, widen_at;
+    uint64_t polls_seen; /* the rank's, when the link thread last left the reading to it */
+    uint64_t watch_at;   /* when to arm the lanes' watches again */
     uint64_t stalled_for, idle_for;
     uint64_t acknowledged_at_beat, traffic_at_beat;
     struct vmi_tcp_lane lanes[];
@@ -82,6 +85,8 @@ bool vmi_tcp_segment_is_sound(const struct vmi_tcp_segment *segment);
 /* lane.c */
 void vmi_tcp_lane_open(struct vmi_tcp_lane *lane, const struct vmi_tcp_newcomer *newcomer);
 void vmi_tcp_lane_close(struct vmi_tcp_lane *lane);
+/* Has the link thread woken by the next thing to arrive, if the lane is open. */
+void vmi_tcp_lane_watch(struct vmi_tcp_lane *lane);
 /* Takes all the bytes; what the socket does not, waits in the outbox. If more follows, so may
  * the rest, until the caller flushes the connection. */
 void vmi_tcp_lane_write(struct vmi_tcp_lane *lane, const void *bytes, size_t size,
