@@ -31,7 +31,7 @@ rows() {
     measure not-hidden overlap/1M launch lab s1h1,s2h1 $program
 }
 
-# A row's limit: the latencies of its best route, plus the bytes that its busiest link must carry.
+# Each row's yardstick: the latencies of its route, plus the bytes that its busiest link must carry.
 after_table() {
     awk '$3 == "vmi" && split($1, part, "/") && (sites = part[1] + 0) {
         most = int((8 + sites - 1) / sites); fewest = int(8 / sites); hops = 1
@@ -43,6 +43,6 @@ after_table() {
             mebibytes = part[2] == "allreduce" ? 2 * (sites - 1) / sites : 1
         }
         limit = 20 * hops + mebibytes * 8 * 1048576 / 200e3
-        if (!shown++) print "\n| row | limit, ms | ours above it |\n| --- | --- | --- |"
+        if (!shown++) print "\n| row | latency + bytes, ms | ours above that |\n| --- | --- | --- |"
         printf "| %s | %.0f | %.0f%% |\n", $1, limit, 100 * ($4 / limit - 1) }' "$MEDIANS"
 }
