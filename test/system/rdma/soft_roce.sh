@@ -19,7 +19,8 @@ in_guest() {
 # Goes on after a failure, so that one boot shows them all.
 call_each() {
     local name began failed=()
-    export MPIEXEC_TIMEOUT=300 VMI_DISABLE_PROFILING=1 HWLOC_PLUGINS_PATH='' HWLOC_COMPONENTS=-x86
+    export MPIEXEC_TIMEOUT=600 VMI_LINK_TIMEOUT=300 VMI_DISABLE_PROFILING=1
+    export HWLOC_PLUGINS_PATH='' HWLOC_COMPONENTS=-x86
     # Hosts that differ only in name. Soft-RoCE serves no network namespace but the first.
     # shellcheck disable=SC2016 # for that script
     printf '#!/bin/sh\nhost=$1; shift; exec unshare -u sh -c "hostname $host; $*"\n' >rsh

@@ -37,7 +37,8 @@ static struct faults *faults_of(const struct vmi_device_ops *ops)
 
 static unsigned random_below(struct faults *faults, unsigned limit)
 {
-    uint64_t bits = (faults->random += 0x9e3779b97f4a7c15U);
+    const uint64_t step = 0x9e3779b97f4a7c15U;
+    uint64_t bits = atomic_fetch_add(&faults->random, step) + step;
     bits = (bits ^ bits >> 31) * 0xd6e8feb86659fd93U;
     return (unsigned) (bits >> 33) % limit;
 }

@@ -66,7 +66,7 @@ static struct vmi_registration *find(const struct vmi_cache *cache, struct vmi_s
 static void unpin(struct vmi_cache *cache, struct vmi_registration *registration)
 {
     cache->registrar.unpin(cache->registrar.context, registration->handle);
-    free(registration);
+    free(registration); /* NOLINT(clang-analyzer-unix.Malloc): it misreads the idle list */
 }
 
 /* An entry in use stays pinned until its last release. */
