@@ -65,21 +65,34 @@ static const char *find_text(const pmix_info_t *infos, size_t count, const char 
     return value && value->data.string ? value->data.string : "";
 }
 
-static pmix_status_t on_connected(const pmix_proc_t *caller, void *rank,
+static struct rank *clients; /* every rank that has connected */
+
+static pmix_status_t on_connected(const pmix_proc_t *caller, void *object,
                                   VMI_UNUSED pmix_op_cbfunc_t done, VMI_UNUSED void *context)
 {
-    if (rank) {
-        atomic_fetch_add(&((struct rank *) rank)->joins, 1);
-        post(upcall_of(VMI_CONTROL_JOINED, caller, NULL));
+    struct rank *rank = object;
+    if (!rank)
+        return PMIX_OPERATION_SUCCEEDED;
+    if (atomic_fetch_add(&rank->joins, 1) == 0) {
+        rank->next_client = clients;
+        clients = rank;
     }
+    post(upcall_of(VMI_CONTROL_JOINED, caller, NULL));
     return PMIX_OPERATION_SUCCEEDED;
 }
 
-static pmix_status_t on_finalized(VMI_UNUSED const pmix_proc_t *caller, void *rank,
+/* Our own client says goodbye and then finalizes, which is one leave. */
+static void count_leave(const pmix_proc_t *caller)
+{
+    for (struct rank *rank = clients; rank; rank = rank->next_client)
+        if (rank->number == caller->rank && strcmp(rank->job->name, caller->nspace) == 0)
+            atomic_store(&rank->leaves, atomic_load(&rank->joins));
+}
+
+static pmix_status_t on_finalized(const pmix_proc_t *caller, VMI_UNUSED void *rank,
                                   VMI_UNUSED pmix_op_cbfunc_t done, VMI_UNUSED void *context)
 {
-    if (rank)
-        atomic_fetch_add(&((struct rank *) rank)->leaves, 1);
+    count_leave(caller);
     return PMIX_OPERATION_SUCCEEDED;
 }
 
@@ -111,6 +124,11 @@ static pmix_status_t on_control(const pmix_proc_t *caller, VMI_UNUSED const pmix
                                 VMI_UNUSED size_t target_count, const pmix_info_t *directives,
                                 size_t count, pmix_info_cbfunc_t done, void *context)
 {
+    if (find_value(directives, count, VMI_PMIX_GOODBYE, PMIX_BYTE_OBJECT)) {
+        count_leave(caller);
+        done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
+        return PMIX_SUCCESS;
+    }
     const pmix_value_t *report = find_value(directives, count, VMI_PMIX_REPORT, PMIX_BYTE_OBJECT);
     const pmix_value_t *waits = find_value(directives, count, VMI_PMIX_WAITS, PMIX_BYTE_OBJECT);
     if (!report && !waits)

@@ -257,8 +257,18 @@ void vmi_job_abort(int exit_code, const char *reason)
     _exit(exit_code != 0 && exit_code % 256 == 0 ? 1 : exit_code);
 }
 
+/* PMIx_Finalize waits only 2 s for a busy server, which would then think that we skipped it. */
+static void say_goodbye(void)
+{
+    pmix_info_t directive = directive_of(VMI_PMIX_GOODBYE, "", 1), *results = NULL;
+    size_t count = 0;
+    PMIx_Job_control(&state.self, 1, &directive, 1, &results, &count);
+}
+
 void vmi_job_leave(void)
 {
+    if (state.launcher == VMI_LAUNCHER_VMIEYES)
+        say_goodbye();
     if (state.launcher != VMI_LAUNCHER_NONE)
         PMIx_Finalize(NULL, 0);
     state.launcher = VMI_LAUNCHER_NONE;

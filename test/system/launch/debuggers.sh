@@ -3,6 +3,7 @@
 
 test_gdb_gives_one_prompt_and_merges_the_answers() {
     require_command gdb
+    time_limit 180
     assert_succeeds mpirun -np 3 -debugger gdb "$(mpi_program launch/where)" <<'END'
 break MPI_Comm_split_type
 run
@@ -24,9 +25,10 @@ END
 
 test_interrupt_stops_the_ranks_under_gdb_and_quit_ends_them() {
     require_command gdb
+    time_limit 180
     printf '%s\n' run 'print 6 * 7' quit >commands
     mpirun -np 2 -debugger gdb "$(mpi_program launch/misbehave)" 1 pause <commands >stdout 2>stderr &
-    wait_for_line stdout 'last words'
+    wait_until -t 120 grep -q 'last words' stdout
     kill -INT $!
     wait_for_exit $!
     assert_status 0
@@ -47,6 +49,7 @@ END
 
 test_tool_that_launches_mpirun_gets_the_ranks_before_they_leave_mpi_init() {
     require_command gdb
+    time_limit 180
     printf '%s\n' 'break main' run 'set var MPIR_being_debugged = 1' 'break MPIR_Breakpoint' \
         continue 'print MPIR_debug_state' >commands
     write_table_commands
@@ -66,6 +69,7 @@ test_tool_that_launches_mpirun_gets_the_ranks_before_they_leave_mpi_init() {
 
 test_tool_can_attach_to_a_running_job() {
     require_command gdb
+    time_limit 180
     local program launcher
     program=$(mpi_program launch/misbehave)
     mpirun -np 2 "$program" 1 pause >output &

@@ -184,3 +184,15 @@ END
     assert_status 0
     assert_count stdout finished 2
 }
+
+# gdb stops the daemon just after the rank's last barrier, for longer than PMIx_Finalize waits.
+test_rank_does_not_exit_before_a_slow_daemon_knows_that_it_finalized() {
+    require_command gdb
+    time_limit 180
+    printf '%s\n' 'set breakpoint pending on' 'break MPIR_pmi_finalize' run \
+        'shell kill -STOP $DAEMON; (sleep 4; touch resumed; kill -CONT $DAEMON) &' continue \
+        'shell ls resumed' >commands
+    assert_succeeds mpirun -np 1 sh -c 'DAEMON=$PPID exec gdb -q -batch -x commands "$0"' \
+        "$(mpi_program launch/where)"
+    assert_matches stdout '^resumed$'
+}
