@@ -215,7 +215,7 @@ static const char *expand_nodes(struct vmi_hosts *hosts, const char *prefix, con
         int width = (int) (after - range - 1);
         if (*after == '-')
             last = strtoul(after + 1, &after, 10);
-        if (width == 0 || last < first || (*after != ',' && after != bracket))
+        if (width == 0 || last < first || last > UINT32_MAX || (*after != ',' && after != bracket))
             return NULL;
         for (unsigned long number = first; number <= last; number++) {
             snprintf(name, sizeof name, "%s%.*s%0*lu", prefix, length, pattern, width, number);
