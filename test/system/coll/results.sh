@@ -67,7 +67,8 @@ sums_agree() {
 test_sums_have_the_same_bits_on_every_rank_and_run() {
     time_limit 180
     sums_agree mpirun -np 5
-    sums_agree grid_job 2,1,2
+    # Either of the last two sites may join first, and the layout is the same.
+    sums_agree grid_job 1,2,2
 }
 
 test_totals_over_2_gib_need_little_memory() {
