@@ -12,8 +12,9 @@ fuzz_compiler() {
 fuzz() {
     require_command clang
     time_limit 900
-    local runs=$2 source object objects=()
-    ! is_long || ((runs *= 25))
+    local runs=$2 source object objects=() use_comparisons=0
+    # Compared values include addresses, so with them no two runs are the same.
+    ! is_long || ((runs *= 25, use_comparisons = 1))
     mkdir -p corpus "$TEST_RUN/fuzz"
     for source in "${@:3}" util/{log,memory,names,options,status,wire,words}.c; do
         object=$TEST_RUN/fuzz/${source//\//-}.o
@@ -23,6 +24,7 @@ fuzz() {
     # A target needs only a part of each file. A call to what was left out would end the run.
     fuzz_compiler "$TEST_TOP/test/fuzz/$1.c" "${objects[@]}" -no-pie -Wl,--unresolved-symbols=ignore-all \
         -lssl -lcrypto -levent_core -lsqlite3 -o fuzzer
-    assert_succeeds ./fuzzer -seed=1 -runs="$runs" -max_len=1024 -timeout=100 corpus
+    assert_succeeds ./fuzzer -seed=1 -runs="$runs" -max_len=1024 -timeout=100 \
+        -use_cmp=$use_comparisons corpus
     assert_contains stderr "Done $runs runs"
 }
