@@ -42,6 +42,8 @@ test_debians_scalapack_passes_its_residual_checks() {
     ! is_long || programs=(x{s,d,c,z}{lu,llt,qr,inv})
     use_libraries_of "$root"
     cp -L "$folder"/*.dat .
+    # Its condition estimator branches on an uninitialised variable, so ranks can part and deadlock.
+    sed -i '/Test Cond. Est./s/^T/F/' LU.dat LLT.dat
     on_both_layouts 4 scalapack_passes
 }
 
