@@ -41,7 +41,8 @@ libglue_a_SOURCES = \
     src/netmod/ch4/shortcuts.c src/netmod/ch4/shortcuts.h \
     src/netmod/ch4/spawn.c \
     src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h \
-    src/netmod/ch4/window.c
+    src/netmod/ch4/window.c src/netmod/ch4/window.h \
+    src/netmod/ch4/window_atomics.c src/netmod/ch4/window_copy.c
 $(libglue_a_OBJECTS): mpich.stamp
 GLUE_LIBS = libglue.a $(COLL_LIBS) $(PROTOCOL_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)
 

@@ -1,6 +1,7 @@
 #include "netmod/ch4/active.h"
 
 #include "netmod/ch4/datatype.h"
+#include "netmod/ch4/window.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -80,7 +81,10 @@ static MPIDIG_am_target_msg_cb handler_named(unsigned handler)
 
 static void on_whole(unsigned handler, const void *header, const void *data, size_t size)
 {
-    check(handler_named(handler)((void *) header, (void *) data, (MPI_Aint) size, 0, NULL));
+    if (handler == MPIDIG_WIN_POST)
+        vmi_ch4_window_on_post(header);
+    else
+        check(handler_named(handler)((void *) header, (void *) data, (MPI_Aint) size, 0, NULL));
 }
 
 static void write_by_datatype(struct vmi_active_sink *sink, const void *bytes, size_t size)

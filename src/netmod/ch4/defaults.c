@@ -13,9 +13,7 @@
 
 NOTHING_TO_DO(init_world, void)
 NOTHING_TO_DO(comm_set_hints, MPIR_Comm *comm_ptr, MPIR_Info *info)
-NOTHING_TO_DO(mpi_win_allocate_hook, MPIR_Win *win)
-NOTHING_TO_DO(mpi_win_allocate_shared_hook, MPIR_Win *win)
-NOTHING_TO_DO(mpi_win_create_dynamic_hook, MPIR_Win *win)
+NOTHING_TO_DO(mpi_win_free_hook, MPIR_Win *win)
 NOTHING_TO_DO(mpi_win_attach_hook, MPIR_Win *win, void *base, MPI_Aint size)
 NOTHING_TO_DO(mpi_win_detach_hook, MPIR_Win *win, const void *base)
 NOTHING_TO_DO(mpi_type_commit_hook, MPIR_Datatype *datatype_p)
@@ -58,11 +56,6 @@ int MPIDI_VMI_mpi_win_set_info(MPIR_Win *win, MPIR_Info *info)
 int MPIDI_VMI_mpi_win_get_info(MPIR_Win *win, MPIR_Info **info_p)
 {
     return MPIDIG_mpi_win_get_info(win, info_p);
-}
-
-int MPIDI_VMI_mpi_win_free(MPIR_Win **win_p)
-{
-    return MPIDIG_mpi_win_free(win_p);
 }
 
 int MPIDI_VMI_mpi_win_create(void *base, MPI_Aint length, int disp_unit, MPIR_Info *info,

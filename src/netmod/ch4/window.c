@@ -1,109 +1,123 @@
-/* Puts and gets that go straight to the memory of a target on this host: by load and store where
- * MPI allocated the window, and by a single-copy transfer where the application did. The rest, and
- * all accumulates, travel as MPICH's active messages. */
-#include "netmod/ch4/datatype.h"
+/* A window's life, and its posts. */
+#include "netmod/ch4/window.h"
 
 #include "netmod/link/link.h"
+#include "util/log.h"
 #include "util/memory.h"
 
-#include <stdatomic.h>
-
-enum { KEY_LIMIT = 56 };
-
-/* One for each rank of the window on this host. */
-struct vmi_ch4_window {
-    uint32_t displacement_unit, key_size;
-    uint8_t key[KEY_LIMIT];
-};
-
-struct access {
-    void *origin;
-    int origin_count;
-    MPI_Datatype origin_type;
-    int target_rank;
-    MPI_Aint displacement;
-    int target_count;
-    MPI_Datatype target_type;
-    bool is_put;
-};
-
-static struct vmi_ch4_window **exposures(MPIR_Win *win)
+static struct vmi_ch4_window *open_window(MPIR_Win *win)
 {
-    return &MPIDI_WIN(win, netmod).vmi.direct;
+    MPIDI_WIN(win, netmod).vmi.window = vmi_allocate_zeroed(1, sizeof(struct vmi_ch4_window));
+    return vmi_ch4_window_of(win);
+}
+
+int MPIDI_VMI_mpi_win_create_dynamic_hook(MPIR_Win *win)
+{
+    open_window(win);
+    return MPI_SUCCESS;
 }
 
 int MPIDI_VMI_mpi_win_create_hook(MPIR_Win *win)
 {
+    struct vmi_ch4_window *window = open_window(win);
     MPIR_Comm *host = win->comm_ptr->node_comm;
-    *exposures(win) = NULL;
     if (!host)
         return MPI_SUCCESS;
-    struct vmi_ch4_window *all = vmi_allocate_zeroed((size_t) host->local_size, sizeof *all);
-    *exposures(win) = all;
+    window->exposures = vmi_allocate_zeroed((size_t) host->local_size, sizeof *window->exposures);
+    struct vmi_ch4_exposure *own = &window->exposures[host->rank];
 
-    /* Shared memory's key to a region that it need not recall serves any rank, any number of times.
-     */
+    /* Shared memory's key to a region that it need not recall serves any rank, again and again. */
     struct vmi_link *own_link = vmi_peer_link(vmi_ch4_peer(host, host->rank));
     struct vmi_region region;
     if (vmi_link_expose(own_link, win->base, (size_t) win->size, false, &region) == VMI_OK) {
-        MPIR_Assert(region.key_size <= KEY_LIMIT);
-        all[host->rank].displacement_unit = (uint32_t) win->disp_unit;
-        all[host->rank].key_size = region.key_size;
-        memcpy(all[host->rank].key, region.key, region.key_size);
+        MPIR_Assert(region.key_size <= VMI_CH4_KEY_LIMIT);
+        own->displacement_unit = (uint32_t) win->disp_unit;
+        own->key_size = region.key_size;
+        memcpy(own->key, region.key, region.key_size);
         vmi_link_withdraw(own_link, &region);
     }
     MPIR_Errflag_t failed = MPIR_ERR_NONE;
-    return MPIR_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, all, sizeof *all, MPI_BYTE, host,
-                          &failed);
+    return MPIR_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, window->exposures, sizeof *own,
+                          MPI_BYTE, host, &failed);
 }
 
-int MPIDI_VMI_mpi_win_free_hook(MPIR_Win *win)
+/* Every rank gets the same answer. */
+static bool is_mapped_by_all(MPIR_Win *win)
 {
-    if (win->create_flavor == MPI_WIN_FLAVOR_CREATE)
-        free(*exposures(win));
+    MPIR_Comm *comm = win->comm_ptr;
+    if (!comm->node_comm || comm->node_comm->local_size != comm->local_size ||
+        !MPIDIG_WIN(win, shared_table))
+        return false;
+    struct vmi_peer *other = vmi_ch4_peer(comm, comm->rank == 0 ? 1 : 0);
+    return vmi_link_device(vmi_peer_link(other)) == VMI_DEVICE_SHM;
+}
+
+static void create_locks(struct vmi_shared_memory *memory, int count, struct vmi_shared_name *name)
+{
+    struct vmi_error error;
+    if (vmi_shared_memory_create((size_t) count * sizeof(struct vmi_ch4_target_lock), memory, name,
+                                 &error) != VMI_OK)
+        vmi_fatal("cannot make a window: %s", error.text);
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    for (struct vmi_ch4_target_lock *lock = memory->base; count-- > 0; lock++)
+        pthread_mutex_init(&lock->mutex, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+int MPIDI_VMI_mpi_win_allocate_hook(MPIR_Win *win)
+{
+    struct vmi_ch4_window *window = open_window(win);
+    MPIR_Comm *comm = win->comm_ptr;
+    if (!is_mapped_by_all(win))
+        return MPI_SUCCESS;
+    struct vmi_shared_name name;
+    struct vmi_error error;
+    MPIR_Errflag_t failed = MPIR_ERR_NONE;
+    if (comm->rank == 0)
+        create_locks(&window->locks, comm->local_size, &name);
+    int result = MPIR_Bcast(&name, sizeof name, MPI_BYTE, 0, comm, &failed);
+    if (result != MPI_SUCCESS)
+        return result;
+    if (comm->rank != 0 && vmi_shared_memory_attach(&name, &window->locks, &error) != VMI_OK)
+        vmi_fatal("cannot make a window: %s", error.text);
+    result = MPIR_Barrier(comm, &failed);
+    if (comm->rank == 0)
+        vmi_shared_memory_unname(&window->locks);
+    return result;
+}
+
+int MPIDI_VMI_mpi_win_allocate_shared_hook(MPIR_Win *win)
+{
+    return MPIDI_VMI_mpi_win_allocate_hook(win);
+}
+
+/* Not in MPICH's hook, which it also calls for a window that failed before we had a share in it. */
+int MPIDI_VMI_mpi_win_free(MPIR_Win **win_p)
+{
+    struct vmi_ch4_window *window = vmi_ch4_window_of(*win_p);
+    int error = MPIDIG_mpi_win_free(win_p);
+    if (error != MPI_SUCCESS)
+        return error;
+    if (window->locks.base)
+        vmi_shared_memory_close(&window->locks);
+    free(window->exposures);
+    free(window->posts);
+    free(window);
     return MPI_SUCCESS;
 }
 
-static bool copy_mapped(const struct access *access, const MPIDIG_win_shared_info_t *shared,
-                        int *error)
+char *vmi_ch4_window_address(MPIR_Win *win, int rank, MPI_Aint displacement)
 {
-    if (!shared->shm_base_addr)
-        return false;
-    char *target = (char *) shared->shm_base_addr + access->displacement * shared->disp_unit;
-    *error = access->is_put
-                 ? MPIR_Localcopy(access->origin, access->origin_count, access->origin_type, target,
-                                  access->target_count, access->target_type)
-                 : MPIR_Localcopy(target, access->target_count, access->target_type, access->origin,
-                                  access->origin_count, access->origin_type);
-    /* MPICH's flush has nothing to wait for, so the put is made visible here. */
-    atomic_thread_fence(memory_order_seq_cst);
-    return true;
+    const MPIDIG_win_shared_info_t *table = MPIDIG_WIN(win, shared_table);
+    int index = table && win->comm_ptr->node_comm ? win->comm_ptr->intranode_table[rank] : -1;
+    if (index < 0 || !table[index].shm_base_addr)
+        return NULL;
+    return (char *) table[index].shm_base_addr + displacement * table[index].disp_unit;
 }
 
-static bool copy_exposed(const struct access *access, const struct vmi_ch4_window *exposure,
-                         struct vmi_link *link)
-{
-    struct vmi_data origin =
-        vmi_ch4_data_open(access->origin, access->origin_count, access->origin_type);
-    struct vmi_data target = vmi_ch4_data_open(NULL, access->target_count, access->target_type);
-    bool copied = false;
-    if (exposure->key_size > 0 && !origin.packer && !target.packer && origin.size == target.size) {
-        struct vmi_chunk chunk = {.local = origin.bytes,
-                                  .size = origin.size,
-                                  .offset =
-                                      (size_t) access->displacement * exposure->displacement_unit +
-                                      (uintptr_t) target.bytes,
-                                  .key = exposure->key,
-                                  .key_size = exposure->key_size};
-        copied =
-            (access->is_put ? vmi_link_put(link, &chunk) : vmi_link_get(link, &chunk)) == VMI_OK;
-    }
-    vmi_ch4_data_close(&origin);
-    vmi_ch4_data_close(&target);
-    return copied;
-}
-
-static int check_epoch(int target_rank, MPIR_Win *win)
+int vmi_ch4_window_check_epoch(int target_rank, MPIR_Win *win)
 {
     int mpi_errno = MPI_SUCCESS;
     MPIDIG_RMA_OP_CHECK_SYNC(target_rank, win);
@@ -111,52 +125,57 @@ fn_fail:
     return mpi_errno;
 }
 
-/* True if the access is over, well or badly. */
-static bool access_directly(const struct access *access, MPIR_Win *win, int *error)
+void vmi_ch4_window_count(MPIR_Win *win, int rank, int count, MPI_Datatype type)
 {
-    MPIR_Comm *comm = win->comm_ptr;
-    if (!comm->node_comm || access->target_rank == comm->rank || access->origin_count == 0 ||
-        comm->intranode_table[access->target_rank] < 0)
-        return false;
-    int index = comm->intranode_table[access->target_rank];
-    struct vmi_peer *peer = vmi_ch4_peer(comm, access->target_rank);
-    if (vmi_link_device(vmi_peer_link(peer)) != VMI_DEVICE_SHM)
-        return false;
-    *error = check_epoch(access->target_rank, win);
-    if (*error != MPI_SUCCESS)
-        return true;
-
-    const MPIDIG_win_shared_info_t *shared = MPIDIG_WIN(win, shared_table);
-    if (win->create_flavor == MPI_WIN_FLAVOR_CREATE
-            ? !copy_exposed(access, &(*exposures(win))[index], vmi_peer_link(peer))
-            : !shared || !copy_mapped(access, &shared[index], error))
-        return false;
     MPI_Aint element_size;
-    MPIR_Datatype_get_size_macro(access->origin_type, element_size);
-    vmi_peer_count_direct(peer, (size_t) element_size * (size_t) access->origin_count);
-    return true;
+    MPIR_Datatype_get_size_macro(type, element_size);
+    vmi_peer_count_direct(vmi_ch4_peer(win->comm_ptr, rank),
+                          (size_t) element_size * (size_t) count);
 }
 
-int vmi_ch4_put(const void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
-                MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win)
+int vmi_ch4_window_finished(int error, MPIR_Request **request)
 {
-    const struct access access = {(void *) origin, origin_count, origin_type, target_rank,
-                                  displacement,    target_count, target_type, true};
-    int error = MPI_SUCCESS;
-    if (access_directly(&access, win, &error))
-        return error;
-    return MPIDIG_mpi_put(origin, origin_count, origin_type, target_rank, displacement,
-                          target_count, target_type, win);
+    if (error == MPI_SUCCESS) {
+        *request = MPIR_Request_create(MPIR_REQUEST_KIND__RMA);
+        MPIR_cc_set(&(*request)->cc, 0);
+    }
+    return error;
 }
 
-int vmi_ch4_get(void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
-                MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win)
+static unsigned *posts_of(MPIR_Win *win)
 {
-    const struct access access = {origin,       origin_count, origin_type, target_rank,
-                                  displacement, target_count, target_type, false};
-    int error = MPI_SUCCESS;
-    if (access_directly(&access, win, &error))
-        return error;
-    return MPIDIG_mpi_get(origin, origin_count, origin_type, target_rank, displacement,
-                          target_count, target_type, win);
+    struct vmi_ch4_window *window = vmi_ch4_window_of(win);
+    if (!window->posts)
+        window->posts = vmi_allocate_zeroed((size_t) win->comm_ptr->local_size, sizeof(unsigned));
+    return window->posts;
+}
+
+void vmi_ch4_window_on_post(const void *header)
+{
+    const MPIDIG_win_cntrl_msg_t *message = header;
+    MPIR_Win *win = MPIDIU_map_lookup(MPIDI_global.win_map, message->win_id);
+    posts_of(win)[message->origin_rank]++;
+}
+
+/* MPICH only counts posts, so one for a later epoch, from outside the group, would pass for a
+ * member's or make the count overshoot. */
+int vmi_ch4_win_start(MPIR_Group *group, int assertions, MPIR_Win *win)
+{
+    int epoch = MPIDIG_WIN(win, sync).access_epoch_type, error = MPI_SUCCESS;
+    bool may_start = epoch == MPIDIG_EPOTYPE_NONE || epoch == MPIDIG_EPOTYPE_REFENCE;
+    if (may_start && !(assertions & MPI_MODE_NOCHECK) && group->size > 0) {
+        int *ranks = vmi_allocate_zeroed((size_t) group->size, sizeof *ranks);
+        error = MPIDIG_fill_ranks_in_win_grp(win, group, ranks);
+        for (int member = 0; member < group->size && !error; member++)
+            if (ranks[member] == MPI_UNDEFINED)
+                error = vmi_ch4_error(MPI_ERR_GROUP, "the group has a rank outside the window");
+        for (int member = 0; member < group->size && !error; member++) {
+            unsigned *posts = &posts_of(win)[ranks[member]];
+            for (MPIDI_VMI_wait_t wait = {{0}}; *posts == 0 && !error;)
+                error = vmi_ch4_wait_step(&wait);
+            *posts -= *posts > 0;
+        }
+        free(ranks);
+    }
+    return error ? error : MPIDIG_mpi_win_start(group, assertions | MPI_MODE_NOCHECK, win);
 }

@@ -1,6 +1,7 @@
 /* usage: windows [absent]
  * Puts, gets and accumulates on a 64 MiB window of each kind. With "absent", the target stays out
- * of MPI during the puts and gets, which only direct access survives. */
+ * of MPI during the puts, the gets and an allocated window's atomics, which only direct access
+ * survives. */
 #include "check.h"
 
 #include <stdbool.h>
@@ -33,12 +34,26 @@ static void accumulate(MPI_Win win, const int *own)
     CHECK(*own == before + world_rank() * ACCUMULATES);
 }
 
+/* Leaves the window as it was. */
+static void update_atomically(MPI_Win win)
+{
+    int one = 1, first, second, third;
+    MPI_Fetch_and_op(&one, &first, MPI_INT, 1, 0, MPI_SUM, win);
+    MPI_Fetch_and_op(NULL, &second, MPI_INT, 1, 0, MPI_NO_OP, win);
+    MPI_Win_flush(1, win);
+    MPI_Compare_and_swap(&first, &second, &third, MPI_INT, 1, 0, win);
+    MPI_Win_flush(1, win);
+    CHECK(second == first + 1 && third == second);
+}
+
 static void exercise(MPI_Win win, uint8_t *own, const char *flag, bool absent)
 {
     MPI_Win_lock_all(0, win);
     MPI_Barrier(MPI_COMM_WORLD);
     if (world_rank() == 0) {
         put_and_get(win);
+        if (!absent || strcmp(flag, "allocated") == 0)
+            update_atomically(win);
         raise_flag(flag);
     } else if (absent) {
         await_flag(flag);

@@ -8,11 +8,29 @@
 #include "mpidch4r.h"
 #include "netmod_am_fallback_coll.h"
 #include "netmod_am_fallback_part.h"
+#define MPIDIG_mpi_win_start vmi_ch4_win_start
 #define MPIDIG_mpi_put vmi_ch4_put
+#define MPIDIG_mpi_rput vmi_ch4_rput
 #define MPIDIG_mpi_get vmi_ch4_get
+#define MPIDIG_mpi_rget vmi_ch4_rget
+#define MPIDIG_mpi_accumulate vmi_ch4_accumulate
+#define MPIDIG_mpi_raccumulate vmi_ch4_raccumulate
+#define MPIDIG_mpi_get_accumulate vmi_ch4_get_accumulate
+#define MPIDIG_mpi_rget_accumulate vmi_ch4_rget_accumulate
+#define MPIDIG_mpi_fetch_and_op vmi_ch4_fetch_and_op
+#define MPIDIG_mpi_compare_and_swap vmi_ch4_compare_and_swap
 #include "netmod_am_fallback_rma.h"
+#undef MPIDIG_mpi_win_start
 #undef MPIDIG_mpi_put
+#undef MPIDIG_mpi_rput
 #undef MPIDIG_mpi_get
+#undef MPIDIG_mpi_rget
+#undef MPIDIG_mpi_accumulate
+#undef MPIDIG_mpi_raccumulate
+#undef MPIDIG_mpi_get_accumulate
+#undef MPIDIG_mpi_rget_accumulate
+#undef MPIDIG_mpi_fetch_and_op
+#undef MPIDIG_mpi_compare_and_swap
 #include "vmi_noinline.h"
 
 static inline int MPIDI_NM_progress(int vci, int blocking)

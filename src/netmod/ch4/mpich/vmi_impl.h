@@ -40,10 +40,37 @@ int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *head
                         MPI_Datatype datatype, MPIR_Request *request);
 MPI_Aint vmi_ch4_active_header_limit(void);
 
+int vmi_ch4_win_start(MPIR_Group *group, int assertions, MPIR_Win *win);
 int vmi_ch4_put(const void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
                 MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win);
+int vmi_ch4_rput(const void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
+                 MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win,
+                 MPIR_Request **request);
 int vmi_ch4_get(void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
                 MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win);
+int vmi_ch4_rget(void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
+                 MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win,
+                 MPIR_Request **request);
+int vmi_ch4_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
+                       int target_rank, MPI_Aint displacement, int target_count,
+                       MPI_Datatype target_type, MPI_Op op, MPIR_Win *win);
+int vmi_ch4_raccumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
+                        int target_rank, MPI_Aint displacement, int target_count,
+                        MPI_Datatype target_type, MPI_Op op, MPIR_Win *win, MPIR_Request **request);
+int vmi_ch4_get_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
+                           void *result, int result_count, MPI_Datatype result_type,
+                           int target_rank, MPI_Aint displacement, int target_count,
+                           MPI_Datatype target_type, MPI_Op op, MPIR_Win *win);
+int vmi_ch4_rget_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
+                            void *result, int result_count, MPI_Datatype result_type,
+                            int target_rank, MPI_Aint displacement, int target_count,
+                            MPI_Datatype target_type, MPI_Op op, MPIR_Win *win,
+                            MPIR_Request **request);
+int vmi_ch4_fetch_and_op(const void *origin, void *result, MPI_Datatype type, int target_rank,
+                         MPI_Aint displacement, MPI_Op op, MPIR_Win *win);
+int vmi_ch4_compare_and_swap(const void *origin, const void *compared, void *result,
+                             MPI_Datatype type, int target_rank, MPI_Aint displacement,
+                             MPIR_Win *win);
 
 int vmi_ch4_process_id(MPIR_Comm *comm, int rank, uint64_t *id, bool is_remote);
 

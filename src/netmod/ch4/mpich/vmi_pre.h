@@ -14,7 +14,7 @@ typedef struct {
 } MPIDI_VMI_comm_t;
 
 typedef struct {
-    struct vmi_ch4_window *direct;
+    struct vmi_ch4_window *window;
 } MPIDI_VMI_win_t;
 
 typedef struct {
