@@ -7,7 +7,7 @@
 int vmi_ch4_progress(void);
 /* One round of a blocking call: makes progress, and spins or sleeps if there was none.
  * It may release MPICH's global lock. */
-int vmi_ch4_wait_step(MPIDI_VMI_wait_t *wait);
+int vmi_ch4_wait_step(MPIDI_VMI_wait_t *storage);
 
 /* The blocking forms may finish the operation and give no request. */
 int vmi_ch4_send(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, int tag,
