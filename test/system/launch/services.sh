@@ -70,3 +70,9 @@ test_names_are_published_found_and_withdrawn() {
     assert_names_work env
     assert_names_work grid_job 1,1
 }
+
+test_sessions_can_follow_one_another() {
+    assert_succeeds grid_job 1,2 "$(mpi_program launch/sessions)"
+    assert_count stdout '^session [0-2] counts 3$' 9
+    assert_empty stderr
+}
