@@ -4,7 +4,7 @@
 
 # run_suite_test LAYOUT PROGRAM RANKS [KEY=VALUE...]
 run_suite_test() {
-    local layout=$1 program=$2 ranks=$3 word arguments=() options rule=NoErrors
+    local layout=$1 program=$2 ranks=$3 word arguments=() bed=() options rule=NoErrors
     read -ra options <<<"$SUITE_OPTIONS"
     for word in "${@:4}"; do
         case $word in
@@ -18,6 +18,8 @@ run_suite_test() {
     if [[ $program == *spawn/* ]]; then
         export MPIEXEC_UNIVERSE_SIZE=64 # with no room to spare, these tests skip their work
         find "${program%/*}" -maxdepth 1 -type f -executable -exec ln -st . {} +
+        # Jobs that connect to each other listen on every address.
+        ! "$TEST_TOP/test/beds/netns" true || bed=("$TEST_TOP/test/beds/netns")
     else
         ln -s "$program" .
     fi
@@ -26,8 +28,8 @@ run_suite_test() {
     "judge_$rule"
 }
 
-start_shm() { mpirun -np "$ranks" "${@:2}"; }
-start_tcp() { mpirun -np "$ranks" -specfile tcp-only "${@:2}"; }
+start_shm() { "${bed[@]}" mpirun -np "$ranks" "${@:2}"; }
+start_tcp() { "${bed[@]}" mpirun -np "$ranks" -specfile tcp-only "${@:2}"; }
 
 start_sites() {
     local sites=$(($1 < ranks ? $1 : ranks)) site sizes=''
