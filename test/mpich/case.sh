@@ -63,7 +63,7 @@ judge_NoErrors() {
     assert_status 0
     cat stdout stderr >output
     grep -qE '^\s*No [Ee]rrors\s*$' output || fail 'it did not print "No Errors"'
-    assert_equal '' "$(grep -vE '^\s*(No [Ee]rrors|Test Passed)\s*$|FORTRAN STOP' output | head -n 3)"
+    assert_equal '' "$(sed -E '/^\s*(No [Ee]rrors|Test Passed)\s*$|FORTRAN STOP/d' output | sed -n 1,3p)"
 }
 
 # Only the test of MPIEXEC_TIMEOUT may last that long.
