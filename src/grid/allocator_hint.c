@@ -1,6 +1,7 @@
 /* An allocator's URI, and what a subjob brings along for it. */
 #include "grid/allocator_module.h"
 #include "profile/graph.h"
+#include "util/account.h"
 #include "util/log.h"
 #include "util/memory.h"
 

@@ -1,6 +1,7 @@
 /* The part of net/key.h that reads and makes secret files. */
 #include "net/key.h"
 
+#include "util/account.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -8,7 +9,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,15 +21,7 @@ static char *full_path(const char *path)
 {
     if (path)
         return vmi_text_copy(path);
-    const char *home = getenv("HOME");
-    char texts[BUFSIZ];
-    if (!home || home[0] == '\0') {
-        struct passwd entry;
-        struct passwd *user = NULL;
-        getpwuid_r(getuid(), &entry, texts, sizeof texts, &user);
-        home = user ? user->pw_dir : "";
-    }
-    return vmi_text_format("%s/.vmi/secret", home);
+    return vmi_text_format("%s/.vmi/secret", vmi_user_home());
 }
 
 /* Returns the new size. Only ASCII in UTF-16 is changed, so that no secret loses strength. */

@@ -1,9 +1,9 @@
 #include "profile/database.h"
 
+#include "util/account.h"
 #include "util/memory.h"
 
 #include <errno.h>
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -141,12 +141,7 @@ static char *usual_path(void)
         return vmi_text_copy(given);
     if (state && *state == '/')
         return vmi_text_format("%s/vmi/profile.db", state);
-    const char *home = getenv("HOME");
-    if (!home || !*home) {
-        const struct passwd *account = getpwuid(getuid());
-        home = account ? account->pw_dir : "/nonexistent";
-    }
-    return vmi_text_format("%s/.local/state/vmi/profile.db", home);
+    return vmi_text_format("%s/.local/state/vmi/profile.db", vmi_user_home());
 }
 
 /* Arguments can hold secrets, so the store is private. SQLite would make it readable by all. */

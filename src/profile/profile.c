@@ -1,9 +1,9 @@
 #include "profile/profile.h"
 
+#include "util/account.h"
 #include "util/memory.h"
 #include "util/options.h"
 
-#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -14,15 +14,6 @@ enum { FORMAT_VERSION = 1, FLOW_BYTES = 28 };
 
 /* Fifteen digits survive a spreadsheet and a JSON reader. */
 static const uint64_t id_limit = UINT64_C(1000000000000000);
-
-const char *vmi_user_name(void)
-{
-    const char *name = getenv("USER");
-    if (name && *name)
-        return name;
-    const struct passwd *account = getpwuid(getuid());
-    return account ? account->pw_name : "unknown";
-}
 
 vmi_status vmi_job_id_parse(const char *text, uint64_t *id, struct vmi_error *error)
 {

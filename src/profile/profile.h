@@ -68,7 +68,6 @@ void vmi_job_summary_free(struct vmi_job_summary *job);
 vmi_status vmi_job_id_parse(const char *text, uint64_t *id, struct vmi_error *error);
 /* The name of a program without its directory. */
 const char *vmi_program_name(const char *path);
-const char *vmi_user_name(void);
 
 static inline uint32_t vmi_profile_site_of(const struct vmi_profile *profile, uint32_t rank)
 {

@@ -260,7 +260,9 @@ int main(int argc, char **argv)
     struct vmi_error error;
     vmi_log_start(command.name, 0);
     parse(argc, argv, &request);
-    if ((has(&request, OPTION_PRUNE) ? prune : collect)(&request, &error) != VMI_OK)
+    vmi_status status =
+        has(&request, OPTION_PRUNE) ? prune(&request, &error) : collect(&request, &error);
+    if (status != VMI_OK)
         vmi_fatal("%s", error.text);
     return 0;
 }

@@ -1,7 +1,8 @@
 noinst_LIBRARIES += libutil.a
 UTIL_LIBS = libutil.a $(EXPAT_LIBS)
 libutil_a_SOURCES = \
-    src/util/base.h src/util/clock.h src/util/copy.h src/util/strided.c src/util/strided.h src/util/list.h src/util/roster.h \
+    src/util/base.h src/util/clock.h src/util/copy.h src/util/list.h src/util/roster.h \
+    src/util/account.c src/util/account.h \
     src/util/config.c src/util/config.h \
     src/util/counters.c src/util/counters.h \
     src/util/job_data.c src/util/job_data.h \
@@ -14,5 +15,6 @@ libutil_a_SOURCES = \
     src/util/tunables.c src/util/tunables.h \
     src/util/shared_memory.c src/util/shared_memory.h \
     src/util/status.c src/util/status.h \
+    src/util/strided.c src/util/strided.h \
     src/util/wire.c src/util/wire.h \
     src/util/words.c src/util/words.h

@@ -2,7 +2,7 @@
 ## The link named mpich leads to the cache's folder.
 BUILT_SOURCES += mpich.stamp
 CLEANFILES += mpich mpich.stamp
-EXTRA_DIST += src/netmod/ch4/mpich src/netmod/ch4/exports.map
+EXTRA_DIST += src/netmod/ch4/mpich src/netmod/ch4/exports.map src/netmod/ch4/.clang-tidy
 
 ## Asks every time, since the cache can be emptied; the stamp changes only when the answer does.
 mpich.stamp: FORCE

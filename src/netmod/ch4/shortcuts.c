@@ -1,4 +1,4 @@
-/* The six calls that decide a small message's cost, for their commonest case: one thread, a
+/* The calls that decide a small message's cost, for their commonest case: one thread, a
  * predefined datatype, valid arguments. They take the place of MPICH's weak MPI_ symbols, and pass
  * every other case, and so every report of a bad argument, to its PMPI_ ones. */
 #include "netmod/ch4/shortcuts.h"
@@ -19,11 +19,23 @@ enum {
 static MPIR_Request *spare_requests;
 static unsigned spare_count;
 
+static inline bool is_predefined(MPI_Datatype datatype)
+{
+    return (unsigned) datatype >> HANDLE_MPI_KIND_SHIFT == MPI_BYTE >> HANDLE_MPI_KIND_SHIFT;
+}
+
+SHORTCUT int MPI_Type_size(MPI_Datatype datatype, int *size)
+{
+    if (VMI_UNLIKELY(!vmi_ch4.engine || !is_predefined(datatype) || !size))
+        return PMPI_Type_size(datatype, size);
+    *size = MPIR_Datatype_get_basic_size(datatype);
+    return MPI_SUCCESS;
+}
+
 static inline bool are_plain(const void *buffer, int count, MPI_Datatype datatype, int tag,
                              int lowest_tag)
 {
-    return (unsigned) datatype >> HANDLE_MPI_KIND_SHIFT == MPI_BYTE >> HANDLE_MPI_KIND_SHIFT &&
-           count >= 0 && (buffer || count == 0) && tag >= lowest_tag &&
+    return is_predefined(datatype) && count >= 0 && (buffer || count == 0) && tag >= lowest_tag &&
            tag <= MPIR_Process.attrs.tag_ub;
 }
 

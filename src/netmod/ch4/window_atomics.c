@@ -35,7 +35,7 @@ static int apply(struct elements origin, struct elements target, MPI_Op op)
         return vmi_ch4_error(MPI_ERR_TYPE, "an accumulate's datatype mixes different elements");
     MPIR_Datatype_get_size_macro(type->basic_type, size);
     MPIR_Datatype_get_extent_macro(type->basic_type, extent);
-    MPI_Aint count = type->size / size * origin.count;
+    MPI_Aint count = type->size / VMI_MAX(size, 1) * origin.count;
     void *array = vmi_allocate((size_t) (count * extent));
     int error =
         MPIR_Localcopy(origin.bytes, origin.count, origin.type, array, count, type->basic_type);
