@@ -53,7 +53,7 @@ struct vmi_channel {
     const struct vmi_secrets *secrets;
     const struct vmi_secret *user;
     uint64_t last_heard;
-    bool paused, finishing, output_ended, running, freed;
+    bool finishing, output_ended, running, freed;
     vmi_status ending; /* VMI_OK until the input has ended */
     vmi_status write_failure;
     struct vmi_error reason;
@@ -91,7 +91,6 @@ static void reject(struct vmi_channel *channel, vmi_status status, const char *r
         vmi_socket_reset_on_close(channel->input, true);
     evbuffer_drain(channel->received, evbuffer_get_length(channel->received));
     channel->ending = vmi_fail(&channel->reason, status, "%s", reason);
-    channel->paused = false;
     run_soon(channel);
 }
 
@@ -251,7 +250,7 @@ static bool deliver_one(struct vmi_channel *channel)
 
 static bool is_listening(const struct vmi_channel *channel)
 {
-    return channel->state != CLOSED && !channel->paused;
+    return channel->state != CLOSED;
 }
 
 static void receive(struct vmi_channel *channel)
@@ -259,7 +258,7 @@ static void receive(struct vmi_channel *channel)
     for (unsigned pieces = 0; is_listening(channel); pieces++) {
         if (channel->state == GREETING)
             take_greeting(channel);
-        while (channel->state == OPEN && !channel->paused && deliver_one(channel))
+        while (channel->state == OPEN && deliver_one(channel))
             continue;
         if (!is_listening(channel) || channel->ending != VMI_OK)
             return;
@@ -302,9 +301,7 @@ static void run(struct vmi_channel *channel)
         release(channel);
         channel->handlers.closed(channel->handlers.context, channel->ending, channel->reason.text);
     }
-    if (channel->readable && channel->paused && channel->state != SHAKING)
-        event_del(channel->readable);
-    else if (channel->readable)
+    if (channel->readable)
         event_add(channel->readable, NULL);
     channel->running = false;
     if (channel->freed)
@@ -465,14 +462,6 @@ void vmi_channel_send_writer(struct vmi_channel *channel, uint16_t type, struct 
 size_t vmi_channel_backlog(const struct vmi_channel *channel)
 {
     return channel->state == CLOSED ? 0 : evbuffer_get_length(channel->backlog);
-}
-
-void vmi_channel_pause(struct vmi_channel *channel, bool paused)
-{
-    if (channel->paused == paused)
-        return;
-    channel->paused = paused;
-    run_soon(channel);
 }
 
 uint64_t vmi_channel_last_heard(const struct vmi_channel *channel)

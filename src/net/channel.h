@@ -66,8 +66,6 @@ void vmi_channel_send(struct vmi_channel *channel, uint16_t type, const void *bo
 /* Sends what the writer holds, and frees it. */
 void vmi_channel_send_writer(struct vmi_channel *channel, uint16_t type, struct vmi_writer *body);
 size_t vmi_channel_backlog(const struct vmi_channel *channel);
-/* While paused, nothing is read or delivered, and so the peer's backlog grows. */
-void vmi_channel_pause(struct vmi_channel *channel, bool paused);
 /* When bytes last arrived, by vmi_clock_now. */
 uint64_t vmi_channel_last_heard(const struct vmi_channel *channel);
 /* The socket or the input; -1 while there is none. */

@@ -24,7 +24,6 @@ struct vmi_recorder {
     char *server, *secret_file;
     struct vmi_error warning;
     struct vmi_error saving_warning; /* the saving thread's */
-    bool abandoned;                  /* to a thread that did not finish in time */
 };
 
 static char *copy_if_given(const char *text)
@@ -47,16 +46,6 @@ struct vmi_recorder *vmi_recorder_create(const struct vmi_recorder_setup *setup)
     recorder->server = copy_if_given(setup->server ? setup->server : getenv("VMI_PROFILE_SERVER"));
     recorder->secret_file = copy_if_given(setup->secret_file);
     return recorder;
-}
-
-void vmi_recorder_free(struct vmi_recorder *recorder)
-{
-    if (!recorder || recorder->abandoned)
-        return;
-    vmi_profile_free(&recorder->profile);
-    free(recorder->server);
-    free(recorder->secret_file);
-    free(recorder);
 }
 
 void vmi_recorder_add_report(struct vmi_recorder *recorder, const void *report, size_t size)
@@ -137,8 +126,7 @@ static void save_in_time(struct vmi_recorder *recorder)
     if (recorder->server)
         seconds += SERVER_SECONDS + extra_seconds(recorder);
     struct timespec deadline = vmi_clock_timespec(vmi_clock_now() + seconds * VMI_SECOND);
-    recorder->abandoned = pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != 0;
-    if (recorder->abandoned)
+    if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != 0)
         vmi_error_set(&recorder->warning,
                       "the profile was not stored: the store did not answer in %u s", seconds);
     else if (*recorder->saving_warning.text)

@@ -17,9 +17,9 @@ struct vmi_recorder_setup {
     const char *secret_file; /* -grid-secret, or NULL */
 };
 
-/* Starts the job's clock, so call it just before the ranks start. */
+/* Starts the job's clock, so call it just before the ranks start. It lasts as long as the process.
+ */
 struct vmi_recorder *vmi_recorder_create(const struct vmi_recorder_setup *setup);
-void vmi_recorder_free(struct vmi_recorder *recorder);
 
 /* What a rank gave to vmi_job_report. */
 void vmi_recorder_add_report(struct vmi_recorder *recorder, const void *report, size_t size);
