@@ -4,6 +4,7 @@
 <specfile version="1">
   <link class="host">
     <device type="tcp"/>
+    <tunable name="rdmapipeline" value="16"/>
   </link>
   <link class="site">
     <device type="tcp"/>

@@ -103,7 +103,7 @@ static void fill_pipeline(struct transfer *transfer)
 {
     while (may_publish(transfer)) {
         size_t offset, size = take_next_chunk(transfer, &offset);
-        publish(transfer, offset, size, transfer->landed == 0 ? VMI_SEND_GATHER : 0);
+        publish(transfer, offset, size, VMI_SEND_GATHER);
     }
 }
 
@@ -119,7 +119,9 @@ static void land(struct transfer *transfer, size_t size, bool zero_copy)
     engine->counters.chunks_zero_copy += zero_copy;
     transfer->landed += size;
     if (transfer->landed < transfer->size) {
-        fill_pipeline(transfer);
+        /* On a network, several chunks are published in one packet. */
+        if (transfer->is_readable || transfer->published_count <= transfer->pipeline / 2)
+            fill_pipeline(transfer);
         return;
     }
     if (transfer->must_release)

@@ -179,7 +179,7 @@ bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection)
 }
 
 void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struct iovec *parts,
-                              size_t count)
+                              size_t count, bool more_follows)
 {
     size_t unsent = vmi_tcp_connection_unsent(connection), total = unsent;
     struct iovec all[4] = {
@@ -189,8 +189,8 @@ void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struc
         total += parts[i].iov_len;
     }
     const struct msghdr message = {.msg_iov = all, .msg_iovlen = 1 + count};
-    size_t done =
-        settle(connection, sendmsg(connection->descriptor, &message, MSG_NOSIGNAL), total);
+    int flags = MSG_NOSIGNAL | (more_follows ? MSG_MORE : 0);
+    size_t done = settle(connection, sendmsg(connection->descriptor, &message, flags), total);
     set_blocked(connection, done < total);
     consume_outbox(connection, VMI_MIN(done, unsent));
     done -= VMI_MIN(done, unsent);

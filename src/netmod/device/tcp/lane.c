@@ -127,7 +127,8 @@ void vmi_tcp_lane_write(struct vmi_tcp_lane *lane, const void *bytes, size_t siz
                         bool more_follows)
 {
     if (!lane->tls) {
-        vmi_tcp_connection_write(&lane->connection, &(struct iovec){(void *) bytes, size}, 1);
+        vmi_tcp_connection_write(&lane->connection, &(struct iovec){(void *) bytes, size}, 1,
+                                 false);
         return;
     }
     for (size_t offset = 0, taken; offset < size; offset += taken) {

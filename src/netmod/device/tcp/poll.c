@@ -23,8 +23,10 @@ bool vmi_tcp_in_burst(const struct vmi_tcp_rail *rail, unsigned flags)
 {
     if (!(flags & VMI_SEND_GATHER))
         return false;
-    return rail->has_gathered || (rail->written_in_poll == rail->tcp->polls &&
-                                  vmi_clock_now() - rail->written_at < LONGEST_PAUSE_IN_BURST);
+    /* A poll ends with a flush, so what its handlers send loses nothing by waiting. */
+    return rail->has_gathered || rail->tcp->is_delivering ||
+           (rail->written_in_poll == rail->tcp->polls &&
+            vmi_clock_now() - rail->written_at < LONGEST_PAUSE_IN_BURST);
 }
 
 void vmi_tcp_note_write(struct vmi_tcp_rail *rail, unsigned flags)
@@ -154,11 +156,13 @@ unsigned vmi_tcp_poll(struct vmi_device *device)
     struct vmi_tcp *tcp = tcp_of(device);
     tcp->polls++;
     unsigned count = flush_gathered(tcp);
+    tcp->is_delivering = true;
     vmi_list_for_each (node, &tcp->undelivered) {
         vmi_list_remove(node);
         count += receive(VMI_CONTAINER_OF(node, struct vmi_tcp_rail, in_undelivered), NULL);
     }
     count += poll_sockets(tcp);
+    tcp->is_delivering = false;
     /* The handlers' answers leave now, since the rank may not poll again. */
     return count > 0 ? count + flush_gathered(tcp) : 0;
 }

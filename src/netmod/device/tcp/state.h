@@ -121,7 +121,7 @@ struct vmi_tcp {
     /* The rank's side. */
     int poller;
     uint64_t polls;
-    bool armed;
+    bool armed, is_delivering;
     unsigned connection_count, blocked_count;
     struct vmi_tcp_connection *busiest;
     unsigned streak; /* how often in a row it was the one with news */
@@ -195,9 +195,10 @@ uint8_t *vmi_tcp_connection_extend(struct vmi_tcp_connection *connection, size_t
 void vmi_tcp_connection_trim(struct vmi_tcp_connection *connection);
 /* Writes the outbox. Returns whether bytes left or room appeared. */
 bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection);
-/* Writes the outbox and up to three more parts in one call. What is left joins the outbox. */
+/* Writes the outbox and up to three more parts in one call. What is left joins the outbox.
+ * more_follows is as for lending, below. */
 void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struct iovec *parts,
-                              size_t count);
+                              size_t count, bool more_follows);
 /* For a connection that is not blocked, when the pipe is ready: writes the outbox, and then lent
  * bytes. If more follows, the caller sees to it that the outbox gets it and is flushed. */
 void vmi_tcp_connection_lend(struct vmi_tcp_connection *connection, const uint8_t *bytes,

@@ -70,22 +70,25 @@ static void write_now(struct stream *stream, struct vmi_head head, const void *b
     struct vmi_tcp_frame_header header = vmi_tcp_frame_header(VMI_TCP_DATA, head, size);
     const struct iovec parts[] = {
         {&header, sizeof header}, {(void *) body, size}, {padding, -size % 8}};
-    vmi_tcp_connection_write(&stream->connection, parts, VMI_COUNT_OF(parts));
+    vmi_tcp_connection_write(&stream->connection, parts, VMI_COUNT_OF(parts), false);
 }
 
 /* The frame's last word can wait in the outbox. That keeps the kernel from ending each frame with a
  * small packet, and its flush pushes out what the kernel has held back. */
-static void lend(struct stream *stream, struct vmi_head head, const uint8_t *body, size_t size,
-                 bool gathers)
+static void write_large(struct stream *stream, struct vmi_head head, const uint8_t *body,
+                        size_t size, bool lends, bool gathers)
 {
     struct vmi_tcp_connection *connection = &stream->connection;
     const struct vmi_tcp_frame_header header = vmi_tcp_frame_header(VMI_TCP_DATA, head, size);
     memcpy(vmi_tcp_connection_extend(connection, HEADER_SIZE), &header, HEADER_SIZE);
-    size_t lent = (gathers ? size - 1 : size) / 8 * 8;
-    vmi_tcp_connection_lend(connection, body, lent, lent < size);
-    if (lent < size)
-        memcpy(memset(vmi_tcp_connection_extend(connection, 8), 0, 8), body + lent, size - lent);
-    if (lent < size && !gathers)
+    size_t now = (gathers ? size - 1 : size) / 8 * 8;
+    if (lends)
+        vmi_tcp_connection_lend(connection, body, now, now < size);
+    else
+        vmi_tcp_connection_write(connection, &(struct iovec){(void *) body, now}, 1, now < size);
+    if (now < size)
+        memcpy(memset(vmi_tcp_connection_extend(connection, 8), 0, 8), body + now, size - now);
+    if (now < size && !gathers)
         vmi_tcp_connection_flush(connection);
     stream->rail.has_gathered = gathers && !connection->blocked;
     if (gathers || connection->blocked)
@@ -105,7 +108,11 @@ static enum vmi_sent send_frame(struct vmi_rail *base, struct vmi_head head, con
         dial(rail);
     } else if (!connection->blocked && flags & VMI_SEND_LENT && size >= SMALLEST_LENT_BODY &&
                vmi_tcp_pipe_is_ready(&rail->tcp->pipe)) {
-        lend(stream, head, body, size, flags & VMI_SEND_GATHER);
+        write_large(stream, head, body, size, true, flags & VMI_SEND_GATHER);
+        return VMI_SENT_EAGER;
+    } else if (!connection->blocked && size >= LARGE_BODY && vmi_tcp_in_burst(rail, flags) &&
+               (size <= OUTBOX_LIMIT || vmi_tcp_connection_has_room(connection))) {
+        write_large(stream, head, body, size, false, true);
         return VMI_SENT_EAGER;
     } else if (!connection->blocked && fits && vmi_tcp_in_burst(rail, flags)) {
         rail->has_gathered = true;
