@@ -1,5 +1,6 @@
 /* Copies between a stream and equal blocks that lie at regular distances, as the face of an array
- * does. Each copy continues where the last one stopped, which may be inside a block. */
+ * does. Each copy continues where the last one stopped, which may be inside a block. After
+ * the last block comes the first. */
 #ifndef VMI_UTIL_STRIDED_H
 #define VMI_UTIL_STRIDED_H
 

@@ -17,7 +17,7 @@ struct packer {
     MPIR_Segment *segment; /* NULL for a regular shape, which needs only what is above */
     MPI_Datatype datatype;
     MPI_Aint position; /* of the segment, in the packed stream */
-    size_t unsent, unstored;
+    size_t size, unsent, unstored;
     uint8_t carry[2 * LARGEST_ELEMENT];
 };
 
@@ -67,6 +67,8 @@ static void pack(struct vmi_packer *base, void *stream, size_t size)
         packer->unsent = pack_elements(packer, packer->carry, LARGEST_ELEMENT);
         take_carried(packer, bytes + done, size - done);
     }
+    if ((size_t) packer->position == packer->size && packer->unsent == 0)
+        packer->position = 0;
 }
 
 static void unpack(struct vmi_packer *base, const void *stream, size_t size)
@@ -163,7 +165,8 @@ VMI_NOINLINE struct vmi_data vmi_ch4_derived_data(const void *buffer, MPI_Aint c
     }
     *packer = (struct packer){.packer = {pack, unpack},
                               .segment = MPIR_Segment_alloc(buffer, count, datatype),
-                              .datatype = datatype};
+                              .datatype = datatype,
+                              .size = size};
     MPIR_Assert(packer->segment);
     MPIR_Datatype_ptr_add_ref(type);
     return (struct vmi_data){NULL, size, &packer->packer};

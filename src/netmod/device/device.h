@@ -18,6 +18,8 @@ struct vmi_rail {
     const struct vmi_device_ops *ops;
     size_t body_limit;   /* at least 4 KiB */
     size_t borrows_from; /* the smallest message that gains from VMI_SEND_LENT; 0: none does */
+    size_t exposes_from; /* a smaller chunk arrives sooner in frames */
+    bool is_local;       /* a put or a get is a copy by the caller's processor */
     void *receiver;      /* set by the owner; handed to deliver and place */
 };
 
@@ -92,9 +94,8 @@ struct vmi_device_ops {
     /* VMI_OK: done. VMI_PENDING: chunk->done follows. VMI_BUSY: try again after a poll.
      * VMI_REFUSED: the peer has recalled the region. */
     vmi_status (*put)(struct vmi_rail *rail, struct vmi_chunk *chunk);
-    /* These two exist where a copy takes a processor, so that both ranks can share the work. get
-     * finishes before it returns. recall is true if the peer's put has not begun, and never will.
-     */
+    /* On a local rail, these two let both ranks share the work. get finishes before it returns.
+     * recall is true if the peer's put has not begun, and never will. */
     vmi_status (*get)(struct vmi_rail *rail, struct vmi_chunk *chunk);
     bool (*recall)(struct vmi_rail *rail, struct vmi_region *region);
 };

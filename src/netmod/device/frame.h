@@ -23,6 +23,8 @@ enum vmi_send_flags {
     VMI_SEND_KEEP = 1 << 2,
     /* The body stays unchanged until the peer has delivered the frame, so it need not be copied. */
     VMI_SEND_LENT = 1 << 3,
+    /* The caller's next act is to send another frame on this rail, so this one may wait for it. */
+    VMI_SEND_JOINED = 1 << 4,
 };
 
 /* In both successes the body may be reused at once, unless it was lent. */

@@ -41,6 +41,22 @@ bool vmi_link_borrows(const struct vmi_link *link, size_t size)
     return borrows;
 }
 
+bool vmi_link_is_local(const struct vmi_link *link)
+{
+    const struct vmi_rail *rail = enter(link);
+    bool is_local = rail && rail->is_local;
+    leave(link);
+    return is_local;
+}
+
+bool vmi_link_streams(const struct vmi_link *link, size_t size)
+{
+    const struct vmi_rail *rail = enter(link);
+    bool streams = rail && (!rail->ops->expose || size < rail->exposes_from);
+    leave(link);
+    return streams;
+}
+
 VMI_NOINLINE static enum vmi_sent send_guarded(struct vmi_link *link, struct vmi_head head,
                                                const void *body, size_t size, unsigned flags)
 {
@@ -103,14 +119,6 @@ vmi_status vmi_link_put(struct vmi_link *link, struct vmi_chunk *chunk)
     link->links->devices[link->device].polls_to_skip = 0;
     leave(link);
     return status;
-}
-
-bool vmi_link_can_get(const struct vmi_link *link)
-{
-    const struct vmi_rail *rail = enter(link);
-    bool can = rail && rail->ops->get;
-    leave(link);
-    return can;
 }
 
 vmi_status vmi_link_get(struct vmi_link *link, struct vmi_chunk *chunk)

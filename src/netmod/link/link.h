@@ -84,6 +84,10 @@ enum vmi_device_kind vmi_link_device(const struct vmi_link *link);
 /* Whether a message of this size gains more from VMI_SEND_LENT than it costs to hear that it has
  * arrived. */
 bool vmi_link_borrows(const struct vmi_link *link, size_t size);
+/* Whether a put or a get is a copy by the caller's processor. */
+bool vmi_link_is_local(const struct vmi_link *link);
+/* Whether a chunk of this size is sure to travel in frames. */
+bool vmi_link_streams(const struct vmi_link *link, size_t size);
 /* How many bytes sent with VMI_SEND_KEEP are still waiting for room. */
 size_t vmi_link_backlog(const struct vmi_link *link);
 
@@ -98,7 +102,6 @@ vmi_status vmi_link_expose(struct vmi_link *link, void *memory, size_t size, boo
                            struct vmi_region *region);
 void vmi_link_withdraw(struct vmi_link *link, struct vmi_region *region);
 vmi_status vmi_link_put(struct vmi_link *link, struct vmi_chunk *chunk);
-bool vmi_link_can_get(const struct vmi_link *link);
 vmi_status vmi_link_get(struct vmi_link *link, struct vmi_chunk *chunk);
 bool vmi_link_recall(struct vmi_link *link, struct vmi_region *region);
 

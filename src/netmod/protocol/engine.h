@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-/* An eager message of several frames, on its way in, to one of the two. */
+/* A message of several frames, on its way in, to one of the two. With neither, it is dropped. */
 struct vmi_inflow {
     struct vmi_receive *receive;
     struct vmi_message *message;
@@ -34,6 +34,8 @@ struct vmi_peer {
     size_t body_limit;
     bool over_budget; /* as it has told us */
     bool pushing_sends;
+    uint8_t offers_until_trusted; /* that have to find their receive posted, in a row */
+    uint32_t open_offers;
 
     /* What waits for room on the link. The three are independent of each other. */
     struct vmi_list sends, active_sends, chunks;
@@ -137,6 +139,8 @@ typedef void vmi_frame_handler(struct vmi_peer *peer, struct vmi_head head, cons
 vmi_frame_handler vmi_send_on_release, vmi_send_on_cancelled, vmi_send_on_throttle;
 unsigned vmi_send_push(struct vmi_peer *peer);
 void vmi_send_update_direct(struct vmi_peer *peer);
+/* For a send that has begun: the link takes the rest, whether or not it has room. */
+void vmi_send_hand_over(struct vmi_send *send);
 struct vmi_send *vmi_send_named(struct vmi_peer *peer, struct vmi_head head);
 void vmi_send_finish(struct vmi_send *send);
 
@@ -149,13 +153,15 @@ void *vmi_receive_place_more(struct vmi_peer *peer, struct vmi_head head, size_t
 vmi_frame_handler vmi_rendezvous_on_publish;
 /* False if the link has no room for the offer. */
 bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags);
+/* After the offer: false while data that is to follow it waits for room. */
+bool vmi_rendezvous_follow_offer(struct vmi_send *send, unsigned flags);
 unsigned vmi_rendezvous_push(struct vmi_peer *peer);
 void vmi_rendezvous_end(struct vmi_send *send);
 
 /* rendezvous_receive.c */
 vmi_frame_handler vmi_rendezvous_on_data, vmi_rendezvous_on_written;
 vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *receive,
-                                 const uint8_t *offer, size_t offer_size);
+                                 const uint8_t *offer, size_t offer_size, bool has_waited);
 void *vmi_rendezvous_place_data(struct vmi_peer *peer, struct vmi_head head, size_t size);
 /* Copies one chunk of the first readable transfer. */
 void vmi_rendezvous_read(struct vmi_engine *engine);

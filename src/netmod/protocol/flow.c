@@ -39,7 +39,8 @@ bool vmi_flow_send_until(struct vmi_peer *peer, struct vmi_outflow *flow, enum v
     while (flow->offset < end) {
         struct vmi_head head = vmi_head_of(kind, id, flow->offset);
         size_t size = VMI_MIN(limit, end - flow->offset);
-        if (vmi_flow_send_frame(peer, flow, head, size, flags) == VMI_SENT_NOTHING)
+        unsigned joined = flow->offset + size < end ? VMI_SEND_JOINED : 0;
+        if (vmi_flow_send_frame(peer, flow, head, size, flags | joined) == VMI_SENT_NOTHING)
             return false;
     }
     return true;

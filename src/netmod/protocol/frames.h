@@ -3,12 +3,13 @@
  *   kind         id        value           body
  *   MESSAGE      context   source, tag     a whole eager message
  *   BEGIN        context   source, tag     size u64, send u32 if synchronous, else 0
- *   MORE                   offset          the next bytes of the message that began
+ *   MORE                   offset          the next bytes of that message, or of an offered one
  *   OFFER        context   source, tag     struct vmi_offer_body, then a key if it may be read
- *   PUBLISH      send      offset          struct vmi_publish_body, then a key if it may be written
+ *   PUBLISH      send      offset          struct vmi_publish_body, then a key if it may be written;
+ *                                          `extra` is 1 if the offer had to wait for its receive
  *   DATA         transfer  offset          bytes of a published chunk
  *   WRITTEN      transfer  offset          (that chunk was put)
- *   RELEASE      send                      (matched, if synchronous; read, if offered)
+ *   RELEASE      send                      (matched, if the data came unasked; or else read)
  *   CANCEL       send
  *   CANCELLED    send
  *   THROTTLE               1 or 0          (use rendezvous, or stop doing so)
@@ -48,7 +49,8 @@ struct vmi_begin_body {
 struct vmi_offer_body {
     uint64_t size;
     uint32_t send, chunk_size, pipeline;
-    uint16_t is_direct, awaits_release;
+    uint8_t is_direct, awaits_release;
+    uint16_t data_follows; /* as MORE, which a receiver that is not ready drops */
 };
 
 struct vmi_publish_body {

@@ -19,7 +19,8 @@ struct vmi_peer;
 /* One that has arrived, and that no receive has taken yet. */
 struct vmi_message;
 
-/* Turns scattered data into a stream, or back. Each call continues where the last one stopped. */
+/* Turns scattered data into a stream, or back. Each call continues where the last one stopped, and
+ * after the last byte, pack starts again. */
 struct vmi_packer {
     void (*pack)(struct vmi_packer *packer, void *bytes, size_t size);
     void (*unpack)(struct vmi_packer *packer, const void *bytes, size_t size);

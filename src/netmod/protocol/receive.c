@@ -90,8 +90,10 @@ static bool continues_inflow(const struct vmi_peer *peer, struct vmi_head head, 
 
 static struct vmi_data inflow_target(const struct vmi_inflow *inflow)
 {
-    return inflow->receive ? inflow->receive->data
-                           : (struct vmi_data){inflow->message->bytes, inflow->size, NULL};
+    if (inflow->receive)
+        return inflow->receive->data;
+    return inflow->message ? (struct vmi_data){inflow->message->bytes, inflow->size, NULL}
+                           : (struct vmi_data){0};
 }
 
 void *vmi_receive_place_more(struct vmi_peer *peer, struct vmi_head head, size_t size)
@@ -101,7 +103,8 @@ void *vmi_receive_place_more(struct vmi_peer *peer, struct vmi_head head, size_t
         return NULL;
     if (peer->inflow.message)
         return peer->inflow.message->bytes + peer->inflow.offset;
-    return vmi_data_place(&peer->inflow.receive->data, peer->inflow.offset, size);
+    struct vmi_data target = inflow_target(&peer->inflow);
+    return vmi_data_place(&target, peer->inflow.offset, size);
 }
 
 void vmi_receive_on_more(struct vmi_peer *peer, struct vmi_head head, const uint8_t *body,
@@ -121,13 +124,22 @@ void vmi_receive_on_offer(struct vmi_peer *peer, struct vmi_head head, const uin
     if (size < sizeof offer || size > sizeof offer + VMI_REGION_KEY_LIMIT)
         vmi_peer_broke_protocol(peer, "an offer has the wrong size");
     memcpy(&offer, body, sizeof offer);
+    if (offer.data_follows && (offer.size == 0 || peer->inflow.size > 0))
+        vmi_peer_broke_protocol(peer, "a message began out of turn");
     struct vmi_arrival arrival = vmi_head_arrival(head, offer.size);
     struct vmi_receive *receive = take_posted(peer->engine, arrival);
+    if (offer.data_follows)
+        peer->inflow = (struct vmi_inflow){.receive = receive, .size = offer.size};
     if (!receive) {
         struct vmi_message *message = vmi_unexpected_add(peer, arrival, size, true);
         message->send = offer.send;
         memcpy(message->bytes, body, size);
-    } else if (vmi_rendezvous_accept(peer, receive, body, size) == VMI_OK) {
+    } else if (offer.data_follows) {
+        struct vmi_counters *counters = &peer->engine->counters;
+        counters->chunks++;
+        counters->chunks_in_flight_peak = VMI_MAX(counters->chunks_in_flight_peak, 1);
+        release_sender(peer, offer.send);
+    } else if (vmi_rendezvous_accept(peer, receive, body, size, false) == VMI_OK) {
         receive->done(receive);
     }
 }
@@ -150,7 +162,7 @@ vmi_status vmi_receive_reserved(struct vmi_message *message, struct vmi_receive 
     receive->posted = false;
     receive->arrival = message->arrival;
     if (message->is_offer) {
-        status = vmi_rendezvous_accept(peer, receive, message->bytes, message->kept);
+        status = vmi_rendezvous_accept(peer, receive, message->bytes, message->kept, true);
     } else {
         release_sender(peer, message->send);
         if (message == peer->inflow.message) {

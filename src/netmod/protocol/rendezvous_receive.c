@@ -24,7 +24,7 @@ struct transfer {
     uint32_t id, send;
     size_t size, chunk_size, unpublished_from, landed;
     uint32_t pipeline, published_count;
-    bool must_release;
+    bool must_release, has_waited;
     bool is_direct;   /* both buffers are contiguous, and the sender will not just stream */
     bool is_readable; /* and the sender's is exposed, and reading it has not failed */
     struct vmi_list published, in_readable;
@@ -68,7 +68,8 @@ static void publish(struct transfer *transfer, size_t offset, size_t size, unsig
     uint8_t body[sizeof fields + VMI_REGION_KEY_LIMIT];
     memcpy(body, &fields, sizeof fields);
     memcpy(body + sizeof fields, chunk->region.key, key_size);
-    vmi_peer_control(peer, vmi_head_of(VMI_FRAME_PUBLISH, transfer->send, offset), body,
+    struct vmi_head head = vmi_head_of(VMI_FRAME_PUBLISH, transfer->send, offset);
+    vmi_peer_control(peer, vmi_head_with_extra(head, transfer->has_waited), body,
                      sizeof fields + key_size, flags);
 }
 
@@ -134,7 +135,7 @@ static void land(struct transfer *transfer, size_t size, bool zero_copy)
 }
 
 vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *receive,
-                                 const uint8_t *offer, size_t offer_size)
+                                 const uint8_t *offer, size_t offer_size, bool has_waited)
 {
     struct vmi_offer_body offered;
     memcpy(&offered, offer, sizeof offered);
@@ -157,6 +158,7 @@ vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *rece
         .chunk_size = VMI_MIN(offered.chunk_size, peer->config->rdmachunk),
         .pipeline = (uint32_t) VMI_MIN(offered.pipeline, peer->config->rdmapipeline),
         .must_release = offered.awaits_release,
+        .has_waited = has_waited,
         .is_direct = offered.is_direct && !receive->data.packer,
         .key_size = (uint32_t) key_size,
     };

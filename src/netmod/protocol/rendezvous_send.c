@@ -3,6 +3,7 @@
  *   event                       action
  *   offered                     expose the buffer, where the receiver can read a share itself;
  *                               but a modest blocking send through shared memory asks to stream
+ *   ... and it will be streamed  send the data too, if it is small and receives have been early
  *   PUBLISH with a key          put the chunk, then WRITTEN; if the put fails, stream it
  *   PUBLISH without             stream the chunk as DATA
  *   all accepted bytes are out  over, unless the buffer is exposed or lent
@@ -20,13 +21,17 @@
 #define SINGLE_COPY_FROM (56 * VMI_KIB)
 /* A receiver on this host copies one piece out while the next goes in. */
 #define LOCAL_PIECE (8 * VMI_KIB)
+/* Up to here, the handshake's round trip is a good part of a message's time. */
+#define LARGEST_UNASKED (128 * VMI_KIB)
+
+enum { EARLY_RECEIVES_TO_TRUST = 4 };
 
 struct vmi_transfer_out {
     size_t accepted, moved;
     uint32_t receiver_id;
     unsigned puts_pending;
     struct vmi_list chunks;
-    bool is_local, is_direct, is_exposed, is_lent;
+    bool is_local, is_direct, is_exposed, is_lent, data_follows;
     struct vmi_region region;
 };
 
@@ -43,30 +48,49 @@ static bool awaits_release(const struct vmi_transfer_out *transfer)
     return transfer->is_exposed || transfer->is_lent;
 }
 
+/* With other offers open, their handshakes overlap and are answered together. */
+static bool may_send_unasked(const struct vmi_peer *peer, size_t size)
+{
+    return size > 0 && size <= VMI_MIN(LARGEST_UNASKED, peer->config->rdmachunk) &&
+           peer->open_offers == 0 && peer->offers_until_trusted == 0 && !peer->over_budget;
+}
+
+static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
+{
+    struct vmi_peer *peer = send->peer;
+    size_t size = send->data.size;
+    struct vmi_transfer_out *transfer = vmi_allocate(sizeof *transfer);
+    memset(transfer, 0, offsetof(struct vmi_transfer_out, region.key));
+    vmi_list_init(&transfer->chunks);
+    transfer->is_local = vmi_link_is_local(peer->link);
+    bool prefers_streaming =
+        transfer->is_local && size < SINGLE_COPY_FROM && !(send->flags & VMI_MESSAGE_NONBLOCKING);
+    transfer->is_direct =
+        !send->data.packer && !prefers_streaming && !vmi_link_streams(peer->link, size);
+    transfer->data_follows = !transfer->is_direct && may_send_unasked(peer, size);
+    transfer->is_lent =
+        !send->data.packer && !transfer->data_follows && vmi_link_borrows(peer->link, size);
+    transfer->is_exposed =
+        transfer->is_local && transfer->is_direct &&
+        vmi_link_expose(peer->link, send->data.bytes, size, false, &transfer->region) == VMI_OK;
+    peer->open_offers++;
+    return transfer;
+}
+
 bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
 {
     struct vmi_peer *peer = send->peer;
-    if (!send->transfer) {
-        send->transfer = vmi_allocate(sizeof *send->transfer);
-        memset(send->transfer, 0, offsetof(struct vmi_transfer_out, region.key));
-        vmi_list_init(&send->transfer->chunks);
-        bool is_local = vmi_link_can_get(peer->link);
-        bool prefers_streaming = is_local && send->data.size < SINGLE_COPY_FROM &&
-                                 !(send->flags & VMI_MESSAGE_NONBLOCKING);
-        send->transfer->is_local = is_local;
-        send->transfer->is_lent =
-            !send->data.packer && vmi_link_borrows(peer->link, send->data.size);
-        send->transfer->is_direct = !send->data.packer && !prefers_streaming;
-        send->transfer->is_exposed = is_local && send->transfer->is_direct &&
-                                     vmi_link_expose(peer->link, send->data.bytes, send->data.size,
-                                                     false, &send->transfer->region) == VMI_OK;
-    }
+    if (!send->transfer)
+        send->transfer = plan_transfer(send);
+    if (send->transfer->data_follows)
+        flags |= VMI_SEND_JOINED;
     const struct vmi_offer_body offer = {send->data.size,
                                          send->id,
                                          (uint32_t) peer->config->rdmachunk,
                                          (uint32_t) peer->config->rdmapipeline,
                                          send->transfer->is_direct,
-                                         awaits_release(send->transfer)};
+                                         awaits_release(send->transfer),
+                                         send->transfer->data_follows};
     size_t key_size = send->transfer->is_exposed ? send->transfer->region.key_size : 0;
     uint8_t body[sizeof offer + VMI_REGION_KEY_LIMIT];
     memcpy(body, &offer, sizeof offer);
@@ -74,6 +98,27 @@ bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
     struct vmi_head head = vmi_head_of_envelope(VMI_FRAME_OFFER, send->envelope, send->flags);
     return vmi_link_send(peer->link, head, body, sizeof offer + key_size, flags) !=
            VMI_SENT_NOTHING;
+}
+
+/* True at the end. */
+static bool stream(struct vmi_send *send, enum vmi_frame_kind kind, uint32_t id, size_t end,
+                   unsigned flags)
+{
+    struct vmi_outflow *flow = &send->flow;
+    size_t piece = send->transfer->is_local ? LOCAL_PIECE : end;
+    while (flow->offset < end)
+        if (!vmi_flow_send_until(send->peer, flow, kind, id, VMI_MIN(end, flow->offset + piece),
+                                 flags))
+            return false;
+    return true;
+}
+
+bool vmi_rendezvous_follow_offer(struct vmi_send *send, unsigned flags)
+{
+    if (send->transfer->data_follows && !stream(send, VMI_FRAME_MORE, 0, send->data.size, flags))
+        return false;
+    send->flow.offset = 0;
+    return true;
 }
 
 static void drop(struct chunk_out *chunk)
@@ -93,6 +138,7 @@ void vmi_rendezvous_end(struct vmi_send *send)
         drop(VMI_CONTAINER_OF(node, struct chunk_out, in_transfer));
     if (transfer->is_exposed)
         vmi_link_withdraw(send->peer->link, &transfer->region);
+    send->peer->open_offers--;
     free(transfer);
     send->transfer = NULL;
 }
@@ -144,6 +190,11 @@ void vmi_rendezvous_on_publish(struct vmi_peer *peer, struct vmi_head head, cons
     if (publish.accepted > send->data.size || offset >= publish.accepted ||
         publish.size > publish.accepted - offset)
         vmi_peer_broke_protocol(peer, "it asked for bytes beyond a message");
+    vmi_send_hand_over(send);
+    if (vmi_head_extra(head))
+        peer->offers_until_trusted = EARLY_RECEIVES_TO_TRUST;
+    else if (offset == 0 && peer->offers_until_trusted > 0)
+        peer->offers_until_trusted--;
     send->transfer->accepted = publish.accepted;
     send->transfer->receiver_id = publish.transfer;
 
@@ -173,24 +224,25 @@ static bool stream_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
     /* Whatever follows in the queue goes out in this same push. */
     unsigned flags = chunk->in_peer.next != &peer->chunks ? VMI_SEND_GATHER : 0;
     const struct vmi_transfer_out *transfer = chunk->send->transfer;
-    size_t end = chunk->offset + chunk->put.size;
-    size_t piece = transfer->is_local ? LOCAL_PIECE : chunk->put.size;
     if (transfer->is_local)
         flags |= peer->short_flag;
     if (transfer->is_lent)
         flags |= VMI_SEND_LENT;
-    while (flow->offset < end)
-        if (!vmi_flow_send_until(peer, flow, VMI_FRAME_DATA, transfer->receiver_id,
-                                 VMI_MIN(end, flow->offset + piece), flags)) {
-            chunk->streamed = flow->offset - chunk->offset;
-            return flow->offset != start;
-        }
+    if (!stream(chunk->send, VMI_FRAME_DATA, transfer->receiver_id, chunk->offset + chunk->put.size,
+                flags)) {
+        chunk->streamed = flow->offset - chunk->offset;
+        return flow->offset != start;
+    }
     finish_chunk(chunk);
     return true;
 }
 
 static bool put_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
 {
+    /* Our own copying comes first, since what a rank reads ends up in its own cache. In an exchange,
+     * the peer then recalls this chunk and does the same. */
+    if (chunk->send->transfer->is_exposed && !vmi_list_is_empty(&peer->engine->readable))
+        return false;
     switch (vmi_link_put(peer->link, &chunk->put)) {
     case VMI_BUSY:
         return false;

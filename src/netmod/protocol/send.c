@@ -3,7 +3,7 @@
  *   state    event                           action                     next
  *   QUEUED   first in line, room, small      MESSAGE                    over
  *   QUEUED   ... several frames or sync      BEGIN, MORE...             over, or AWAITING if sync
- *   QUEUED   ... large, or peer over budget  OFFER                      AWAITING
+ *   QUEUED   ... large, or peer over budget  OFFER, perhaps MORE...     AWAITING
  *   AWAITING RELEASE or CANCELLED                                       over
  */
 #include "netmod/protocol/engine.h"
@@ -84,7 +84,7 @@ static bool push_begin(struct vmi_send *send, unsigned flags)
     struct vmi_begin_body body = {send->data.size, synchronous ? send->id : 0};
     struct vmi_head head = vmi_head_of_envelope(VMI_FRAME_BEGIN, send->envelope, send->flags);
     enum vmi_sent sent = vmi_link_send(send->peer->link, head, &body, sizeof body,
-                                       flags | (body.size ? VMI_SEND_GATHER : 0));
+                                       flags | (body.size ? VMI_SEND_JOINED : 0));
     if (sent == VMI_SENT_NOTHING)
         return false;
     send->begun = true;
@@ -102,14 +102,17 @@ static bool push(struct vmi_send *send, unsigned extra_flags)
     unsigned flags = link_flags(peer, send->flags) | extra_flags;
     if (!send->begun) {
         /* What has been packed once cannot go back to become a rendezvous. */
-        if (!send->flow.refused && (!is_eager_size(send) || peer->over_budget))
-            return push_offer(send, flags);
+        if (send->transfer ||
+            (!send->flow.refused && (!is_eager_size(send) || peer->over_budget)))
+            return push_offer(send, flags) && vmi_rendezvous_follow_offer(send, flags);
         if (!(send->flags & VMI_MESSAGE_SYNCHRONOUS) &&
             send->data.size <= vmi_flow_frame_limit(peer, &send->data))
             return push_whole(send, flags);
         if (!push_begin(send, flags))
             return false;
     }
+    if (send->transfer)
+        return vmi_rendezvous_follow_offer(send, flags);
     return vmi_flow_send_until(peer, &send->flow, VMI_FRAME_MORE, 0, send->data.size, flags);
 }
 
@@ -220,6 +223,14 @@ VMI_NOINLINE vmi_status vmi_send_start(struct vmi_peer *peer, struct vmi_send *s
     return VMI_OK;
 }
 
+void vmi_send_hand_over(struct vmi_send *send)
+{
+    if (vmi_list_is_empty(&send->queue))
+        return;
+    push(send, VMI_SEND_KEEP);
+    dequeue(send);
+}
+
 void vmi_send_cancel(struct vmi_send *send)
 {
     if (!send->begun) {
@@ -228,10 +239,7 @@ void vmi_send_cancel(struct vmi_send *send)
         vmi_send_finish(send);
     } else if (send->awaits_receiver) {
         /* The receiver has to see all of a message before it can drop it. */
-        if (!vmi_list_is_empty(&send->queue)) {
-            push(send, VMI_SEND_KEEP);
-            dequeue(send);
-        }
+        vmi_send_hand_over(send);
         vmi_peer_control(send->peer, vmi_head_of(VMI_FRAME_CANCEL, send->id, 0), NULL, 0, 0);
     }
 }

@@ -55,6 +55,12 @@ test_sites_with_different_tunables_understand_each_other() {
     assert_equal ok "$(cat stdout first.out)"
 }
 
+test_data_that_came_too_early_is_sent_again() {
+    passes_on auto 2 late_receives 1 300
+    passes_on tcp-only 2 late_receives 2 300
+    VMI_TLS=all passes_on tcp-only 2 late_receives 3 300
+}
+
 test_matching_follows_the_rules_on_shared_memory() { passes_on auto 2 matching; }
 test_matching_follows_the_rules_on_tcp() { passes_on tcp-only 2 matching; }
 test_repeated_calls_follow_the_rules_too() { passes_on auto 2 shortcuts; }

@@ -36,6 +36,7 @@ call_each() {
 
 one_host=(-np 2 -specfile verbs-only)
 two_hosts=(-rsh ./rsh -host 'a,b')
+ucx_rc=(-specfile myrinet -x UCX_TLS=rc -x UCX_NET_DEVICES=rxe0:1)
 
 suite_sample=(pt2pt/{sendrecv2,eagerdt,bottom,mprobe} rma/{test1,test4,transpose2,large_small_acc})
 
@@ -67,14 +68,12 @@ test_verbs_survives_faults_and_rc_holds_at_extremes() {
     in_guest verbs_survives_faults rc_holds_at_extremes
 }
 
-rc_holds_at_extremes() {
-    holds_at_extreme_tunables "${two_hosts[@]}" -specfile myrinet -x UCX_TLS=rc -x UCX_NET_DEVICES=rxe0:1
-}
+rc_holds_at_extremes() { holds_at_extreme_tunables "${two_hosts[@]}" "${ucx_rc[@]}"; }
 
 test_verbs_carries_mpi() {
     in_guest auto_picks_verbs verbs_holds_at_extremes a_chunk_may_exceed_the_largest_message \
         a_transfer_pins_only_its_pipeline a_late_receiver_loses_nothing verbs_caches_safely \
-        low_memlock_gives_copies_or_advice bad_rails_are_named
+        low_memlock_gives_copies_or_advice ucx_names_a_low_memlock bad_rails_are_named
 }
 
 auto_picks_verbs() {
@@ -124,6 +123,11 @@ low_memlock_gives_copies_or_advice() {
     assert_figure 'counter chunks_zero_copy' -lt "$(figure 'counter chunks')"
     assert_fails with_memlock 16 "${one_host[@]}" "$stream" 1
     assert_contains stderr 'locked memory is limited to 16 KiB. Run "ulimit -l unlimited"'
+}
+
+ucx_names_a_low_memlock() {
+    assert_fails with_memlock 16 "${two_hosts[@]}" "${ucx_rc[@]}" "$(mpi_program rdma/stream)" 1
+    assert_contains stderr 'ulimit -l unlimited'
 }
 
 bad_rails_are_named() {

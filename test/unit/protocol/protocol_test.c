@@ -153,6 +153,68 @@ static void receiver_finishes_a_transfer_whose_sender_is_away(void **state VMI_U
     assert_null(memchr(pair.in, 1, LARGE));
 }
 
+enum { MODEST = 40000 };
+
+static void modest_message_needs_no_answer_if_its_receive_is_posted(void **state VMI_UNUSED)
+{
+    struct vmi_send send;
+    struct vmi_receive receive;
+    start_receive(&receive, 1, MODEST - 1);
+    start_send(&send, 1, MODEST, 0);
+    while (vmi_progress(pair.engines[RECEIVER]) > 0)
+        continue;
+    assert_int_equal(pair.received, 1);
+    assert_int_equal(receive.arrival.size, MODEST);
+    assert_memory_equal(pair.in, pair.out, MODEST - 1);
+    assert_int_equal(pair.in[MODEST - 1], 0);
+    assert_int_equal(pair.sent, 0);
+    settle();
+    assert_int_equal(pair.sent, 1);
+}
+
+static void modest_message_is_not_held_for_a_late_receive(void **state VMI_UNUSED)
+{
+    for (unsigned round = 0; round < 3; round++) {
+        struct vmi_send send;
+        struct vmi_receive receive;
+        memset(pair.in, 0, MODEST);
+        start_send(&send, 1, MODEST, 0);
+        settle();
+        assert_int_equal(pair.sent, round);
+        start_receive(&receive, 1, MODEST);
+        settle();
+        assert_int_equal(pair.sent + pair.received, 2 * round + 2);
+        assert_memory_equal(pair.in, pair.out, MODEST);
+    }
+    assert_in_range(vmi_engine_counters(pair.engines[RECEIVER])->unexpected_peak_bytes, 1, 1024);
+}
+
+/* The eager messages leave room for the offer, but not for all that follows it. */
+static void modest_message_is_asked_for_while_it_is_half_sent(void **state VMI_UNUSED)
+{
+    enum { MOST = 256, FILLER = 8192 };
+    static struct vmi_send fillers[MOST];
+    unsigned room = 0;
+    while (pair.sent == room && room < MOST)
+        start_send(&fillers[room++], 2, FILLER, 0);
+    assert_true(room < MOST);
+    settle();
+    for (unsigned count = 0; count + 3 < room; count++)
+        start_send(&fillers[count], 2, FILLER, 0);
+    pair.sent = 0;
+
+    struct vmi_send send;
+    struct vmi_receive receive;
+    start_send(&send, 1, MODEST, 0);
+    assert_in_range(send.flow.offset, 1, MODEST - 1);
+    while (vmi_progress(pair.engines[RECEIVER]) > 0)
+        continue;
+    start_receive(&receive, 1, MODEST);
+    settle();
+    assert_int_equal(pair.sent + pair.received, 2);
+    assert_memory_equal(pair.in, pair.out, MODEST);
+}
+
 static void cancelled_send_that_is_half_sent_leaves_no_trace(void **state VMI_UNUSED)
 {
     struct vmi_send sends[2];
@@ -212,6 +274,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PAIR_TEST(receive_takes_over_a_message_that_is_half_here),
         PAIR_TEST(receiver_finishes_a_transfer_whose_sender_is_away),
+        PAIR_TEST(modest_message_needs_no_answer_if_its_receive_is_posted),
+        PAIR_TEST(modest_message_is_not_held_for_a_late_receive),
+        PAIR_TEST(modest_message_is_asked_for_while_it_is_half_sent),
         PAIR_TEST(cancelled_send_that_is_half_sent_leaves_no_trace),
         PAIR_TEST(last_send_can_be_received_first_past_the_budget),
         PAIR_TEST(active_messages_keep_their_order_behind_a_large_one),

@@ -139,6 +139,7 @@ static vmi_status connect_rail(struct vmi_device *device, uint32_t peer, struct 
     struct vmi_shm_header *header = memory.base ? memory.base : shm->header;
     opened->rail.ops = &vmi_shm_ops;
     opened->rail.body_limit = VMI_LANE_BODY_LIMIT;
+    opened->rail.is_local = true;
     opened->device = shm;
     opened->memory = memory;
     opened->header = header;

@@ -166,6 +166,10 @@ static enum vmi_sent send_frame(struct vmi_rail *base, struct vmi_head head, con
         vmi_tcp_flush_later(rail, false);
         return VMI_SENT_NOTHING;
     }
+    if (flags & VMI_SEND_JOINED && size <= SMALL_BODY) {
+        vmi_tcp_frame_write(extend(session, vmi_tcp_frame_size(size), true), head, body, size);
+        return VMI_SENT_EAGER;
+    }
     bool in_burst = vmi_tcp_in_burst(rail, flags), gathers = in_burst && size <= SMALL_BODY;
     vmi_tcp_frame_write(extend(session, vmi_tcp_frame_size(size), gathers), head, body, size);
     if (!gathers) {

@@ -9,14 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A smaller chunk arrives sooner in frames. */
-static const size_t least_chunk[] = {
-    [VMI_UCX_FABRIC] = 1,
-    [VMI_UCX_SOCKETS] = 128 * VMI_KIB,
-    [VMI_UCX_MEMORY] = 32 * VMI_KIB,
-    [VMI_UCX_MEMORY_IMITATED] = 128 * VMI_KIB,
-};
-
 struct mapping {
     ucp_mem_h handle;
     void *packed_key;
@@ -79,7 +71,7 @@ vmi_status vmi_ucx_expose(struct vmi_rail *generic, void *memory, size_t size, b
     const struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
     struct vmi_ucx *ucx = rail->device;
     /* A sender's buffer is read only where the two ranks can each copy a chunk of it. */
-    if (size < least_chunk[rail->medium] * (writable ? 1 : 2) ||
+    if (size < generic->exposes_from * (writable ? 1 : 2) ||
         (!writable && rail->medium != VMI_UCX_MEMORY))
         return VMI_UNSUPPORTED;
     if (rail->medium == VMI_UCX_MEMORY_IMITATED) {

@@ -9,6 +9,13 @@
 
 enum { OFFER_VERSION = 1 };
 
+static const size_t least_chunk[] = {
+    [VMI_UCX_FABRIC] = 1,
+    [VMI_UCX_SOCKETS] = 128 * VMI_KIB,
+    [VMI_UCX_MEMORY] = 32 * VMI_KIB,
+    [VMI_UCX_MEMORY_IMITATED] = 128 * VMI_KIB,
+};
+
 vmi_status vmi_ucx_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
                          struct vmi_rail **rail, VMI_UNUSED struct vmi_error *error)
 {
@@ -66,6 +73,8 @@ static void learn_transports(struct vmi_ucx_rail *rail)
     list_transports(rail->endpoint, &transports);
     (void) snprintf(rail->transports, sizeof rail->transports, "%.95s", transports.text);
     rail->medium = medium_of(transports.text);
+    rail->rail.exposes_from = least_chunk[rail->medium];
+    rail->rail.is_local = rail->medium == VMI_UCX_MEMORY || rail->medium == VMI_UCX_MEMORY_IMITATED;
     vmi_log(ucx->described ? VMI_LOG_DEBUG : vmi_module_news_level(ucx->roster),
             "UCX %s reaches rank %u by %s", ucp_get_version_string(), rail->peer, transports.text);
     ucx->described = true;

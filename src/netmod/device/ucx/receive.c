@@ -41,7 +41,8 @@ static void deliver_batch(struct vmi_ucx_rail *rail, const uint8_t *batch, size_
     while (left > 0 && !rail->ended) {
         struct vmi_ucx_record record;
         memcpy(&record, batch, VMI_MIN(left, sizeof record));
-        if (left < sizeof record || vmi_ucx_record_size(le32toh(record.size)) > left) {
+        if (left < sizeof record || le32toh(record.size) > VMI_MODULE_BODY_LIMIT ||
+            vmi_ucx_record_size(le32toh(record.size)) > left) {
             vmi_ucx_fail(rail, "the peer sent a malformed batch");
             return;
         }
@@ -145,7 +146,8 @@ static ucs_status_t frame_arrived(void *context, const void *header_bytes, size_
     bool is_announced = how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
     if (is_announced && header->kind == VMI_UCX_HANDOVER)
         return vmi_ucx_handover_arrived(rail, header, body, size);
-    if (is_announced || header->kind > VMI_UCX_BATCH || size > VMI_MODULE_BODY_LIMIT)
+    size_t limit = header->kind == VMI_UCX_BATCH ? VMI_UCX_BATCH_LIMIT : VMI_MODULE_BODY_LIMIT;
+    if (is_announced || header->kind > VMI_UCX_BATCH || size > limit)
         vmi_ucx_fail(rail, "the peer sent a malformed frame");
     else
         vmi_ucx_take(rail, header, body, size);

@@ -10,8 +10,6 @@
 enum {
     WAITING_SEND_LIMIT = 16,
     BATCH_BYTES = 8000, /* one segment, on every transport */
-    /* A message over sockets costs a system call, which is worth far more copying. */
-    SOCKET_BATCH_BYTES = VMI_MODULE_BODY_LIMIT,
     BODIES_IN_A_BATCH = 4, /* at least */
     /* A frame may wait a millisecond to be gathered, so the few of a halo exchange never do. */
     BURST_BEFORE_GATHERING = 8,
@@ -152,7 +150,7 @@ enum vmi_sent vmi_ucx_send(struct vmi_rail *generic, struct vmi_head head, const
     rail->shorts_sent += is_short;
     enum vmi_ucx_kind kind = is_short ? VMI_UCX_SHORT : VMI_UCX_EAGER;
 
-    size_t batch_limit = rail->medium == VMI_UCX_SOCKETS ? SOCKET_BATCH_BYTES : BATCH_BYTES;
+    size_t batch_limit = rail->medium == VMI_UCX_SOCKETS ? VMI_UCX_BATCH_LIMIT : BATCH_BYTES;
     bool is_small = size <= batch_limit / BODIES_IN_A_BATCH;
     if (ucx->batch_size > 0 && (ucx->burst_rail != rail || !is_small ||
                                 ucx->batch_size + vmi_ucx_record_size(size) > batch_limit))
@@ -162,6 +160,7 @@ enum vmi_sent vmi_ucx_send(struct vmi_rail *generic, struct vmi_head head, const
     /* What is sent from a poll waits only for its end. */
     bool may_wait = ucx->polling ? ucx->burst > 1
                                  : (flags & VMI_SEND_GATHER) && ucx->burst > BURST_BEFORE_GATHERING;
+    may_wait |= flags & VMI_SEND_JOINED && rail->medium == VMI_UCX_SOCKETS;
     if (is_small && (may_wait || ucx->batch_size > 0)) {
         gather(ucx, kind, head, body, size);
         if (!may_wait)

@@ -12,8 +12,8 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-/* A whole frame and the headers fit in one, so UCP need not put pieces together. */
-enum { SEGMENT_BYTES = VMI_MODULE_BODY_LIMIT + 192 };
+/* A segment holds a whole message and its headers, so UCP need not put pieces together. */
+enum { HEADERS_BYTES = 192 };
 
 static void set(struct vmi_ucx_settings *settings, const char *name, const char *value)
 {
@@ -151,10 +151,13 @@ vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup,
                     setup->config->port_high);
     if (setup->config->port_high > 0)
         set(settings, "UCX_TCP_PORT_RANGE", ports);
-    static const char *const segments[] = {"UCX_TCP_TX_SEG_SIZE", "UCX_MM_SEG_SIZE"};
-    for (size_t i = 0; i < VMI_COUNT_OF(segments); i++)
-        if (!getenv(segments[i]))
-            set_number(settings, segments[i], SEGMENT_BYTES);
+    if (!getenv("UCX_MM_SEG_SIZE"))
+        set_number(settings, "UCX_MM_SEG_SIZE", VMI_MODULE_BODY_LIMIT + HEADERS_BYTES);
+    /* UCX refuses to start if the second is smaller than the first. */
+    if (!getenv("UCX_TCP_TX_SEG_SIZE") && !getenv("UCX_TCP_RX_SEG_SIZE")) {
+        set_number(settings, "UCX_TCP_TX_SEG_SIZE", VMI_UCX_BATCH_LIMIT + HEADERS_BYTES);
+        set_number(settings, "UCX_TCP_RX_SEG_SIZE", VMI_UCX_BATCH_LIMIT + HEADERS_BYTES);
+    }
     /* Otherwise a child would lack every page that the cache holds. */
     if (vmi_fork_copies_pinned_pages() && !getenv("UCX_IB_FORK_INIT"))
         set(settings, "UCX_IB_FORK_INIT", "n");

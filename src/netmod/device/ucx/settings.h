@@ -6,7 +6,9 @@
 
 #include "netmod/device/module.h"
 
-enum { VMI_UCX_SETTING_LIMIT = 8 };
+enum { VMI_UCX_SETTING_LIMIT = 9 };
+/* A message over sockets costs a system call, which is worth copying this much together. */
+enum { VMI_UCX_BATCH_LIMIT = 4 * VMI_MODULE_BODY_LIMIT + 256 };
 
 struct vmi_ucx_settings {
     unsigned count;

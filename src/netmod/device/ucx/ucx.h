@@ -9,8 +9,8 @@
 #ifndef VMI_NETMOD_DEVICE_UCX_H
 #define VMI_NETMOD_DEVICE_UCX_H
 
-#include "netmod/device/module.h"
 #include "netmod/device/registration/cache.h"
+#include "netmod/device/ucx/settings.h"
 #include "util/id_table.h"
 
 #include <ucp/api/ucp.h>
@@ -95,7 +95,7 @@ struct vmi_ucx {
     struct vmi_ucx_rail *burst_rail; /* took the last frame, and owns the batch */
     uint64_t burst;                  /* frames that it has taken in a row, since a poll */
     size_t batch_size;
-    _Alignas(uint64_t) uint8_t batch[VMI_MODULE_BODY_LIMIT];
+    _Alignas(uint64_t) uint8_t batch[VMI_UCX_BATCH_LIMIT];
 
     int wake, alarm; /* an epoll set of the worker and this timer */
     bool alarm_set;
