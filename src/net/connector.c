@@ -2,9 +2,8 @@
 
 #include "net/loop.h"
 #include "util/memory.h"
+#include "util/thread.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -39,16 +38,11 @@ static void start_resolver(const struct vmi_endpoint *endpoint, int descriptor)
 {
     struct question *question = vmi_allocate(sizeof *question);
     *question = (struct question){*endpoint, descriptor};
-    sigset_t all;
-    sigset_t before;
     pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, resolve, question) == 0)
+    if (vmi_thread_start(&thread, resolve, question) == 0)
         pthread_detach(thread);
     else
         resolve(question);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void end_lookup(struct vmi_lookup *lookup)

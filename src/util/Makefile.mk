@@ -16,5 +16,6 @@ libutil_a_SOURCES = \
     src/util/shared_memory.c src/util/shared_memory.h \
     src/util/status.c src/util/status.h \
     src/util/strided.c src/util/strided.h \
+    src/util/thread.c src/util/thread.h \
     src/util/wire.c src/util/wire.h \
     src/util/words.c src/util/words.h

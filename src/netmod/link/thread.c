@@ -3,10 +3,10 @@
 #include "netmod/link/state.h"
 
 #include "util/log.h"
+#include "util/thread.h"
 
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -108,12 +108,7 @@ static void start(struct vmi_links *links)
     thread->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (thread->timer < 0)
         vmi_fatal("cannot make a timer for the link thread: %s", strerror(errno));
-    /* Signals belong to the application's threads. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&thread->id, NULL, run, links);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int failure = vmi_thread_start(&thread->id, run, links);
     if (failure)
         vmi_fatal("cannot start the link thread: %s", strerror(failure));
     thread->running = true;

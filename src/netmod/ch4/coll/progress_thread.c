@@ -4,9 +4,7 @@
 
 #include "util/clock.h"
 #include "util/log.h"
-
-#include <pthread.h>
-#include <signal.h>
+#include "util/thread.h"
 
 /* Whatever needs this thread wakes it, but for MPICH's own schedules. */
 #define LONGEST_SLEEP (50 * VMI_MILLISECOND)
@@ -29,12 +27,7 @@ void vmi_ch4_progress_thread_start(void)
         return;
     MPIR_ThreadInfo.isThreaded = 1;
     should_stop = false;
-    /* Signals are for the application's threads. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&thread, NULL, make_progress, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = vmi_thread_start(&thread, make_progress, NULL);
     if (error)
         vmi_fatal("cannot start the thread for -progress thread: %s", strerror(error));
     pthread_setname_np(thread, "vmi progress");

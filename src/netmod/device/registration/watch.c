@@ -5,13 +5,12 @@
 
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,12 +53,8 @@ static void *listen_for_notices(VMI_UNUSED void *unused)
 
 static int start_thread(void)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    int failure = pthread_create(&thread, NULL, listen_for_notices, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int failure = vmi_thread_start(&thread, listen_for_notices, NULL);
     if (failure == 0) {
         pthread_setname_np(thread, "vmi-watch");
         pthread_detach(thread);
