@@ -20,8 +20,8 @@ struct vmi_flight {
     struct vmi_round round;
     uint64_t index;
     struct vmi_coll_stream scratch;
-    uint64_t scratch_capacity;
-    uint32_t *ready; /* a queue; every step joins it once */
+    uint64_t scratch_capacity, memory_size; /* the latter, with what the carrier may stage */
+    uint32_t *ready;                        /* a queue; every step joins it once */
     uint32_t ready_capacity, ready_count, run_count, finished_count;
 };
 
@@ -83,6 +83,18 @@ static void make_room(struct vmi_flight *flight)
     }
 }
 
+static uint64_t scattered_bytes(const struct vmi_execution *execution, const struct vmi_step *step)
+{
+    if (step->kind != VMI_STEP_SEND && step->kind != VMI_STEP_RECEIVE)
+        return 0;
+    const struct vmi_coll_region *region =
+        step->kind == VMI_STEP_SEND ? &step->source : &step->target;
+    if (region->space == VMI_SCRATCH)
+        return 0;
+    return (region->space == VMI_INPUT ? execution->input : execution->output)->ops ? region->length
+                                                                                    : 0;
+}
+
 static void open_round(struct vmi_execution *execution)
 {
     struct vmi_flight *flight = take_flight();
@@ -94,20 +106,23 @@ static void open_round(struct vmi_execution *execution)
     }
     make_room(flight);
     flight->ready_count = flight->run_count = flight->finished_count = 0;
-    for (uint32_t step = 0; step < flight->round.step_count; step++)
+    flight->memory_size = flight->round.scratch_size;
+    for (uint32_t step = 0; step < flight->round.step_count; step++) {
+        flight->memory_size += scattered_bytes(execution, &flight->round.steps[step]);
         if (flight->round.steps[step].waits == 0)
             flight->ready[flight->ready_count++] = step;
+    }
     vmi_list_append(&execution->flights, &flight->node);
     vmi_list_append(&execution->stirred, &flight->stirred_node);
     execution->flight_count++;
-    execution->scratch_size += flight->round.scratch_size;
+    execution->scratch_size += flight->memory_size;
 }
 
 static void close_round(struct vmi_execution *execution, struct vmi_flight *flight)
 {
     vmi_list_remove(&flight->node);
     execution->flight_count--;
-    execution->scratch_size -= flight->round.scratch_size;
+    execution->scratch_size -= flight->memory_size;
     give_back(flight);
 }
 

@@ -40,7 +40,7 @@ struct vmi_coll_call {
     /* A reduction, or Alltoall: the input is the output. Otherwise: the rank's own block is
      * already where it belongs. */
     bool in_place;
-    bool commutative;
+    bool commutative, is_users_operation;
     uint64_t element; /* bytes that a reduction cannot divide */
     uint64_t size;    /* of a buffer that has no blocks */
     struct vmi_blocks input, output;

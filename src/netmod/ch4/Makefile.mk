@@ -24,6 +24,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/coll/reducer.c src/netmod/ch4/coll/reducer.h \
     src/netmod/ch4/coll/shared_board.c src/netmod/ch4/coll/shared_board.h \
     src/netmod/ch4/datatype.c src/netmod/ch4/datatype.h \
+    src/netmod/ch4/site_split.c \
     src/netmod/ch4/defaults.c \
     src/netmod/ch4/describe.c src/netmod/ch4/describe.h \
     src/netmod/ch4/dynamic.c \

@@ -8,8 +8,6 @@
 
 #include <src/mpi/datatype/typerep/dataloop/dataloop_internal.h>
 
-enum { LARGEST_ELEMENT = 32 }; /* a complex of long doubles */
-
 struct packer {
     struct vmi_packer packer;
     struct vmi_strided strided;
@@ -18,7 +16,7 @@ struct packer {
     MPI_Datatype datatype;
     MPI_Aint position; /* of the segment, in the packed stream */
     size_t size, unsent, unstored;
-    uint8_t carry[2 * LARGEST_ELEMENT];
+    uint8_t carry[2 * VMI_CH4_LARGEST_ELEMENT];
 };
 
 static struct packer *packer_of(struct vmi_packer *packer)
@@ -64,7 +62,7 @@ static void pack(struct vmi_packer *base, void *stream, size_t size)
     if (done < size)
         done += pack_elements(packer, bytes + done, size - done);
     if (done < size) {
-        packer->unsent = pack_elements(packer, packer->carry, LARGEST_ELEMENT);
+        packer->unsent = pack_elements(packer, packer->carry, VMI_CH4_LARGEST_ELEMENT);
         take_carried(packer, bytes + done, size - done);
     }
     if ((size_t) packer->position == packer->size && packer->unsent == 0)
@@ -77,7 +75,7 @@ static void unpack(struct vmi_packer *base, const void *stream, size_t size)
     const uint8_t *bytes = stream;
     size_t done = 0;
     if (packer->unstored > 0) {
-        size_t added = VMI_MIN(size, (size_t) LARGEST_ELEMENT);
+        size_t added = VMI_MIN(size, (size_t) VMI_CH4_LARGEST_ELEMENT);
         memcpy(packer->carry + packer->unstored, bytes, added);
         size_t stored = unpack_elements(packer, packer->carry, packer->unstored + added);
         if (stored == 0) {
@@ -89,7 +87,7 @@ static void unpack(struct vmi_packer *base, const void *stream, size_t size)
     if (done < size)
         done += unpack_elements(packer, bytes + done, size - done);
     packer->unstored = size - done;
-    MPIR_Assert(packer->unstored < LARGEST_ELEMENT);
+    MPIR_Assert(packer->unstored < VMI_CH4_LARGEST_ELEMENT);
     memcpy(packer->carry, bytes + done, packer->unstored);
 }
 

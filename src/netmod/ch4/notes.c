@@ -1,5 +1,6 @@
 #include "netmod/ch4/notes.h"
 
+#include "netmod/ch4/receive.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
@@ -32,16 +33,11 @@ void vmi_ch4_note_send(struct vmi_peer *peer, enum vmi_note_kind kind, int tag, 
         on_sent(&outgoing->send);
 }
 
-static void on_received(struct vmi_receive *receive)
-{
-    receive->done = NULL;
-}
-
 bool vmi_ch4_note_receive(enum vmi_note_kind kind, int tag, uint64_t deadline,
                           struct vmi_note *note)
 {
     struct vmi_receive receive = {.data = {note->bytes, sizeof note->bytes, NULL},
-                                  .done = on_received};
+                                  .done = vmi_ch4_on_blocking_received};
     if (vmi_receive_start(vmi_ch4.engine, envelope_of(kind, tag), &receive) == VMI_PENDING)
         for (MPIDI_VMI_wait_t wait = {{0}}; receive.done; vmi_ch4_wait_step(&wait))
             if (vmi_clock_now() >= deadline && vmi_receive_cancel(vmi_ch4.engine, &receive))

@@ -20,9 +20,14 @@ static void acquire_global_lock(int depth)
 
 static const struct vmi_wait_lock global_lock = {release_global_lock, acquire_global_lock};
 
+/* MPI_Waitany tests as it scans, which may complete a request that it has passed. */
+static bool a_test_had_news;
+
 int vmi_ch4_progress(void)
 {
-    if (vmi_progress(vmi_ch4.engine) == 0)
+    if (vmi_progress(vmi_ch4.engine) > 0)
+        a_test_had_news = true;
+    else
         vmi_wait_in_passing(vmi_ch4.engine);
     vmi_ch4_answer_if_asked();
     return MPI_SUCCESS;
@@ -39,7 +44,8 @@ VMI_NOINLINE static int serve_others(struct vmi_wait *wait)
     vmi_ch4_answer_if_asked();
     int before = released_requests(), finished_a_schedule = 0;
     int error = MPIR_Progress_hook_exec_all(&finished_a_schedule);
-    if (finished_a_schedule || released_requests() != before) {
+    if (finished_a_schedule || released_requests() != before || a_test_had_news) {
+        a_test_had_news = false;
         *wait = (struct vmi_wait){0};
         vmi_progress_wake(vmi_ch4.engine);
     } else {

@@ -23,6 +23,11 @@ test_many_small_calls_are_right_on_one_host() {
     assert_succeeds mpirun -np 11 "$(mpi_program coll/sweep)" 6 400 1024
 }
 
+test_datatypes_with_gaps_are_not_copied_whole() {
+    assert_succeeds mpirun -np 4 -specfile tcp-only "$(mpi_program coll/gaps)"
+    assert_succeeds mpirun -np 2 "$(mpi_program coll/gaps)"
+}
+
 test_random_calls_are_right_over_tcp() {
     sweep 7 mpirun -np 4 -specfile tcp-only
 }

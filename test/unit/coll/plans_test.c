@@ -218,7 +218,7 @@ static uint64_t planning_work(uint32_t ranks, enum vmi_collective collective)
 {
     grid(16, ranks, 16, true);
     struct vmi_layout *layout = vmi_layout_create(places, ranks);
-    struct vmi_coll_call call = {collective, 0, false, true, 8, 8, {8, NULL}, {8, NULL}};
+    struct vmi_coll_call call = {collective, 0, false, true, false, 8, 8, {8, NULL}, {8, NULL}};
     struct vmi_plan plan;
     struct vmi_round round = {0};
     vmi_plan_init(&plan, &call, layout, &vmi_plan_defaults, 0);

@@ -4,8 +4,6 @@
 
 #include <src/mpi/datatype/typerep/dataloop/dataloop_internal.h>
 
-enum { LARGEST_ELEMENT = 32 }; /* a complex of long doubles */
-
 static const struct vmi_ch4_buffer *buffer_of(const struct vmi_coll_stream *stream)
 {
     return VMI_CONTAINER_OF(stream, struct vmi_ch4_buffer, stream);
@@ -58,8 +56,8 @@ static void moved(struct move *move, MPI_Aint up_to)
 /* For a move that starts or ends inside the element at position. Returns the next position. */
 static MPI_Aint move_edge(MPIR_Segment *segment, MPI_Aint position, struct move *move)
 {
-    char whole[LARGEST_ELEMENT];
-    MPI_Aint last = position + LARGEST_ELEMENT;
+    char whole[VMI_CH4_LARGEST_ELEMENT];
+    MPI_Aint last = position + VMI_CH4_LARGEST_ELEMENT;
     MPIR_Segment_pack(segment, position, &last, whole);
     MPI_Aint up_to = VMI_MIN(last, move->end);
     char *part = whole + (move->offset - position);
@@ -71,17 +69,39 @@ static MPI_Aint move_edge(MPIR_Segment *segment, MPI_Aint position, struct move 
     return last;
 }
 
-static void move_scattered(const struct vmi_ch4_block *block, struct move move)
+/* Where the last move ended. Seeking there anew takes a step for each block of an indexed type. */
+struct vmi_ch4_bookmark {
+    MPIR_Segment *segment; /* NULL at first */
+    const struct vmi_ch4_block *block;
+    MPI_Aint start, offset; /* of the segment, and of its position, in the block's stream */
+};
+
+static void open_segment(struct vmi_ch4_bookmark *bookmark, const struct vmi_ch4_block *block,
+                         MPI_Aint offset)
 {
     const MPIR_Datatype *type = derived(block->datatype);
-    MPI_Aint skipped = move.offset / type->size;
-    move.offset -= skipped * type->size;
-    move.end -= skipped * type->size;
-    MPIR_Segment *segment =
+    MPI_Aint skipped = offset / type->size;
+    if (bookmark->segment)
+        MPIR_Segment_free(bookmark->segment);
+    bookmark->segment =
         MPIR_Segment_alloc(MPIR_get_contig_ptr(block->address, skipped * type->extent),
                            block->count - skipped, block->datatype);
-    MPIR_Assert(segment);
-    MPI_Aint position = element_start(segment, type, move.offset);
+    MPIR_Assert(bookmark->segment);
+    bookmark->block = block;
+    bookmark->start = skipped * type->size;
+}
+
+static void move_scattered(struct vmi_ch4_bookmark *bookmark, const struct vmi_ch4_block *block,
+                           struct move move)
+{
+    bool continues = bookmark->block == block && bookmark->offset == move.offset;
+    if (!continues)
+        open_segment(bookmark, block, move.offset);
+    MPIR_Segment *segment = bookmark->segment;
+    move.offset -= bookmark->start;
+    move.end -= bookmark->start;
+    MPI_Aint position =
+        continues ? move.offset : element_start(segment, derived(block->datatype), move.offset);
     if (position < move.offset)
         position = move_edge(segment, position, &move);
     if (move.offset < move.end) {
@@ -93,8 +113,8 @@ static void move_scattered(const struct vmi_ch4_block *block, struct move move)
         moved(&move, position);
     }
     if (move.offset < move.end)
-        move_edge(segment, position, &move);
-    MPIR_Segment_free(segment);
+        position = move_edge(segment, position, &move);
+    bookmark->offset = bookmark->start + position;
 }
 
 static void move_blocks(const struct vmi_ch4_buffer *buffer, struct move move)
@@ -106,8 +126,9 @@ static void move_blocks(const struct vmi_ch4_buffer *buffer, struct move move)
         size_t length = (size_t) (end - move.offset);
         char *bytes;
         if (!is_contiguous(&buffer->blocks[index], &bytes))
-            move_scattered(&buffer->blocks[index], (struct move){move.bytes, move.offset - start,
-                                                                 end - start, move.writes});
+            move_scattered(
+                buffer->bookmark, &buffer->blocks[index],
+                (struct move){move.bytes, move.offset - start, end - start, move.writes});
         else if (move.writes)
             memcpy(bytes + (move.offset - start), move.bytes, length);
         else
@@ -143,13 +164,21 @@ static char *locate(const struct vmi_coll_stream *stream, uint64_t offset, uint6
 
 static const struct vmi_coll_stream_ops scattered = {locate, read_stream, write_stream};
 
-const struct vmi_ch4_block *vmi_ch4_whole_block(const struct vmi_coll_stream *stream,
-                                                uint64_t offset, uint64_t length)
+bool vmi_ch4_find_elements(const struct vmi_coll_stream *stream, uint64_t offset, uint64_t length,
+                           struct vmi_ch4_block *elements)
 {
     const struct vmi_ch4_buffer *buffer = buffer_of(stream);
     uint32_t index = block_at(buffer, offset);
-    bool is_whole = buffer->starts[index] == offset && buffer->starts[index + 1] == offset + length;
-    return is_whole ? &buffer->blocks[index] : NULL;
+    const struct vmi_ch4_block *block = &buffer->blocks[index];
+    const MPIR_Datatype *type = derived(block->datatype);
+    uint64_t within = offset - buffer->starts[index];
+    if (!type || offset + length > buffer->starts[index + 1] || within % (uint64_t) type->size ||
+        length % (uint64_t) type->size)
+        return false;
+    *elements = (struct vmi_ch4_block){
+        MPIR_get_contig_ptr(block->address, (MPI_Aint) within / type->size * type->extent),
+        (MPI_Aint) length / type->size, block->datatype};
+    return true;
 }
 
 /* With a count of 0, MPI lets the datatype be anything. */
@@ -205,6 +234,7 @@ struct vmi_blocks vmi_ch4_buffer_open_blocks(struct vmi_ch4_buffer *buffer, cons
     }
     if (!is_one_piece(buffer, &buffer->stream.base)) {
         buffer->stream.ops = &scattered;
+        buffer->bookmark = vmi_allocate_zeroed(1, sizeof *buffer->bookmark);
         for (uint32_t i = 0; i < block_count; i++)
             MPIR_Datatype_add_ref_if_not_builtin(buffer->blocks[i].datatype);
     }
@@ -220,6 +250,9 @@ uint64_t vmi_ch4_buffer_open_derived(struct vmi_ch4_buffer *buffer, const void *
 
 void vmi_ch4_buffer_release(struct vmi_ch4_buffer *buffer)
 {
+    if (buffer->bookmark && buffer->bookmark->segment)
+        MPIR_Segment_free(buffer->bookmark->segment);
+    free(buffer->bookmark);
     for (uint32_t i = 0; buffer->stream.ops && i < buffer->block_count; i++)
         MPIR_Datatype_release_if_not_builtin(buffer->blocks[i].datatype);
     free(buffer->starts);

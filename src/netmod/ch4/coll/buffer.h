@@ -2,7 +2,7 @@
 #ifndef VMI_NETMOD_CH4_COLL_BUFFER_H
 #define VMI_NETMOD_CH4_COLL_BUFFER_H
 
-#include "netmod/ch4/glue.h"
+#include "netmod/ch4/datatype.h"
 
 #include "coll/plan.h"
 #include "coll/stream.h"
@@ -19,6 +19,7 @@ struct vmi_ch4_buffer {
     uint32_t block_count;
     struct vmi_ch4_block *blocks; /* NULL, like starts, for one block of a predefined datatype */
     uint64_t *starts;
+    struct vmi_ch4_bookmark *bookmark;
 };
 
 /* The arguments of a v or w collective. Displacements count elements of datatype, or bytes if there
@@ -35,9 +36,9 @@ struct vmi_blocks vmi_ch4_buffer_open_blocks(struct vmi_ch4_buffer *buffer, cons
                                              uint32_t block_count, struct vmi_ch4_block_list list);
 void vmi_ch4_buffer_release(struct vmi_ch4_buffer *buffer);
 
-/* The block that is exactly these bytes of a scattered stream, or NULL. */
-const struct vmi_ch4_block *vmi_ch4_whole_block(const struct vmi_coll_stream *stream,
-                                                uint64_t offset, uint64_t length);
+/* Whether these bytes of a scattered stream are whole elements of one block, and if so which. */
+bool vmi_ch4_find_elements(const struct vmi_coll_stream *stream, uint64_t offset, uint64_t length,
+                           struct vmi_ch4_block *elements);
 
 /* Returns the size in bytes. */
 static inline uint64_t vmi_ch4_buffer_open(struct vmi_ch4_buffer *buffer, const void *address,
@@ -46,7 +47,7 @@ static inline uint64_t vmi_ch4_buffer_open(struct vmi_ch4_buffer *buffer, const 
     if (VMI_UNLIKELY(!HANDLE_IS_BUILTIN(datatype)))
         return vmi_ch4_buffer_open_derived(buffer, address, count, datatype);
     buffer->stream.base = (char *) address;
-    return (uint64_t) count * (uint64_t) MPIR_Datatype_get_basic_size(datatype);
+    return vmi_ch4_builtin_size(count, datatype);
 }
 
 static inline void vmi_ch4_buffer_close(struct vmi_ch4_buffer *buffer)

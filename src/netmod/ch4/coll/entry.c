@@ -39,6 +39,7 @@ static inline void set_operation(struct vmi_ch4_arguments *arguments, MPI_Op op,
     MPIR_Datatype_get_size_macro(datatype, element);
     arguments->call.element = (uint64_t) element;
     arguments->call.commutative = HANDLE_IS_BUILTIN(op) || MPIR_Op_is_commutative(op);
+    arguments->call.is_users_operation = !HANDLE_IS_BUILTIN(op);
     arguments->kernel = vmi_ch4_kernel(op, datatype);
     if (!arguments->kernel)
         vmi_ch4_reducer_open(&arguments->reducer, op, datatype);
@@ -179,7 +180,7 @@ static inline bool allreduce_at_once(struct data send, void *result, MPI_Op op, 
     struct vmi_board *board = vmi_ch4_collectives_of(comm)->board;
     if (!board || !HANDLE_IS_BUILTIN(send.datatype))
         return false;
-    uint64_t size = (uint64_t) send.count * (uint64_t) MPIR_Datatype_get_basic_size(send.datatype);
+    uint64_t size = vmi_ch4_builtin_size(send.count, send.datatype);
     if (!vmi_board_allreduce_pair(board, vmi_ch4_kernel(op, send.datatype),
                                   send.address == MPI_IN_PLACE ? result : send.address, result,
                                   size))

@@ -42,7 +42,7 @@ struct transfer {
         struct transfer *next_spare;
     };
     struct vmi_step_message message;
-    void *staging; /* for bytes that are scattered, and only part of a block */
+    void *staging; /* for bytes that are scattered, and not whole elements */
 };
 
 /* Callbacks only note what has arrived. Steps run from the progress hook, where a user's operation
@@ -127,10 +127,9 @@ static void on_received(struct vmi_receive *receive)
 static struct vmi_data scattered_data(struct transfer *transfer)
 {
     const struct vmi_step_message *message = &transfer->message;
-    const struct vmi_ch4_block *block =
-        vmi_ch4_whole_block(message->stream, message->offset, message->length);
-    if (block)
-        return vmi_ch4_data_open(block->address, block->count, block->datatype);
+    struct vmi_ch4_block elements;
+    if (vmi_ch4_find_elements(message->stream, message->offset, message->length, &elements))
+        return vmi_ch4_data_open(elements.address, elements.count, elements.datatype);
     transfer->staging = vmi_allocate(message->length);
     if (message->sends)
         vmi_coll_stream_read(message->stream, message->offset, message->length, transfer->staging);
@@ -249,17 +248,22 @@ static void free_operation(struct operation *operation)
     free(VMI_CONTAINER_OF(operation, struct lasting_operation, operation));
 }
 
-static void unstage(const struct vmi_ch4_arguments *arguments)
+/* MPICH leaves a copy of the result in the rank's own block too, where some programs read it. */
+static void unstage(const struct vmi_ch4_arguments *arguments, uint32_t rank)
 {
-    if (arguments->output_is_staged && arguments->call.size > 0)
-        vmi_coll_stream_write(&arguments->input.stream, 0, arguments->call.size,
-                              arguments->output.stream.base);
+    const struct vmi_coll_call *call = &arguments->call;
+    if (!arguments->output_is_staged || call->size == 0)
+        return;
+    const char *result = arguments->output.stream.base;
+    if (rank > 0 && !call->input.starts)
+        vmi_coll_stream_write(&arguments->input.stream, rank * call->size, call->size, result);
+    vmi_coll_stream_write(&arguments->input.stream, 0, call->size, result);
 }
 
 static void finish(struct operation *operation)
 {
     const struct vmi_ch4_arguments *arguments = operation->arguments;
-    unstage(arguments);
+    unstage(arguments, (uint32_t) operation->comm->rank);
     vmi_list_remove(&operation->stirred);
     operation->is_running = false;
     if (!operation->error)
@@ -304,7 +308,7 @@ static int run_on_board(vmi_board_method *method, struct vmi_board *board,
 {
     method(&(struct vmi_board_call){board, &arguments->call, input_of(arguments),
                                     &arguments->output.stream, reducer_of(arguments)});
-    unstage(arguments);
+    unstage(arguments, board->rank);
     close_arguments(arguments);
     int error = vmi_ch4_board_end_call(board);
     return arguments->error ? arguments->error : error ? error : arguments->reducer.error;
