@@ -23,6 +23,7 @@ struct parser {
     unsigned depth;
     enum vmi_link_class link_class;
     unsigned classes_seen;
+    const struct vmi_device_config *first_of_kind[VMI_DEVICE_KINDS];
     struct vmi_device_config *device; /* the open <link>'s latest, or NULL */
     /* Bits of the classes whose <link> has set a tunable; the next bit is for the top level. */
     unsigned assigned[VMI_TUNABLES];
@@ -252,9 +253,32 @@ static void on_start(void *context, const char *name, const char **attributes)
         elements[element].start(parser, attributes);
 }
 
+static bool have_same_settings(const struct vmi_device_config *a, const struct vmi_device_config *b)
+{
+    bool same = a->rail_count == b->rail_count && strcmp(a->transports, b->transports) == 0;
+    for (unsigned i = 0; same && i < a->rail_count; i++)
+        same = strcmp(a->rails[i].adapter, b->rails[i].adapter) == 0 &&
+               a->rails[i].port == b->rails[i].port && a->rails[i].gid == b->rails[i].gid &&
+               a->rails[i].mtu == b->rails[i].mtu;
+    return same;
+}
+
+static void end_device(struct parser *parser)
+{
+    const struct vmi_device_config **first = &parser->first_of_kind[parser->device->kind];
+    if (!*first)
+        *first = parser->device;
+    if (!have_same_settings(*first, parser->device))
+        reject(parser,
+               "one %s device serves both the host and the site, so give both the same settings",
+               vmi_device_kind_name(parser->device->kind));
+}
+
 static void on_end(void *context, const char *name VMI_UNUSED)
 {
     struct parser *parser = context;
+    if (!parser->failed && parser->open[parser->depth] == DEVICE)
+        end_device(parser);
     if (!parser->failed)
         parser->depth--;
 }

@@ -28,8 +28,10 @@ carries_all_paths() {
 holds_at_extreme_tunables() {
     local traffic
     traffic=$(mpi_program netmod/traffic)
-    job "$@" -eagerlen 0 -rdmachunk 4k -rdmapipeline 1 -registration-cache 0 "$traffic" 2 2 100000
+    job "$@" -eagerlen 0 -rdmachunk 4k -rdmapipeline 1 "$traffic" 2 2 100000
     assert_figure 'counter chunks_in_flight_peak' -eq 1
+    job "$@" -rdmachunk 128k -rdmapipeline 1 -registration-cache 0 "$traffic" 5 3 600000
+    assert_figure 'counter chunks_zero_copy' -gt 0
     assert_figure 'counter registration_hits' -eq 0
     job "$@" -eagerlen 1M -short-rdma-credits 1 "$traffic" 3 2 300000
     assert_figure 'application rendezvous' -eq 0

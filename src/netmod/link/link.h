@@ -44,7 +44,8 @@ vmi_status vmi_links_create(const struct vmi_links_setup *setup, struct vmi_writ
 vmi_status vmi_links_start(struct vmi_links *links, struct vmi_error *error);
 /* Whether nothing that a link has taken still waits in this process to be sent. */
 bool vmi_links_flushed(struct vmi_links *links);
-/* From here on a peer that goes away is no fault. Called before the job's last barrier. */
+/* Called before the job's last barrier. From here on a peer that goes away is no fault, if the
+ * links are destroyed within -link-timeout. */
 void vmi_links_expect_end(struct vmi_links *links);
 void vmi_links_destroy(struct vmi_links *links);
 

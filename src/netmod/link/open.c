@@ -67,11 +67,17 @@ static void describe_failure(const struct vmi_links *links, uint32_t peer,
 void vmi_links_fail(void *context, uint32_t peer, const struct vmi_error *why)
 {
     struct vmi_links *links = context;
-    if (links->expects_end || links->give_up_at != VMI_NEVER)
+    bool is_guest = peer >= links->setup.roster->size;
+    if (links->is_closing || (links->expects_end && is_guest) || links->give_up_at != VMI_NEVER)
         return;
     describe_failure(links, peer, why, &links->failure);
-    vmi_log(VMI_LOG_ERROR, "%s", links->failure.text);
     links->give_up_at = vmi_clock_now() + LAUNCHERS_HEAD_START;
+    /* A peer that left has passed the last barrier, and so shall we. If we do not, it is still
+     * waiting for what we sent. */
+    if (links->expects_end)
+        links->give_up_at += links->setup.config->link_timeout * VMI_SECOND;
+    else
+        vmi_log(VMI_LOG_ERROR, "%s", links->failure.text);
     vmi_links_serve_by(links, links->give_up_at);
 }
 
@@ -97,6 +103,19 @@ static vmi_status connect_shm(struct vmi_link *link, struct vmi_error *error)
     return status;
 }
 
+static void tell_of_second_choice(const struct vmi_link *link)
+{
+    const struct vmi_roster *roster = link->links->setup.roster;
+    if (link->peer == roster->rank || link->peer >= roster->size)
+        return;
+    enum vmi_device_kind first =
+        link->links->offered[vmi_roster_link_class(roster, link->peer)].bytes[0];
+    if (link->device != first)
+        vmi_log(VMI_LOG_STARTUP, "the link to rank %u uses %s; %s does not use %s", link->peer,
+                vmi_device_kind_name(link->device),
+                roster->host_names[roster->host_of_rank[link->peer]], vmi_device_kind_name(first));
+}
+
 static vmi_status connect_link(struct vmi_link *link, struct vmi_error *error)
 {
     struct vmi_device_choice choice;
@@ -104,6 +123,7 @@ static vmi_status connect_link(struct vmi_link *link, struct vmi_error *error)
     if (status != VMI_OK)
         return status;
     link->device = choice.kinds[0];
+    tell_of_second_choice(link);
     if (link->device == VMI_DEVICE_SHM)
         return connect_shm(link, error);
     if (link->device == VMI_DEVICE_TCP)
@@ -171,7 +191,7 @@ void vmi_links_expect_end(struct vmi_links *links)
 void vmi_links_destroy(struct vmi_links *links)
 {
     vmi_links_stop_thread(links);
-    links->expects_end = true;
+    links->is_closing = true;
     vmi_links_close_devices(links);
     for (uint32_t peer = 0; peer < links->peer_count; peer++) {
         if (!links->by_peer[peer])

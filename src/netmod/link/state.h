@@ -73,7 +73,7 @@ struct vmi_links {
 
     struct vmi_guard guard;
     struct vmi_link_thread thread;
-    bool expects_end;
+    bool expects_end, is_closing;
     uint64_t give_up_at; /* VMI_NEVER until a link fails */
     struct vmi_error failure;
 };

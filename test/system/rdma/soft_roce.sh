@@ -10,7 +10,7 @@ in_guest() {
     require_module ucx
     time_limit 1900
     local name
-    for name in netmod/{traffic,burst} rdma/{memory,stream}; do
+    for name in netmod/{traffic,burst} rdma/{memory,stream,last_word}; do
         mpi_program "$name" >/dev/null
     done
     VM_TIMEOUT=1800 in_bed rdma-vm -- call_each "$@"
@@ -141,7 +141,8 @@ bad_rails_are_named() {
 
 test_rails_fail_over_and_sites_mix_devices() {
     in_guest each_site_uses_its_own_device ucx_never_sends_stale_pages \
-        hosts_with_no_fabric_between_them_use_tcp a_job_outlives_a_rail the_last_rail_is_named
+        hosts_with_no_fabric_between_them_use_tcp a_send_that_is_lost_in_finalize_ends_the_job \
+        a_job_outlives_a_rail the_last_rail_is_named
 }
 
 each_site_uses_its_own_device() {
@@ -179,12 +180,24 @@ hosts_with_no_fabric_between_them_use_tcp() {
     assert_figure 'device verbs' -gt 0
     assert_figure 'device tcp' -gt 0
     assert_matches stderr 'the link to rank 2 uses tcp; verbs: .*gets no answer'
+    assert_contains stderr 'the link to rank 3 uses tcp; d does not use verbs'
+}
+
+# After the neighbours above. The only message is accepted, and then never arrives.
+a_send_that_is_lost_in_finalize_ends_the_job() {
+    write_specfile a.xml '<device type="verbs" adapter="rxe0"/>'
+    write_specfile b.xml '<device type="verbs" adapter="rxe1"/>'
+    local program
+    program=$(mpi_program rdma/last_word)
+    VMI_LINK_TIMEOUT=5 assert_fails mpirun -np 1 -env VMI_SPECFILE a.xml "$program" : \
+        -np 1 -env VMI_SPECFILE b.xml "$program"
+    assert_matches stderr 'no link from rank 0 to rank 1 .*: RDMA failed'
 }
 
 a_job_outlives_a_rail() {
     # With TCP to fall back on, both rails are probed first.
     write_specfile two.xml '<device type="verbs"><rail adapter="rxe0"/>
-        <rail mtu="1024" adapter="rxe1"/></device><device type="tcp"/>'
+        <rail mtu="1024"/></device><device type="tcp"/>'
     local count='rdma statistic show link rxe1/1 | sed -E "s/.*sent_pkts ([0-9]+).*/\1/"'
     sh -c "$count" >before
     job -np 3 -specfile two.xml -rdmachunk 32k "$(mpi_program rdma/stream)" 6 \

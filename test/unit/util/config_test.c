@@ -182,6 +182,9 @@ static void error_names_file_line_and_cause(void **state VMI_UNUSED)
         {"<link class='site'><device type='verbs' mtu='1500'/></link>", "mtu 1500"},
         {"<link class='site'><device type='verbs'><rail/><rail/><rail/><rail/><rail/>", "at most"},
         {"<device type='tcp'/>", "cannot stand inside <specfile>"},
+        {"<link class='host'><device type='ucx' transports='sm'/></link>"
+         "<link class='site'><device type='ucx'/></link>",
+         "the same settings"},
         {"16k", "stray text"},
         {"<link class=host/>", "not well-formed"},
     };

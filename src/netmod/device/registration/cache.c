@@ -145,12 +145,12 @@ static void *pin(struct vmi_cache *cache, void *memory, size_t size, enum vmi_ac
 {
     const struct vmi_registrar *registrar = &cache->registrar;
     void *handle = registrar->pin(registrar->context, memory, size, *access);
+    /* Whatever errno says, since UCX has to guess it. */
+    if (!handle && *access == VMI_ACCESS_LOCAL &&
+        (handle = registrar->pin(registrar->context, memory, size, VMI_ACCESS_READ)))
+        *access = VMI_ACCESS_READ;
     if (!handle && errno == ENOMEM && vmi_cache_drop_idle(cache))
         handle = registrar->pin(registrar->context, memory, size, *access);
-    if (!handle && errno != ENOMEM && *access == VMI_ACCESS_LOCAL) {
-        *access = VMI_ACCESS_READ;
-        handle = registrar->pin(registrar->context, memory, size, *access);
-    }
     if (!handle && !cache->warned) {
         cache->warned = true;
         vmi_log(VMI_LOG_WARNING, "cannot register %zu bytes (%s), so they are copied instead%s",
@@ -195,6 +195,14 @@ void vmi_cache_release(struct vmi_cache *cache, struct vmi_registration *registr
         vmi_list_append(&cache->idle, &registration->idle);
     else
         unpin(cache, registration);
+}
+
+size_t vmi_cache_limit_safe_for_fork(size_t limit, bool fork_copies_pinned_pages)
+{
+    if (fork_copies_pinned_pages)
+        return limit;
+    vmi_log(VMI_LOG_WARNING, "registrations are not cached, as this kernel's fork would lose them");
+    return 0;
 }
 
 struct vmi_cache *vmi_cache_create(const struct vmi_registrar *registrar, size_t limit,

@@ -78,6 +78,7 @@ static VMI_NOINLINE void hold(struct vmi_ucx_rail *rail, const struct vmi_ucx_he
     struct held_frame *frame = vmi_allocate(sizeof *frame + size);
     frame->header = *header;
     frame->size = size;
+    rail->device->held_bytes += sizeof *frame + size;
     if (size > 0)
         memcpy(frame->body, body, size);
     struct vmi_list *later = &rail->held;
@@ -90,6 +91,12 @@ static VMI_NOINLINE void hold(struct vmi_ucx_rail *rail, const struct vmi_ucx_he
         vmi_list_append(&rail->device->holding_rails, &rail->holding);
 }
 
+static void free_held(struct vmi_ucx_rail *rail, struct held_frame *frame)
+{
+    rail->device->held_bytes -= sizeof *frame + frame->size;
+    free(frame);
+}
+
 static unsigned deliver_held(struct vmi_ucx_rail *rail)
 {
     unsigned count = 0;
@@ -99,7 +106,7 @@ static unsigned deliver_held(struct vmi_ucx_rail *rail)
             break;
         vmi_list_remove(node);
         deliver(rail, &frame->header, frame->body, frame->size);
-        free(frame);
+        free_held(rail, frame);
         count++;
     }
     return count;
@@ -108,7 +115,7 @@ static unsigned deliver_held(struct vmi_ucx_rail *rail)
 void vmi_ucx_discard_held(struct vmi_ucx_rail *rail)
 {
     vmi_list_for_each (node, &rail->held)
-        free(held_frame_of(node));
+        free_held(rail, held_frame_of(node));
     vmi_list_init(&rail->held);
 }
 

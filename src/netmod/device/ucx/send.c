@@ -9,7 +9,7 @@
 
 enum {
     WAITING_SEND_LIMIT = 16,
-    BATCH_BYTES = 8000, /* one segment, on every transport */
+    BATCH_BYTES = 8000,    /* one segment, on every transport */
     BODIES_IN_A_BATCH = 4, /* at least */
     /* A frame may wait a millisecond to be gathered, so the few of a halo exchange never do. */
     BURST_BEFORE_GATHERING = 8,

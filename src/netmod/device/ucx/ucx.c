@@ -58,7 +58,8 @@ static bool is_flushing(struct vmi_ucx *ucx)
 
 static bool advance(struct vmi_device *device)
 {
-    enum { ROUNDS = 64 };
+    /* The worker cannot send without receiving, and a rank that computes delivers nothing. */
+    enum { ROUNDS = 64, MOST_HELD_BYTES = 8 * VMI_MIB };
     struct vmi_ucx *ucx = vmi_ucx_of(device);
     vmi_ucx_end_burst(ucx);
     /* A rank that both sends and polls needs no help, and a flush would only slow it. */
@@ -68,7 +69,8 @@ static bool advance(struct vmi_device *device)
         return true;
     uint32_t waited = ucx->waiting_requests;
     unsigned round = 0;
-    while (round < ROUNDS && ucp_worker_progress(ucx->worker) > 0)
+    while (round < ROUNDS && ucx->held_bytes < MOST_HELD_BYTES &&
+           ucp_worker_progress(ucx->worker) > 0)
         round++;
     /* This has taken the events that a sleeper was to be woken by. */
     if (ucx->armed && (round > 0 || ucx->waiting_requests != waited))
@@ -238,7 +240,8 @@ vmi_status vmi_ucx_open(const struct vmi_device_setup *setup, VMI_UNUSED unsigne
     vmi_list_init(&ucx->holding_rails);
     vmi_list_init(&ucx->finished_puts);
     struct vmi_registrar registrar = vmi_ucx_registrar(ucx);
-    size_t cache_limit = vmi_fork_copies_pinned_pages() ? setup->config->registration_cache : 0;
+    size_t cache_limit = vmi_cache_limit_safe_for_fork(setup->config->registration_cache,
+                                                       vmi_fork_copies_pinned_pages());
     ucx->cache = vmi_cache_create(&registrar, cache_limit, setup->counters);
     vmi_status status = start(ucx, setup, error);
     if (status != VMI_OK) {

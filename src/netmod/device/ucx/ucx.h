@@ -102,6 +102,7 @@ struct vmi_ucx {
     uint64_t pause;
 
     struct vmi_list holding_rails, finished_puts;
+    size_t held_bytes;
     struct vmi_ucx_rail **rails; /* the live one of each peer */
     struct vmi_ucx_rail *all_rails;
     uint64_t aligned_body[VMI_MODULE_BODY_LIMIT / sizeof(uint64_t)];

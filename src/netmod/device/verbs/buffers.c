@@ -68,8 +68,12 @@ static struct vmi_verbs_buffer *make_buffers(struct vmi_verbs *verbs, uint32_t c
 
 bool vmi_verbs_buffers_grow(struct vmi_verbs *verbs)
 {
-    verbs->free_buffers = make_buffers(verbs, vmi_verbs_buffers_allowed(SEND_BUFFERS_PER_BLOCK),
-                                       IBV_ACCESS_LOCAL_WRITE);
+    uint32_t count = vmi_verbs_buffers_allowed(verbs->send_buffers + SEND_BUFFERS_PER_BLOCK) -
+                     verbs->send_buffers;
+    if (count > 0)
+        verbs->free_buffers = make_buffers(verbs, count, IBV_ACCESS_LOCAL_WRITE);
+    if (verbs->free_buffers)
+        verbs->send_buffers += count;
     return verbs->free_buffers != NULL;
 }
 

@@ -51,6 +51,9 @@ static bool create_queue_pair(struct vmi_verbs_rail *rail)
             .qp_type = IBV_QPT_RC,
         };
         rail->queue_pair = ibv_create_qp(verbs->domain, &plan);
+        /* Its queue may count as locked memory. */
+        if (!rail->queue_pair && errno == ENOMEM && vmi_cache_drop_idle(verbs->cache))
+            rail->queue_pair = ibv_create_qp(verbs->domain, &plan);
         rail->inline_limit = plan.cap.max_inline_data;
         if (rail->queue_pair || wish == 0)
             return rail->queue_pair != NULL;

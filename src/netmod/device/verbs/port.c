@@ -13,10 +13,10 @@ struct candidate {
     struct ibv_device *adapter;
     uint8_t port;
     unsigned merit;
+    const struct vmi_rail_config *taker;
 };
 
 struct survey {
-    const struct vmi_rail_config *wanted;
     struct candidate candidates[CANDIDATE_LIMIT]; /* best first */
     unsigned count;
     struct vmi_error found; /* every port seen, for the user */
@@ -59,10 +59,8 @@ static void survey_port(struct survey *survey, struct ibv_context *context, uint
     (void) snprintf(finding, sizeof finding, "port %d is %s", number,
                     ibv_port_state_str(state.state));
     note(survey, context->device, finding);
-    const struct vmi_rail_config *wanted = survey->wanted;
-    if (state.state == IBV_PORT_ACTIVE && (wanted->port < 0 || wanted->port == number) &&
-        (!*wanted->adapter || strcmp(wanted->adapter, ibv_get_device_name(context->device)) == 0))
-        add_candidate(survey, (struct candidate){context->device, number, merit_of(&state)});
+    if (state.state == IBV_PORT_ACTIVE)
+        add_candidate(survey, (struct candidate){context->device, number, merit_of(&state), NULL});
 }
 
 static void survey_adapter(struct survey *survey, struct ibv_device *adapter)
@@ -155,29 +153,63 @@ static vmi_status open_candidate(const struct candidate *candidate,
     return status;
 }
 
-static vmi_status explain_absence(const struct survey *survey, unsigned skip,
+static bool fits(const struct candidate *candidate, const struct vmi_rail_config *wanted)
+{
+    return (wanted->port < 0 || wanted->port == candidate->port) &&
+           (!*wanted->adapter ||
+            strcmp(wanted->adapter, ibv_get_device_name(candidate->adapter)) == 0);
+}
+
+/* Rails that name an adapter choose first. Two of those may share a port, with different GIDs. */
+static const struct candidate *deal_ports(struct survey *survey,
+                                          const struct vmi_rail_config *rails, unsigned rail_count,
+                                          unsigned rail)
+{
+    for (unsigned turn = 0; turn < 2 * rail_count; turn++) {
+        const struct vmi_rail_config *wanted = &rails[turn % rail_count];
+        bool is_named = *wanted->adapter;
+        if (is_named != (turn < rail_count))
+            continue;
+        struct candidate *found = survey->candidates, *end = found + survey->count;
+        while (found < end && (!fits(found, wanted) ||
+                               (found->taker && (!is_named || found->taker->gid == wanted->gid))))
+            found++;
+        if (wanted == &rails[rail])
+            return found < end ? found : NULL;
+        if (found < end)
+            found->taker = wanted;
+    }
+    return NULL;
+}
+
+static vmi_status explain_absence(const struct survey *survey, const struct vmi_rail_config *wanted,
                                   struct vmi_error *error)
 {
-    const struct vmi_rail_config *wanted = survey->wanted;
+    bool is_taken = false;
+    for (unsigned i = 0; i < survey->count; i++)
+        is_taken |= fits(&survey->candidates[i], wanted);
     char port[24] = "";
     if (wanted->port >= 0)
         (void) snprintf(port, sizeof port, " %d", wanted->port);
     return vmi_fail(error, VMI_NOT_FOUND, "there is no %sactive RDMA port%s%s%s (%s)",
-                    skip > 0 ? "further " : "", port, *wanted->adapter ? " on adapter " : "",
+                    is_taken ? "further " : "", port, *wanted->adapter ? " on adapter " : "",
                     wanted->adapter,
                     *survey->found.text ? survey->found.text : "libibverbs finds no adapter");
 }
 
-vmi_status vmi_verbs_port_open(const struct vmi_rail_config *wanted, unsigned skip,
+vmi_status vmi_verbs_port_open(const struct vmi_device_config *config, unsigned rail,
                                struct vmi_verbs_port *port, struct vmi_error *error)
 {
-    struct survey survey = {.wanted = wanted};
+    static const struct vmi_rail_config any = {.port = -1, .gid = -1, .mtu = -1};
+    const struct vmi_rail_config *rails = config->rail_count > 0 ? config->rails : &any;
+    struct survey survey = {0};
     struct ibv_device **adapters = ibv_get_device_list(NULL);
     for (size_t i = 0; adapters && adapters[i]; i++)
         survey_adapter(&survey, adapters[i]);
-    vmi_status status = skip < survey.count
-                            ? open_candidate(&survey.candidates[skip], wanted, port, error)
-                            : explain_absence(&survey, skip, error);
+    const struct candidate *chosen =
+        deal_ports(&survey, rails, VMI_MAX(config->rail_count, 1), rail);
+    vmi_status status = chosen ? open_candidate(chosen, &rails[rail], port, error)
+                               : explain_absence(&survey, &rails[rail], error);
     if (adapters)
         ibv_free_device_list(adapters);
     return status;

@@ -16,9 +16,9 @@ struct vmi_verbs_port {
     enum ibv_mtu mtu;
 };
 
-/* Opens the fastest active port that fits wanted, after passing over `skip` of them. The caller
- * closes port->context. */
-vmi_status vmi_verbs_port_open(const struct vmi_rail_config *wanted, unsigned skip,
+/* Opens the fastest active port that fits the rail, and that no other rail takes. The caller closes
+ * port->context. */
+vmi_status vmi_verbs_port_open(const struct vmi_device_config *config, unsigned rail,
                                struct vmi_verbs_port *port, struct vmi_error *error);
 
 static inline int vmi_verbs_mtu_bytes(enum ibv_mtu mtu)

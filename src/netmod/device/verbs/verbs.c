@@ -13,6 +13,8 @@
 enum {
     QUEUE_DEPTH = 128,
     SEND_COMPLETIONS = 8192,
+    LEAST_SEND_COMPLETIONS = 64,
+    COMPLETION_BYTES = 64,
     RECEIVE_BUFFERS = 256,
     SLOT_BYTES = 256 * 1024,
     LEAST_SLOT_BYTES = 4096,
@@ -48,17 +50,6 @@ static void unpin(VMI_UNUSED void *context, void *handle)
     ibv_dereg_mr(handle);
 }
 
-/* Before Linux 5.12, pinned pages survive a fork only by being left out of the child. A cache would
- * leave parts of the heap out of it for good. */
-static size_t cache_limit_safe_for_fork(size_t limit)
-{
-    if (ibv_is_fork_initialized() == IBV_FORK_UNNEEDED)
-        return limit;
-    ibv_fork_init();
-    vmi_log(VMI_LOG_WARNING, "registrations are not cached, as this kernel's fork would lose them");
-    return 0;
-}
-
 static uint32_t power_of_two_within(size_t most)
 {
     uint32_t power = 1;
@@ -84,7 +75,10 @@ static vmi_status make_queues(struct vmi_verbs *verbs, struct vmi_error *error)
         return vmi_fail(error, VMI_UNSUPPORTED,
                         "%s has no shared receive queue, or cannot send %d bytes; try ucx",
                         port->name, VMI_VERBS_PACKET_LIMIT);
-    int send_completions = VMI_MIN(SEND_COMPLETIONS, port->limits.max_cqe);
+    /* Adapters pin a queue, and round it up to a power of two with one entry to spare. */
+    size_t fitting = VMI_MAX(vmi_pinning_limit() / 32 / COMPLETION_BYTES, LEAST_SEND_COMPLETIONS);
+    int send_completions = VMI_MIN(
+        (int) power_of_two_within(VMI_MIN(SEND_COMPLETIONS, fitting)) - 1, port->limits.max_cqe);
     /* The other half is for the completions that failed rails still owe. */
     verbs->work_limit = (uint32_t) send_completions / 2;
     verbs->queue_depth = power_of_two_within(
@@ -176,24 +170,11 @@ static const struct vmi_device_ops verbs_ops = {
     .put = vmi_verbs_put,
 };
 
-/* Rails that ask for the same take the best ports in turn. */
-static vmi_status open_port(const struct vmi_device_config *config, unsigned index,
-                            struct vmi_verbs_port *port, struct vmi_error *error)
-{
-    static const struct vmi_rail_config any = {.port = -1, .gid = -1, .mtu = -1};
-    const struct vmi_rail_config *wanted = config->rail_count > 0 ? &config->rails[index] : &any;
-    unsigned skip = 0;
-    for (unsigned i = 0; i < index; i++)
-        skip += strcmp(config->rails[i].adapter, wanted->adapter) == 0 &&
-                config->rails[i].port == wanted->port && config->rails[i].gid == wanted->gid;
-    return vmi_verbs_port_open(wanted, skip, port, error);
-}
-
 vmi_status vmi_verbs_open(const struct vmi_device_setup *setup, unsigned index,
                           struct vmi_device **device, struct vmi_error *error)
 {
     struct vmi_verbs_port port;
-    vmi_status status = open_port(setup->device, index, &port, error);
+    vmi_status status = vmi_verbs_port_open(setup->device, index, &port, error);
     if (status != VMI_OK)
         return status;
     struct vmi_verbs *verbs = vmi_allocate_zeroed(1, sizeof *verbs);
@@ -204,9 +185,14 @@ vmi_status vmi_verbs_open(const struct vmi_device_setup *setup, unsigned index,
     verbs->rails = vmi_allocate_zeroed(setup->roster->size, sizeof(struct vmi_verbs_rail *));
     verbs->silent_hosts = vmi_allocate_zeroed(setup->roster->host_count, sizeof(bool));
     vmi_list_init(&verbs->finished_puts);
-    verbs->cache = vmi_cache_create(&(struct vmi_registrar){verbs, pin, unpin},
-                                    cache_limit_safe_for_fork(setup->config->registration_cache),
-                                    setup->counters);
+    bool fork_copies = ibv_is_fork_initialized() == IBV_FORK_UNNEEDED;
+    if (!fork_copies)
+        ibv_fork_init();
+    size_t share_of_pinning = vmi_pinning_limit() / 2 / VMI_MAX(setup->device->rail_count, 1);
+    size_t cache_limit = VMI_MIN(setup->config->registration_cache, share_of_pinning);
+    verbs->cache =
+        vmi_cache_create(&(struct vmi_registrar){verbs, pin, unpin},
+                         vmi_cache_limit_safe_for_fork(cache_limit, fork_copies), setup->counters);
     plan_slots(verbs, setup->link);
     status = make_queues(verbs, error);
     if (status != VMI_OK) {

@@ -105,7 +105,7 @@ struct vmi_verbs {
     uint32_t queue_depth;        /* of each rail; a power of two */
     uint32_t works, work_limit;  /* on all rails together */
     uint32_t credits, slot_size; /* that we grant; no credits: no short path */
-    uint32_t slot_grants;
+    uint32_t slot_grants, send_buffers;
 
     struct vmi_verbs_block *blocks;
     struct vmi_verbs_buffer *free_buffers;
