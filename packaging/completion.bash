@@ -5,7 +5,7 @@ _mpich_vmi() {
     local tool=$1 word=$2 previous=${3/#--/-} choices
     case $previous in
     -specfile) choices=$(command ls '@specfiledir@' | sed 's/\.xml$//') ;;
-    -bind-to) choices='core none' ;;
+    -bind-to) choices='auto core none' ;;
     -coll) choices='auto flat' ;;
     -debugger) choices='gdb totalview' ;;
     -format) choices='pajek csv json html' ;;
@@ -15,12 +15,15 @@ _mpich_vmi() {
     -allocator-uri) choices='default random mincut' ;;
     *)
         [[ $word == -* ]] || return 0
-        choices=$("$tool" -help 2>/dev/null | grep -oE '^  -[^ ,]+(, -[^ ,]+)*' | tr , ' ')
+        choices=$({
+            "$tool" -help
+            [[ $tool != *vmitune ]] || '@bindir@/mpirun' -help
+        } 2>/dev/null | grep -oE '^  -[^ ,]+(, -[^ ,]+)*' | tr , ' ')
         ;;
     esac
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }
 
 # With no match, file names are offered.
-complete -o default -F _mpich_vmi mpirun mpiexec mpirun.vmi mpiexec.vmi vmi_crm vmi_crm_query \
-    vmi_gateway vmiprofile vmicollect mincut vmitune
+complete -o default -F _mpich_vmi mpirun mpiexec vmi_crm vmi_crm_query vmi_gateway \
+    vmiprofile vmicollect mincut vmitune

@@ -77,17 +77,22 @@ static double read_own_timing(int descriptor)
     return seconds;
 }
 
+/* The cause is in the last lines: the program's own last, and then mpirun's. */
 static void explain_failure(int status, FILE *errors, struct vmi_error *failure)
 {
-    char message[sizeof failure->text / 2];
+    struct vmi_error own = {""}, launchers = {""};
+    char *line = NULL;
     rewind(errors);
-    size_t length = fread(message, 1, sizeof message - 1, errors);
-    while (length && message[length - 1] == '\n')
-        length--;
-    message[length] = '\0';
-    vmi_error_set(failure, "%s %d%s%s", WIFSIGNALED(status) ? "signal" : "exit code",
-                  WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), length ? ": " : "",
-                  message);
+    for (size_t capacity = 0; getline(&line, &capacity, errors) >= 0;) {
+        line[strcspn(line, "\n")] = '\0';
+        bool is_launchers = strncmp(line, "mpirun: ", strlen("mpirun: ")) == 0;
+        if (*line && *line != ' ')
+            vmi_error_set(is_launchers ? &launchers : &own, "%.200s", line);
+    }
+    free(line);
+    vmi_error_set(failure, "%s %d%s%s%s%s", WIFSIGNALED(status) ? "signal" : "exit code",
+                  WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status),
+                  *own.text ? ": " : "", own.text, *launchers.text ? "; " : "", launchers.text);
 }
 
 bool vmi_trial_run(char *const *command, const struct vmi_sweep *sweep, size_t setting,

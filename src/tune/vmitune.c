@@ -60,6 +60,18 @@ static void gather_options(void)
     command.option_count = own + count;
 }
 
+static bool sets_tunable(const char *flag, const char *value)
+{
+    if (vmi_word_index("-env -genv -x", flag, strlen(flag), false) < 0)
+        return false;
+    for (size_t i = 0; i < VMI_TUNABLES; i++) {
+        const struct vmi_tunable_text variable = vmi_tunable_variable(&vmi_tunables[i]);
+        if (vmi_word_index(variable.text, value, strcspn(value, "="), false) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void take_mpirun_option(const struct vmi_option_match *match)
 {
     const char *names = match->option->names;
@@ -72,7 +84,7 @@ static void take_mpirun_option(const struct vmi_option_match *match)
             vmi_usage_error(&command, "%s", error.text);
     } else if (strcmp(flag, "-key") == 0) {
         tuner.key = match->values[0];
-    } else if (match->values[0] && strncmp(match->values[0], "VMI_", strlen("VMI_")) == 0) {
+    } else if (sets_tunable(flag, match->values[0])) {
         vmi_usage_error(&command, "%s %s would hide the sweep; give the tunable as a flag", flag,
                         match->values[0]);
     } else {
@@ -198,11 +210,13 @@ static void measure(size_t index, size_t turn)
         return;
     struct vmi_trial trial;
     struct vmi_error outcome;
-    if (run_once(index, &trial)) {
+    bool succeeded = run_once(index, &trial);
+    /* A program may well end in order when it is interrupted, but its time then means nothing. */
+    if (vmi_trial_interruption())
+        return;
+    if (succeeded) {
         setting->seconds[setting->runs++] = trial.seconds;
         vmi_error_set(&outcome, "%.4g s", trial.seconds);
-    } else if (vmi_trial_interruption()) {
-        return;
     } else {
         int length = (int) VMI_MIN(strcspn(trial.failure.text, "\n"), sizeof setting->failure - 1);
         snprintf(setting->failure, sizeof setting->failure, "%.*s", length, trial.failure.text);

@@ -37,4 +37,10 @@ vmi_status vmi_job_data_read(struct vmi_reader reader, struct vmi_job_data *data
 /* Frees the roster's four arrays. */
 void vmi_job_data_free(struct vmi_job_data *data);
 
+/* Only the low byte reaches a parent, and an abort must not look like success. */
+static inline int vmi_exit_code_of_abort(int code)
+{
+    return (uint8_t) code ? (uint8_t) code : 1;
+}
+
 #endif

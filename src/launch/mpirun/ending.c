@@ -25,6 +25,8 @@ static bool in_a_hurry;   /* a stalled reader of our output is not waited for */
 static _Noreturn void leave(void)
 {
     profiling_finish();
+    if (!launcher.failed)
+        parent_spare();
     /* Not exit: a thread of output.c may be in the middle of a write. */
     fflush(NULL);
     _exit(launcher.exit_code);

@@ -152,11 +152,44 @@ static void carry_out(char *line)
     }
 }
 
-/* Takes the first whole line that was typed, or NULL. */
-static char *take_line(void)
+/* 1 if the line opens a block, -1 if it ends one. gdb shows no prompt inside a block. */
+static int nesting_of(const char *line, bool *is_verbatim)
+{
+    line += strspn(line, " \t");
+    size_t verb = strcspn(line, " \t\r\n");
+    bool is_alone = line[verb + strspn(line + verb, " \t\r")] == '\n';
+    if (is_alone && vmi_word_index("end", line, verb, false) == 0) {
+        *is_verbatim = false;
+        return -1;
+    }
+    if (*is_verbatim)
+        return 0;
+    *is_verbatim = vmi_word_index(is_alone ? "python py" : "document", line, verb, false) >= 0;
+    return *is_verbatim || vmi_word_index("commands define if while", line, verb, false) >= 0;
+}
+
+/* The newline that ends the first whole command, or NULL. */
+static const uint8_t *end_of_command(const struct vmi_writer *typed)
+{
+    bool is_verbatim = false;
+    int depth = 0;
+    for (size_t start = 0; start < typed->size;) {
+        const uint8_t *end = memchr(typed->bytes + start, '\n', typed->size - start);
+        if (!end)
+            break;
+        depth += nesting_of((const char *) typed->bytes + start, &is_verbatim);
+        if (depth <= 0)
+            return end;
+        start = (size_t) (end + 1 - typed->bytes);
+    }
+    return NULL;
+}
+
+/* Takes the first whole command that was typed, or NULL. */
+static char *take_command(void)
 {
     struct vmi_writer *typed = &session.typed;
-    const uint8_t *end = typed->size ? memchr(typed->bytes, '\n', typed->size) : NULL;
+    const uint8_t *end = end_of_command(typed);
     if (!end)
         return NULL;
     char *line = vmi_text_format("%.*s", (int) (end - typed->bytes), (const char *) typed->bytes);
@@ -176,7 +209,7 @@ static void advance(void)
                 show_prompt();
             session.prompted = true;
         }
-        char *line = take_line();
+        char *line = take_command();
         if (!line && !session.input_ended) {
             input_resume(true);
             return;
@@ -216,13 +249,14 @@ void gdb_on_output(const struct rank *rank, const void *bytes, size_t size)
     struct debugger_process *debugger = &session.debuggers[rank->number];
     struct vmi_writer *answer = &debugger->answer;
     vmi_write_raw(answer, bytes, size);
-    uint8_t *mark = size ? memmem(answer->bytes, answer->size, MARK, strlen(MARK)) : NULL;
-    if (mark) {
+    bool has_prompted = false;
+    for (uint8_t *mark; size && (mark = memmem(answer->bytes, answer->size, MARK, strlen(MARK)));) {
+        has_prompted = true;
         answer->size -= strlen(MARK);
         memmove(mark, mark + strlen(MARK), answer->size - (size_t) (mark - answer->bytes));
     }
     debugger->ended = size == 0;
-    if (mark || debugger->ended) {
+    if (has_prompted || debugger->ended) {
         debugger->busy = false;
         advance();
     }

@@ -201,6 +201,8 @@ void spawn_on_request(struct daemon *daemon, struct vmi_reader *request);
 const char *parent_adopt(void);
 /* Tells that process that its children are in MPI_Init. */
 void parent_release(void);
+/* Unless it hears this before we exit, the parent ends too. */
+void parent_spare(void);
 
 /* names.c */
 void names_on_request(const struct daemon *daemon, enum vmi_control_message type,

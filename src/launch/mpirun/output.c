@@ -168,7 +168,7 @@ static void check_failure(struct sink *sink)
     for (uint32_t stream = 0; stream < VMI_STREAMS; stream++)
         if (sink_of[stream] == sink && failure == EPIPE)
             daemons_send(VMI_CONTROL_CLOSE_STREAM, stream);
-    if (failure == EPIPE || failure == EIO) /* the second is a terminal that has hung up */
+    if (failure == EPIPE || (failure == EIO && !sink->is_file)) /* a terminal has hung up */
         return;
     say("cannot write the job's output, so some is lost: %s", strerror(failure));
     if (launcher.exit_code == 0)

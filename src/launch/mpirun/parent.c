@@ -2,13 +2,14 @@
 #include "launch/mpirun/launcher.h"
 
 #include "util/job_data.h"
+#include "util/log.h"
 #include "util/memory.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static bool parent_waits;
+static bool parent_waits, parent_listens;
 
 const char *parent_adopt(void)
 {
@@ -26,7 +27,13 @@ void parent_release(void)
     if (!parent_waits)
         return;
     parent_waits = false;
-    if (write(VMI_PARENT_DESCRIPTOR, "", 1) != 1)
+    parent_listens = write(VMI_PARENT_DESCRIPTOR, "", 1) == 1;
+    if (!parent_listens)
         fail(1, "the process that spawned this job has ended");
-    close(VMI_PARENT_DESCRIPTOR);
+}
+
+void parent_spare(void)
+{
+    if (parent_listens && write(VMI_PARENT_DESCRIPTOR, "", 1) != 1)
+        vmi_log(VMI_LOG_DEBUG, "the process that spawned this job has ended first");
 }

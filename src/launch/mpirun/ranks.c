@@ -1,6 +1,7 @@
 /* Judges what each rank does: whether it ends the job, and in which words. */
 #include "launch/mpirun/launcher.h"
 
+#include "util/job_data.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -75,9 +76,8 @@ void rank_on_aborted(const struct rank *rank, int exit_code, const char *reason)
     int length = (int) strlen(reason);
     while (length > 0 && reason[length - 1] == '\n')
         length--;
-    int low_byte = (uint8_t) exit_code;
-    fail(low_byte ? low_byte : 1, "%s aborted the job with code %d%s%.*s", rank_name(rank).text,
-         exit_code, length ? ": " : "", length, reason);
+    fail(vmi_exit_code_of_abort(exit_code), "%s aborted the job with code %d%s%.*s",
+         rank_name(rank).text, exit_code, length ? ": " : "", length, reason);
 }
 
 static void on_failed_exit(const struct rank *rank, int wait_status, bool finalized)

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <glob.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -51,9 +52,25 @@ static void report(const struct rank *rank, const char *library)
                    library ? library : "linked into the program");
 }
 
+/* A rank may be a script, whose process group holds the real program. */
+static char *find_other_library_in_group(pid_t group)
+{
+    glob_t processes;
+    if (glob("/proc/[0-9]*", GLOB_NOSORT, NULL, &processes) != 0)
+        return NULL;
+    char *library = NULL;
+    for (size_t i = 0; i < processes.gl_pathc && !library; i++) {
+        pid_t process = (pid_t) strtol(processes.gl_pathv[i] + strlen("/proc/"), NULL, 10);
+        if (getpgid(process) == group)
+            library = find_other_library(process);
+    }
+    globfree(&processes);
+    return library;
+}
+
 void other_mpi_check(const struct rank *rank)
 {
-    char *library = rank->process ? find_other_library(rank->process) : NULL;
+    char *library = rank->process ? find_other_library_in_group(rank->process) : NULL;
     if (library)
         report(rank, library);
     free(library);

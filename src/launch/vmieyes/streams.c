@@ -14,6 +14,7 @@ enum { STRAY_MILLISECONDS = 1000 };
 static struct vmi_list open_pipes = {&open_pipes, &open_pipes};
 static int64_t window = VMI_CONTROL_WINDOW;
 static bool unread[VMI_STREAMS];
+static bool has_held_back; /* some output, since the strays' time began */
 static void (*when_finished)(void);
 
 static void report_finished(void)
@@ -71,6 +72,7 @@ void streams_grant(uint32_t bytes)
 {
     bool was_shut = window <= 0;
     window += bytes;
+    has_held_back |= was_shut;
     if (!was_shut || window <= 0)
         return;
     vmi_list_for_each (node, &open_pipes)
@@ -113,6 +115,13 @@ void streams_close(enum vmi_stream stream)
 
 static void give_up_on_strays(void)
 {
+    /* A slow reader of mpirun's output must not cost them their time. */
+    bool was_held_back = has_held_back || window <= 0;
+    has_held_back = false;
+    if (was_held_back && when_finished) {
+        vmi_after(host.base, STRAY_MILLISECONDS, give_up_on_strays);
+        return;
+    }
     vmi_list_for_each (node, &open_pipes) {
         struct output_pipe *output = VMI_CONTAINER_OF(node, struct output_pipe, node);
         drain(output);
@@ -124,6 +133,7 @@ static void give_up_on_strays(void)
 void streams_finish(void (*done)(void))
 {
     when_finished = done;
+    has_held_back = false;
     if (vmi_list_is_empty(&open_pipes))
         report_finished();
     else

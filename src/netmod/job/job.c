@@ -253,8 +253,7 @@ void vmi_job_abort(int exit_code, const char *reason)
         vmi_log(VMI_LOG_ALWAYS, "%s", reason);
     if (state.launcher != VMI_LAUNCHER_NONE)
         PMIx_Abort(exit_code, reason, NULL, 0);
-    /* Only the low byte reaches the parent, and a failure must not turn into success. */
-    _exit(exit_code != 0 && exit_code % 256 == 0 ? 1 : exit_code);
+    _exit(vmi_exit_code_of_abort(exit_code));
 }
 
 /* PMIx_Finalize waits only 2 s for a busy server, which would then think that we skipped it. */

@@ -1,7 +1,9 @@
 /* Spawning for a process that mpirun did not start: it starts an mpirun for its children. */
 #include "netmod/job/client.h"
 
+#include "util/log.h"
 #include "util/memory.h"
+#include "util/thread.h"
 #include "util/words.h"
 
 #include <dlfcn.h>
@@ -9,11 +11,13 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static pid_t *launchers;
 static size_t launcher_count;
+static atomic_bool has_left_mpi;
 
 /* An installed tree may have been moved as a whole. */
 static void add_mpirun(struct vmi_words *command)
@@ -73,6 +77,33 @@ static void reap(pid_t process)
         continue;
 }
 
+static bool hears_from(int descriptor)
+{
+    char byte = 0;
+    ssize_t size = 0;
+    while ((size = read(descriptor, &byte, 1)) < 0 && errno == EINTR)
+        continue;
+    return size == 1;
+}
+
+/* A child that fails before it has connected would leave us waiting for ever. */
+static void *watch(void *descriptor)
+{
+    if (!hears_from((int) (intptr_t) descriptor) && !has_left_mpi)
+        vmi_job_abort(1, "a job that this process spawned has failed");
+    close((int) (intptr_t) descriptor);
+    return NULL;
+}
+
+static void start_watching(int descriptor)
+{
+    pthread_t thread;
+    int failure = vmi_thread_start(&thread, watch, (void *) (intptr_t) descriptor);
+    if (failure)
+        vmi_fatal("cannot watch the spawned job: %s", strerror(failure));
+    pthread_detach(thread);
+}
+
 static vmi_status run(char *const *command, const char *parent_port, struct vmi_error *error)
 {
     int ends[2];
@@ -81,17 +112,14 @@ static vmi_status run(char *const *command, const char *parent_port, struct vmi_
     pid_t process = 0;
     int failure = start(command, parent_port, ends[1], &process);
     close(ends[1]);
-    char byte = 0;
-    ssize_t size = 0;
-    while ((size = read(ends[0], &byte, 1)) < 0 && errno == EINTR)
-        continue;
-    close(ends[0]);
-    if (failure)
-        return vmi_fail(error, VMI_FAILED, "cannot run %s: %s", command[0], strerror(failure));
-    if (size != 1) {
+    if (!hears_from(ends[0])) {
+        close(ends[0]);
+        if (failure)
+            return vmi_fail(error, VMI_FAILED, "cannot run %s: %s", command[0], strerror(failure));
         reap(process);
         return vmi_fail(error, VMI_FAILED, "the children ended without calling MPI_Init");
     }
+    start_watching(ends[0]);
     launchers = vmi_reallocate(launchers, launcher_count + 1, sizeof *launchers);
     launchers[launcher_count++] = process;
     return VMI_OK;
@@ -123,6 +151,7 @@ static void reap_all(void)
 
 void vmi_own_mpiruns_await_at_exit(void)
 {
+    has_left_mpi = true;
     if (launcher_count > 0)
         atexit(reap_all);
 }

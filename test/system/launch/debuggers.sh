@@ -8,6 +8,13 @@ test_gdb_gives_one_prompt_and_merges_the_answers() {
 break MPI_Comm_split_type
 run
 print 6 * 7
+define twice
+  if $arg0 > 0
+    output 2 * $arg0
+    echo \n
+  end
+end
+twice 11
 ranks 1-2
 print 1 + 1
 ranks 9
@@ -17,6 +24,7 @@ ranks all
 continue
 END
     assert_count stdout '^\[0-2\] [$]1 = 42$' 1
+    assert_count stdout '^\[0-2\] [ >]*22$' 1
     assert_count stdout '^\[1-2\] [$]2 = 2$' 1
     assert_contains stdout '(gdb 1-2) print 1 + 1'
     assert_count stdout '^\[[0-2]\] rank [0-2] of 3 ' 3

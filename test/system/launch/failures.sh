@@ -174,9 +174,7 @@ test_one_host_job_listens_on_loopback_alone_and_shrugs_off_strangers() {
     port=$(sed -n 's/^127.*://p' listeners | head -n 1)
     cat >stranger <<'END'
 head -c 5000 /dev/zero | tr '\0' '\377' >"/dev/tcp/127.0.0.1/$1"
-exec 7<>"/dev/tcp/127.0.0.1/$1" 8<>"/dev/tcp/127.0.0.1/$1"
-printf x >&8
-touch go
+exec 7<>"/dev/tcp/127.0.0.1/$1" 8<>"/dev/tcp/127.0.0.1/$1" && printf x >&8 && touch go
 sleep 60
 END
     on s1h1 bash stranger "$port" 2>/dev/null &

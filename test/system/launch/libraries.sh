@@ -40,4 +40,6 @@ test_program_built_for_open_mpi_is_stopped() {
     assert_fails mpirun -np 2 ./where
     assert_contains stderr "MPICH-VMI's mpicc"
     assert_empty stdout
+    assert_fails mpirun -np 2 sh -c './where; exit'
+    assert_contains stderr "MPICH-VMI's mpicc"
 }

@@ -55,6 +55,10 @@ test_variables_can_be_set_in_each_common_form() {
 test_flag_beats_a_variable_wherever_it_stands() {
     assert_succeeds mpirun -np 1 -eagerlen 1k -genv VMI_EAGERLEN 2k printenv VMI_EAGERLEN
     assert_matches stdout '^(1k|1K|1024)$'
+    assert_succeeds mpirun -np 1 -eagerlen 1k -env VMI_EAGERLEN 2k printenv VMI_EAGERLEN : -np 1 true
+    assert_matches stdout '^(1k|1K|1024)$'
+    run mpirun -np 1 true : -np 1 -env VMI_EAGERLEN lots true
+    assert_status 2
 }
 
 test_program_is_found_in_the_working_directory() {

@@ -51,6 +51,17 @@ test_program_without_mpirun_can_spawn() {
     assert_contains stderr 'cannot run ./absent'
 }
 
+test_program_without_mpirun_ends_if_its_children_cannot_reach_it() {
+    use_bed netns
+    local dynamic
+    dynamic=$(mpi_program launch/dynamic)
+    nft add table inet wall
+    nft 'add chain inet wall in { type filter hook input priority 0; }'
+    nft add rule inet wall in tcp dport 5000-5009 reject with tcp reset
+    VMI_PORT_RANGE=5000:5009 VMI_LINK_TIMEOUT=1 assert_fails "$dynamic" spawn "$dynamic"
+    assert_contains stderr 'a job that this process spawned has failed'
+}
+
 test_ranks_of_two_sites_spawn_together() {
     use_bed netns
     local dynamic

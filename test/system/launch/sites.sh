@@ -36,6 +36,14 @@ test_failure_of_a_rank_is_named_at_every_site() {
     assert_both_sites_fail 2,1 no-init 1 'without calling MPI_Init'
 }
 
+test_every_site_ends_within_5_s_of_a_crash() {
+    grid_job 2,2 "$(mpi_program launch/misbehave)" 1 pause >stdout 2>stderr &
+    wait_until grep -qs 'last words' site1.out site2.out
+    kill -SEGV "$(processes_named misbehave | head -n 1)"
+    wait_for_exit $! 5
+    assert_status 139
+}
+
 test_timeout_tells_what_the_ranks_of_every_site_wait_for() {
     local seconds
     for seconds in 3 15; do # a busy machine may need the second to reach the receive

@@ -89,6 +89,10 @@ test_stalled_reader_holds_the_ranks_back_and_loses_nothing() {
     assert_status 0
 }
 
+test_stalled_reader_loses_nothing_that_a_ranks_child_still_holds() {
+    assert_equal 1000000 "$(mpirun -np 1 bash -c 'exec > >(tac); seq 1000000' | (sleep 3 && wc -l))"
+}
+
 test_stalled_reader_does_not_keep_a_job_from_timing_out() {
     mkfifo pipe
     exec 9<>pipe

@@ -41,6 +41,7 @@ completions_of() {
 test_bash_completes_options_and_their_values() {
     assert_equal '-eagerlen' "$(completions_of mpirun -eagerl)"
     assert_equal '-hostfile' "$(completions_of mpiexec -np 2 -hostf)"
+    assert_equal '-hostfile' "$(completions_of vmitune -hostf)"
     assert_equal '-allocators' "$(completions_of vmi_crm -al)"
     assert_equal 'tcp-only tcp' "$(completions_of mpirun -specfile tc)"
     assert_equal '' "$(completions_of mpirun ./a)"
