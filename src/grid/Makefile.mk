@@ -14,11 +14,11 @@ libgrid_a_SOURCES = \
     src/grid/uplink.c src/grid/uplink.h
 
 bin_PROGRAMS += vmi_crm vmi_crm_query vmi_gateway
-vmi_crm_SOURCES = src/grid/vmi_crm.c src/grid/service.c src/grid/service.h
+vmi_crm_SOURCES = src/grid/vmi_crm.c
 vmi_crm_LDADD = $(GRID_LIBS)
 vmi_crm_query_SOURCES = src/grid/vmi_crm_query.c
 vmi_crm_query_LDADD = $(GRID_LIBS)
-vmi_gateway_SOURCES = src/grid/vmi_gateway.c src/grid/service.c
+vmi_gateway_SOURCES = src/grid/vmi_gateway.c
 vmi_gateway_LDADD = $(GRID_LIBS)
 dist_man_MANS += man/vmi_crm.1 man/vmi_crm_query.1 man/vmi_gateway.1
 

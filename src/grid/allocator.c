@@ -48,14 +48,12 @@ static struct vmi_allocator_module *add(struct vmi_allocators *allocators, const
     return module;
 }
 
-static struct vmi_allocator_module *add_built_in(struct vmi_allocators *allocators,
-                                                 const char *name,
-                                                 const struct vmi_allocator_functions *functions)
+static void add_built_in(struct vmi_allocators *allocators, const char *name,
+                         const struct vmi_allocator_functions *functions)
 {
     struct vmi_allocator_module *module = add(allocators, name, "");
     module->built_in = functions;
     module->version = vmi_text_copy(functions->name());
-    return module;
 }
 
 struct probe {
@@ -161,15 +159,13 @@ static vmi_status read_file(struct vmi_allocators *allocators, const char *file,
     return status;
 }
 
-vmi_status vmi_allocators_load(const char *file, const char *secret_file,
-                               struct vmi_allocators **allocators, struct vmi_error *error)
+vmi_status vmi_allocators_load(const char *file, struct vmi_allocators **allocators,
+                               struct vmi_error *error)
 {
     struct vmi_allocators *loaded = vmi_allocate_zeroed(1, sizeof *loaded);
     add_built_in(loaded, "default", &vmi_default_allocator);
     add_built_in(loaded, "random", &vmi_random_allocator);
-    char *secret = vmi_text_format("secret=%s", secret_file ? secret_file : "");
-    vmi_words_add(&add_built_in(loaded, "mincut", &vmi_mincut_allocator)->arguments, secret);
-    free(secret);
+    add_built_in(loaded, "mincut", &vmi_mincut_allocator);
     vmi_status status = file ? read_file(loaded, file, error) : VMI_OK;
     if (status == VMI_OK)
         *allocators = loaded;

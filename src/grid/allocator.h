@@ -9,11 +9,12 @@
 struct event_base;
 struct vmi_allocators;
 struct vmi_allocator_run;
+struct vmi_profile_source;
+struct vmi_secret;
 
-/* default, random and mincut, and the modules of file, which may be NULL. mincut proves itself to
- * a profile server with secret_file; NULL means the usual one. */
-vmi_status vmi_allocators_load(const char *file, const char *secret_file,
-                               struct vmi_allocators **allocators, struct vmi_error *error);
+/* default, random and mincut, and the modules of file, which may be NULL. */
+vmi_status vmi_allocators_load(const char *file, struct vmi_allocators **allocators,
+                               struct vmi_error *error);
 void vmi_allocators_free(struct vmi_allocators *allocators);
 
 size_t vmi_allocators_count(const struct vmi_allocators *allocators);
@@ -26,9 +27,11 @@ vmi_status vmi_allocators_check(const struct vmi_allocators *allocators, const c
                                 struct vmi_error *error);
 
 /* In mpirun, before it joins: writes what the allocator should know from this site, which is the
- * user, the command and, where uri can use it, an earlier run's traffic from the local store.
- * command is the program and its arguments, ended by NULL. Fails only for a malformed uri. */
+ * user, the command and, where uri can use it, an earlier run's traffic: from the source's
+ * server if that has one, or else from the local store. command is the program and its arguments,
+ * ended by NULL. Fails only for a malformed uri. */
 vmi_status vmi_allocator_write_hint(const char *uri, char *const *command, uint32_t job_size,
+                                    const struct vmi_profile_source *source,
                                     struct vmi_writer *hint, struct vmi_error *error);
 
 struct vmi_allocator_subjob {
@@ -44,7 +47,8 @@ struct vmi_allocator_request {
     /* The subjob that must hold rank 0, then the others in order of arrival. */
     const struct vmi_allocator_subjob *subjobs;
     uint32_t subjob_count;
-    uint64_t time_limit; /* nanoseconds; 0: the usual 30 s */
+    uint64_t time_limit;           /* nanoseconds; 0: the usual 30 s */
+    const struct vmi_secret *user; /* with which mincut asks a profile server */
 };
 
 /* ranks has one entry for each slot, subjob after subjob, and is a checked permutation; message is

@@ -96,13 +96,7 @@ static char *random_name(void)
 const struct vmi_allocator_functions vmi_random_allocator = {init_nothing, allocate_at_random,
                                                              terminate_nothing, random_name};
 
-static const char *secret_file;
-
-static int init_mincut(int argc, char *argv[])
-{
-    secret_file = vmi_words_value((struct vmi_words){argv, (size_t) argc}, "secret");
-    return 0;
-}
+const struct vmi_secret *vmi_mincut_user;
 
 static void place_on_hosts(const struct vmi_graph *graph, const uint32_t *members,
                            uint32_t *scratch, const CRM_SUBJOB *subjob)
@@ -158,7 +152,7 @@ static vmi_status find_graph(const CRM_JOB *job, struct vmi_words uri, struct vm
                              uint64_t *profile_id, struct vmi_error *error)
 {
     const struct vmi_profile_source source = {.server = vmi_words_value(uri, "host"),
-                                              .secret_file = secret_file,
+                                              .secret = vmi_mincut_user,
                                               .seconds = SERVER_SECONDS};
     if (!source.server) {
         if (!job->profile_id)
@@ -214,5 +208,5 @@ static char *mincut_name(void)
     return "least traffic between sites and hosts, by an earlier run's profile, version 1";
 }
 
-const struct vmi_allocator_functions vmi_mincut_allocator = {init_mincut, allocate_by_mincut,
+const struct vmi_allocator_functions vmi_mincut_allocator = {init_nothing, allocate_by_mincut,
                                                              terminate_nothing, mincut_name};

@@ -4,12 +4,14 @@
 #include "util/account.h"
 #include "util/log.h"
 #include "util/memory.h"
+#include "util/thread.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 enum { HINT_VERSION = 1, EDGE_BYTES = 16, EDGE_LIMIT = 3000000 };
+enum { SERVER_SECONDS = 2, LOOKUP_SECONDS = 5 };
 
 struct vmi_words vmi_words_split(const char *name, const char *text)
 {
@@ -57,24 +59,39 @@ vmi_status vmi_allocator_query(struct vmi_words uri, const char *program, const 
     return VMI_OK;
 }
 
-static void write_earlier_run(const struct vmi_query *query, struct vmi_writer *hint)
-{
+/* It outlives a thread that does not end. */
+struct lookup {
+    struct vmi_words uri;
+    char *arguments;
+    struct vmi_query query;
+    struct vmi_profile_source source;
+    vmi_status status;
     struct vmi_profile profile;
     struct vmi_error error;
-    vmi_status status = vmi_source_load(&(struct vmi_profile_source){0}, query, &profile, &error);
-    if (status != VMI_OK) {
-        vmi_log(status == VMI_NOT_FOUND ? VMI_LOG_STARTUP : VMI_LOG_WARNING,
-                "no earlier run for the allocator: %s", error.text);
-        return;
-    }
+};
+
+static void *look_up(void *context)
+{
+    struct lookup *lookup = context;
+    lookup->status =
+        vmi_source_load(&lookup->source, &lookup->query, &lookup->profile, &lookup->error);
+    if (lookup->status != VMI_OK && lookup->source.server &&
+        vmi_source_load(&(struct vmi_profile_source){0}, &lookup->query, &lookup->profile,
+                        &(struct vmi_error){""}) == VMI_OK)
+        lookup->status = VMI_OK;
+    return NULL;
+}
+
+static void write_traffic(const struct vmi_profile *profile, struct vmi_writer *hint)
+{
     size_t count = 0;
-    struct vmi_edge *edges = vmi_application_edges(&profile, &count);
+    struct vmi_edge *edges = vmi_application_edges(profile, &count);
     if (count > EDGE_LIMIT) {
         vmi_log(VMI_LOG_ALWAYS, "warning: the earlier run's profile is too large to send to the "
                                 "CRM; keep it on a profile server, and name that with host=");
     } else {
-        vmi_write_u64(hint, profile.job.id);
-        vmi_write_u64(hint, (uint64_t) profile.job.started);
+        vmi_write_u64(hint, profile->job.id);
+        vmi_write_u64(hint, (uint64_t) profile->job.started);
         vmi_write_u32(hint, (uint32_t) count);
         for (size_t i = 0; i < count; i++) {
             vmi_write_u32(hint, edges[i].sender);
@@ -83,31 +100,56 @@ static void write_earlier_run(const struct vmi_query *query, struct vmi_writer *
         }
     }
     free(edges);
-    vmi_profile_free(&profile);
+}
+
+/* False if the lookup is still in use. */
+static bool write_earlier_run(struct lookup *lookup, struct vmi_writer *hint)
+{
+    struct vmi_error error;
+    vmi_status status = vmi_thread_run_within(LOOKUP_SECONDS, look_up, lookup, &error);
+    bool has_ended = status != VMI_TIMEOUT;
+    if (status == VMI_OK) {
+        status = lookup->status;
+        error = lookup->error;
+    }
+    if (status == VMI_OK) {
+        write_traffic(&lookup->profile, hint);
+        vmi_profile_free(&lookup->profile);
+    } else if (status == VMI_NOT_FOUND) {
+        vmi_log(VMI_LOG_STARTUP, "no earlier run for the allocator: %s", error.text);
+    } else {
+        vmi_log(VMI_LOG_ALWAYS, "warning: cannot look for an earlier run's profile: %s",
+                error.text);
+    }
+    return has_ended;
 }
 
 vmi_status vmi_allocator_write_hint(const char *uri, char *const *command, uint32_t job_size,
+                                    const struct vmi_profile_source *source,
                                     struct vmi_writer *hint, struct vmi_error *error)
 {
-    struct vmi_words words = vmi_words_of_uri(uri);
-    char *arguments = vmi_shell_join(command + 1);
-    struct vmi_query query;
+    struct lookup *lookup = vmi_allocate(sizeof *lookup);
+    *lookup =
+        (struct lookup){vmi_words_of_uri(uri), vmi_shell_join(command + 1), .source = *source};
+    lookup->source.seconds = SERVER_SECONDS;
     struct vmi_error cause;
-    vmi_status status = vmi_allocator_query(words, command[0], arguments, job_size, &query, &cause);
+    vmi_status status = vmi_allocator_query(lookup->uri, command[0], lookup->arguments, job_size,
+                                            &lookup->query, &cause);
     if (status == VMI_OK) {
         vmi_write_u8(hint, HINT_VERSION);
         vmi_write_text(hint, vmi_user_name());
         vmi_write_text(hint, command[0]);
-        vmi_write_text(hint, arguments);
-        const char *name = words.items[0];
+        vmi_write_text(hint, lookup->arguments);
+        const char *name = lookup->uri.items[0];
         if (strcasecmp(name, "default") != 0 && strcasecmp(name, "random") != 0 &&
-            !vmi_words_value(words, "host"))
-            write_earlier_run(&query, hint);
+            !vmi_words_value(lookup->uri, "host") && !write_earlier_run(lookup, hint))
+            return VMI_OK;
     } else {
         vmi_error_set(error, "-allocator-uri: jobid: %s", cause.text);
     }
-    free(arguments);
-    vmi_words_free(&words);
+    free(lookup->arguments);
+    vmi_words_free(&lookup->uri);
+    free(lookup);
     return status;
 }
 

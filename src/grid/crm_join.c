@@ -97,6 +97,18 @@ static void write_layout(struct vmi_crm_job *job, const uint32_t *ranks, const c
     vmi_grid_layout_free(&layout);
 }
 
+/* Sites are named after their first hosts, which may well have the same name. */
+static void tell_namesakes_apart(struct vmi_crm_job *job)
+{
+    for (uint32_t site = 0; site < job->record.site_count; site++) {
+        const char *name = job->sites[site].join.site;
+        for (uint32_t other = 0; other < job->record.site_count; other++)
+            if (other != site && strcmp(job->sites[other].join.site, name) == 0)
+                snprintf(job->sites[site].name, sizeof job->sites[site].name, "%.240s#%u", name,
+                         site + 1);
+    }
+}
+
 static void allocated(void *context, const uint32_t *ranks, const char *message)
 {
     struct vmi_crm_job *job = context;
@@ -106,6 +118,7 @@ static void allocated(void *context, const uint32_t *ranks, const char *message)
         return;
     }
     vmi_random(&job->account.pass, sizeof job->account.pass);
+    tell_namesakes_apart(job);
     write_layout(job, ranks, message);
     vmi_crm_job_run(job);
     vmi_crm_job_note(job, "started, with rank 0 at site \"%s\"%s%s",
@@ -117,8 +130,10 @@ static void allocated(void *context, const uint32_t *ranks, const char *message)
 static void allocate(struct vmi_crm_job *job)
 {
     struct vmi_allocator_subjob subjobs[VMI_GRID_SITE_LIMIT];
-    struct vmi_allocator_request request = {
-        .key = job->record.key, .subjobs = subjobs, .subjob_count = job->record.site_count};
+    struct vmi_allocator_request request = {.key = job->record.key,
+                                            .subjobs = subjobs,
+                                            .subjob_count = job->record.site_count,
+                                            .user = job->record.user};
     for (uint32_t position = 0; position < request.subjob_count; position++) {
         const struct vmi_join *join = &job->sites[site_in_position(job, position)].join;
         subjobs[position] = (struct vmi_allocator_subjob){join->site, join->host_count,

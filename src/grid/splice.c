@@ -13,7 +13,7 @@ enum {
     /* These two bound how much of a large message a small one can find ahead of it here. */
     UNSENT_LIMIT = 256 * 1024,
     INSIDE_RECEIVE_BUFFER = 256 * 1024,
-    KEEPALIVE_SECONDS = 15,
+    KEEPALIVE_SECONDS = 4, /* as for a channel, which may be what it carries */
     NANOSECONDS_PER_BYTE_AT_ONE_MBIT = 8000,
     BYTES_PER_TURN_AT_ONE_MBIT = 500,
 };

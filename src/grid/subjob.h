@@ -36,7 +36,7 @@ struct vmi_subjob_request {
     bool check;
     uint32_t checked_ranks;
     uint64_t sync_timeout; /* -job-sync-timeout, which here covers the time until allocated */
-    const struct vmi_config *config; /* for iface, the ports, wan_rate, link_timeout and tls */
+    const struct vmi_config *config; /* for iface, the ports, wan_rate, link_timeout and coll */
     const struct vmi_subjob_host *hosts;
     uint32_t host_count;
     const char *program, *arguments; /* for the allocator and vmi_crm_query */
@@ -45,8 +45,8 @@ struct vmi_subjob_request {
 
 /* Lasts until vmi_subjob_free. */
 struct vmi_allocation {
-    /* rank is 0. Sites are numbered by arrival, and hosts site by site. Names may repeat. The key
-     * and the gateway are secrets, for this site's ranks. */
+    /* rank is 0. Sites are numbered by arrival, and hosts site by site. The key and
+     * the gateway are secrets, for this site's ranks. */
     struct vmi_roster roster;
     uint32_t site;       /* ours */
     uint32_t first_host; /* hosts[i] of the request is host first_host + i of the roster */

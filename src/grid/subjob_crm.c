@@ -111,6 +111,7 @@ static bool take_allocation(struct vmi_subjob *subjob, struct vmi_reader *body)
         allocation->first_host++;
     if (!holds_our_hosts(subjob))
         return false;
+    subjob->join.site = allocation->roster.site_names[allocation->site];
     event_del(subjob->waiting_notice);
     if (subjob->layout.remark[0])
         vmi_log(VMI_LOG_ALWAYS, "%s", subjob->layout.remark);
@@ -183,6 +184,7 @@ void vmi_subjob_join(struct vmi_subjob *subjob)
         .secret = &subjob->secret,
         .gateway = &subjob->gateway.inside,
         .patience = subjob->config.link_timeout * VMI_SECOND,
+        .is_awaited = subjob->sync_timeout == 0,
         .context = subjob,
         .connected = connected,
         .message = take_message,

@@ -35,6 +35,7 @@ vmi_status vmi_subjob_prepare_gateway(struct vmi_subjob *subjob, const char *add
     if (address && (vmi_endpoint_parse(address, VMI_GATEWAY_PORT, &outside, error) != VMI_OK ||
                     vmi_gateway_find_outside(&outside, &gateway->outside, error) != VMI_OK))
         return VMI_INVALID;
+    gateway->has_given_address = address != NULL;
     return subjob->standing_gateway ? VMI_OK : embed(subjob, outside.port, error);
 }
 
@@ -155,6 +156,7 @@ void vmi_subjob_open_gateway(struct vmi_subjob *subjob)
         .secret = &subjob->secret,
         .descriptor = gateway->embedded ? &gateway->socket : NULL,
         .patience = subjob->config.link_timeout * VMI_SECOND,
+        .is_awaited = subjob->sync_timeout == 0,
         .context = subjob,
         .connected = connected,
         .message = take_message,

@@ -35,7 +35,9 @@ static void met(void *context, uint32_t site)
 {
     struct vmi_subjob *subjob = context;
     subjob->sites[site].met = true;
-    vmi_log(subjob->join.check ? VMI_LOG_ALWAYS : VMI_LOG_STARTUP,
+    bool is_unexpected =
+        subjob->gateway.has_given_address && subjob->sites[site].place == VMI_PLACE_CRM;
+    vmi_log(subjob->join.check || is_unexpected ? VMI_LOG_ALWAYS : VMI_LOG_STARTUP,
             "gateway's route to site \"%s\": %s", name_of(subjob, site),
             route_text(subjob, site).text);
     vmi_subjob_nudge(subjob);

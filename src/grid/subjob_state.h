@@ -29,7 +29,7 @@ struct vmi_subjob_gateway {
     struct vmi_gateway *embedded;
     int socket; /* to the embedded one */
     struct vmi_uplink *uplink;
-    bool opened;
+    bool opened, has_given_address;
     struct vmi_relay_card inside;
     struct vmi_addresses outside;
     struct vmi_writer blob; /* for the roster */

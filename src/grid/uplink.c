@@ -17,7 +17,7 @@ struct vmi_uplink {
     struct vmi_connector connector;
     struct vmi_channel *channel;
     struct event *redial;
-    bool connected, ever_connected, closing;
+    bool connected, ever_connected, closing, has_told_of_delay;
     uint64_t broken_since, pause;
 };
 
@@ -67,10 +67,17 @@ static void broken(void *context, vmi_status status, const char *cause)
     uplink->connected = false;
     bool hopeless = status == VMI_REFUSED || status == VMI_INVALID || status == VMI_NOT_FOUND;
     uint64_t patience = uplink->ever_connected ? setup->patience : VMI_STARTUP_PATIENCE;
+    uint64_t waited = vmi_clock_now() - uplink->broken_since;
+    if (setup->is_awaited && !uplink->ever_connected && waited >= patience) {
+        if (!uplink->has_told_of_delay)
+            vmi_log(VMI_LOG_ALWAYS, "cannot reach %s yet (%s); trying until -link-timeout",
+                    setup->title, cause);
+        uplink->has_told_of_delay = true;
+        patience = setup->patience;
+    }
     if (uplink->closing) {
         setup->ended(setup->context, NULL);
-    } else if ((hopeless && !uplink->ever_connected) || setup->descriptor ||
-               vmi_clock_now() - uplink->broken_since >= patience) {
+    } else if ((hopeless && !uplink->ever_connected) || setup->descriptor || waited >= patience) {
         give_up(uplink, status, cause);
     } else {
         vmi_event_after(uplink->redial, uplink->pause);

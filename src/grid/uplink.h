@@ -22,6 +22,7 @@ struct vmi_uplink_setup {
     const struct vmi_relay_card *gateway; /* for the CRM: the way out of the site */
     const int *descriptor;                /* for a service in this process: a socket to it */
     uint64_t patience;                    /* for a service that has answered before */
+    bool is_awaited;                      /* one that has not gets that patience too */
     void *context;
     void (*connected)(void *context);
     void (*message)(void *context, uint16_t type, struct vmi_reader *body);

@@ -1,6 +1,6 @@
 #include "grid/crm.h"
 #include "grid/messages.h"
-#include "grid/service.h"
+#include "net/service.h"
 #include "util/base.h"
 #include "util/log.h"
 
@@ -28,7 +28,7 @@ static const struct vmi_command command = {
 
 int main(int argc, char **argv)
 {
-    struct vmi_service service = {&command, .endpoint.port = VMI_CRM_PORT};
+    struct vmi_service service = {&command, .endpoint.port = VMI_CRM_PORT, .makes_secret = true};
     const char *values[OWN_OPTIONS] = {0};
     vmi_service_parse(&service, argc, argv, values);
     struct vmi_error error;
@@ -41,8 +41,7 @@ int main(int argc, char **argv)
 
     struct vmi_allocators *allocators = NULL;
     struct vmi_store *store = NULL;
-    if (vmi_allocators_load(values[ALLOCATORS], service.secret_files[0], &allocators, &error) !=
-            VMI_OK ||
+    if (vmi_allocators_load(values[ALLOCATORS], &allocators, &error) != VMI_OK ||
         vmi_crm_store_open(values[STATE], &store, &error) != VMI_OK)
         vmi_fatal("%s", error.text);
     /* The other descriptors are for strangers and for relaying. */

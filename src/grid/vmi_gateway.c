@@ -1,6 +1,6 @@
 #include "grid/gateway.h"
 #include "grid/messages.h"
-#include "grid/service.h"
+#include "net/service.h"
 #include "util/base.h"
 
 static const struct vmi_option options[] = {

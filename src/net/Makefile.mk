@@ -15,4 +15,5 @@ libchannel_a_SOURCES = \
     src/net/connector.c src/net/connector.h \
     src/net/loop.c src/net/loop.h \
     src/net/server.c src/net/server.h \
+    src/net/service.c src/net/service.h \
     src/net/switchboard.c src/net/switchboard.h

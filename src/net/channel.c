@@ -33,7 +33,7 @@ enum {
     PIECE_SIZE = 64 * 1024,
     PIECES_PER_TURN = 16,
     CONNECT_SECONDS = 5,
-    KEEPALIVE_SECONDS = 15,
+    KEEPALIVE_SECONDS = 4, /* finds a dropped flow in half the usual -link-timeout */
 };
 
 enum state { DIALING, SHAKING, GREETING, OPEN, CLOSED };

@@ -31,9 +31,11 @@ struct vmi_secrets {
     size_t count;
 };
 
-/* Adds a file's secret, or that of each file in a directory. A file that does not exist is made,
- * with a message that says to copy it to each site. A NULL path means ~/.vmi/secret. */
-vmi_status vmi_secrets_add(struct vmi_secrets *secrets, const char *path, struct vmi_error *error);
+/* Adds a file's secret, or that of each file in a directory. With may_create, a file that does not
+ * exist is made, with a message that says to copy it to each site. A NULL path means ~/.vmi/secret.
+ */
+vmi_status vmi_secrets_add(struct vmi_secrets *secrets, const char *path, bool may_create,
+                           struct vmi_error *error);
 /* NULL if there is none. */
 const struct vmi_secret *vmi_secrets_find(const struct vmi_secrets *secrets, const void *id,
                                           size_t size);

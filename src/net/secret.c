@@ -169,7 +169,8 @@ static vmi_status add_directory(struct vmi_secrets *secrets, const char *path, D
     return status;
 }
 
-vmi_status vmi_secrets_add(struct vmi_secrets *secrets, const char *path, struct vmi_error *error)
+vmi_status vmi_secrets_add(struct vmi_secrets *secrets, const char *path, bool may_create,
+                           struct vmi_error *error)
 {
     char *name = full_path(path);
     DIR *directory = opendir(name);
@@ -178,7 +179,7 @@ vmi_status vmi_secrets_add(struct vmi_secrets *secrets, const char *path, struct
         status = add_directory(secrets, name, directory, error);
         closedir(directory);
     } else {
-        if (errno == ENOENT)
+        if (errno == ENOENT && may_create)
             status = create(name, error);
         if (status == VMI_OK)
             status = add_file(secrets, name, error);

@@ -112,6 +112,10 @@ int main(int argc, char **argv)
         vmi_usage_error(&command, "name a job with -j JOBID or -j last");
     if (values[OPTION_SERVER] && values[OPTION_DATABASE])
         vmi_usage_error(&command, "give -h or -db, not both");
+    if (!values[OPTION_DATABASE])
+        values[OPTION_SERVER] = vmi_profile_server(values[OPTION_SERVER]);
+    if (values[OPTION_SECRET] && !values[OPTION_SERVER])
+        vmi_usage_error(&command, "-secret is for a server; name one with -h");
 
     struct vmi_error error;
     struct vmi_query query = {.user = values[OPTION_USER]};

@@ -31,15 +31,6 @@ const char *vmi_program_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-static char *unique_site_name(const struct vmi_roster *roster, uint32_t site)
-{
-    const char *name = roster->site_names[site];
-    for (uint32_t other = 0; other < roster->site_count; other++)
-        if (other != site && strcmp(roster->site_names[other], name) == 0)
-            return vmi_text_format("%s#%u", name, site + 1);
-    return vmi_text_copy(name);
-}
-
 void vmi_profile_start(struct vmi_profile *profile, const struct vmi_roster *roster,
                        const char *program, const char *arguments)
 {
@@ -60,7 +51,7 @@ void vmi_profile_start(struct vmi_profile *profile, const struct vmi_roster *ros
     };
     for (uint32_t site = 0; site < roster->site_count; site++)
         profile->sites[site] =
-            (struct vmi_profile_site){unique_site_name(roster, site), vmi_text_copy("")};
+            (struct vmi_profile_site){vmi_text_copy(roster->site_names[site]), vmi_text_copy("")};
     for (uint32_t host = 0; host < roster->host_count; host++)
         profile->hosts[host] = (struct vmi_profile_host){vmi_text_copy(roster->host_names[host]),
                                                          roster->site_of_host[host]};

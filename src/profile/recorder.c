@@ -5,11 +5,10 @@
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/memory.h"
+#include "util/thread.h"
 #include "util/words.h"
 
 #include <inttypes.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -43,7 +42,7 @@ struct vmi_recorder *vmi_recorder_create(const struct vmi_recorder_setup *setup)
     recorder->started = vmi_clock_now();
     recorder->prints_stats = setup->config->stats;
     recorder->stores = !setup->config->disable_profiling;
-    recorder->server = copy_if_given(setup->server ? setup->server : getenv("VMI_PROFILE_SERVER"));
+    recorder->server = copy_if_given(setup->server);
     recorder->secret_file = copy_if_given(setup->secret_file);
     return recorder;
 }
@@ -108,27 +107,15 @@ static void *save(void *context)
     return NULL;
 }
 
-/* In a thread, because a dead file server or name server blocks its caller beyond any timeout.
- * With signals blocked there, a file size limit gives an error instead of killing us. */
+/* With signals blocked in the thread, a file size limit gives an error instead of killing us. */
 static void save_in_time(struct vmi_recorder *recorder)
 {
-    sigset_t all, usual;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &usual);
-    pthread_t thread;
-    int cause = pthread_create(&thread, NULL, save, recorder);
-    pthread_sigmask(SIG_SETMASK, &usual, NULL);
-    if (cause) {
-        vmi_error_set(&recorder->warning, "the profile was not stored: %s", strerror(cause));
-        return;
-    }
     unsigned seconds = STORE_SECONDS + extra_seconds(recorder);
     if (recorder->server)
         seconds += SERVER_SECONDS + extra_seconds(recorder);
-    struct timespec deadline = vmi_clock_timespec(vmi_clock_now() + seconds * VMI_SECOND);
-    if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != 0)
-        vmi_error_set(&recorder->warning,
-                      "the profile was not stored: the store did not answer in %u s", seconds);
+    struct vmi_error cause;
+    if (vmi_thread_run_within(seconds, save, recorder, &cause) != VMI_OK)
+        vmi_error_set(&recorder->warning, "the profile was not stored: %s", cause.text);
     else if (*recorder->saving_warning.text)
         recorder->warning = recorder->saving_warning;
     else

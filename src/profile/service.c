@@ -5,6 +5,7 @@
 #include "util/memory.h"
 
 #include <event2/event.h>
+#include <stdlib.h>
 
 enum request_type { REQUEST_SAVE = 1, REQUEST_FIND, REQUEST_LOAD };
 enum { USUAL_SECONDS = 60, SUMMARY_BYTES = 51 };
@@ -123,8 +124,11 @@ static void converse(const struct vmi_profile_source *source, enum request_type 
     struct vmi_secret secret;
     if (vmi_endpoint_parse(source->server, VMI_PROFILE_PORT, &endpoint, &exchange->cause) !=
             VMI_OK ||
-        vmi_secret_load(source->secret_file, &secret, &exchange->cause) != VMI_OK)
+        (!source->secret &&
+         vmi_secret_load(source->secret_file, &secret, &exchange->cause) != VMI_OK))
         return;
+    if (source->secret)
+        secret = *source->secret;
     exchange->events = event_base_new();
     if (!exchange->events)
         return;
@@ -160,6 +164,12 @@ static vmi_status fail_malformed(const struct vmi_profile_source *source, struct
 {
     return vmi_fail(error, VMI_INVALID, "profile server %s: its answer is malformed",
                     source->server);
+}
+
+const char *vmi_profile_server(const char *named)
+{
+    const char *server = named ? named : getenv("VMI_PROFILE_SERVER");
+    return server && *server ? server : NULL;
 }
 
 vmi_status vmi_source_save(const struct vmi_profile_source *source,

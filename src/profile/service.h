@@ -6,13 +6,19 @@
 
 enum { VMI_PROFILE_PORT = 7778 };
 
+struct vmi_secret;
+
 /* All zeros: the user's own store. */
 struct vmi_profile_source {
-    const char *server;      /* HOST[:PORT] */
-    const char *secret_file; /* for the server; NULL for the usual one */
-    const char *file;        /* without a server */
-    unsigned seconds;        /* to wait for a server; 0 for a minute */
+    const char *server;              /* HOST[:PORT] */
+    const char *secret_file;         /* for the server; NULL for the usual one */
+    const struct vmi_secret *secret; /* in its place */
+    const char *file;                /* without a server */
+    unsigned seconds;                /* to wait for a server; 0 for a minute */
 };
+
+/* The server that a user has named, or else that of $VMI_PROFILE_SERVER, or NULL. */
+const char *vmi_profile_server(const char *named);
 
 /* These block, and mean what the calls of profile/store.h do. */
 vmi_status vmi_source_save(const struct vmi_profile_source *source,

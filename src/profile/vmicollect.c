@@ -154,12 +154,14 @@ static vmi_status take_option(const struct vmi_option_match *match, struct reque
     }
 }
 
-static void check_combination(const struct request *request)
+static void check_combination(struct request *request)
 {
     const unsigned selectors = (1U << (OPTION_USER + 1)) - 1;
     if (has(request, OPTION_SERVER) && has(request, OPTION_DATABASE))
         vmi_usage_error(&command, "give -h or -db, not both");
-    if (has(request, OPTION_SECRET) && !has(request, OPTION_SERVER))
+    if (!has(request, OPTION_DATABASE) && !has(request, OPTION_PRUNE))
+        request->source.server = vmi_profile_server(request->source.server);
+    if (has(request, OPTION_SECRET) && !request->source.server)
         vmi_usage_error(&command, "-secret is for a server; name one with -h");
     if (!has(request, OPTION_PRUNE)) {
         if (has(request, OPTION_KEEP))

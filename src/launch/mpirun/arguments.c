@@ -1,5 +1,6 @@
 #include "launch/mpirun/arguments.h"
 
+#include "profile/service.h"
 #include "util/base.h"
 #include "util/memory.h"
 #include "util/tunables.h"
@@ -334,12 +335,31 @@ static void adopt_tunables(struct vmi_words *settings)
     }
 }
 
+/* One of several programs may have tunables of its own, but not against a flag. */
+static void check_own_tunables(const struct parser *parser, struct vmi_words *settings)
+{
+    for (size_t i = 0; i < VMI_TUNABLES; i++) {
+        const struct vmi_tunable_text variable = vmi_tunable_variable(&vmi_tunables[i]);
+        if (parser->flagged[i])
+            vmi_words_unset(settings, variable.text);
+        const char *value = vmi_words_get(settings, variable.text);
+        struct vmi_config scratch;
+        struct vmi_error error;
+        if (value && *value &&
+            vmi_tunable_assign(&vmi_tunables[i], value, VMI_ALL_CLASSES, &scratch, &error) !=
+                VMI_OK)
+            vmi_usage_error(&command, "%s: %s", variable.text, error.text);
+    }
+}
+
 static void load_tunables(struct parser *parser)
 {
     struct arguments *arguments = parser->arguments;
     adopt_tunables(&arguments->settings);
     if (arguments->program_count == 1)
         adopt_tunables(&arguments->programs->settings);
+    for (uint32_t part = 0; part < arguments->program_count; part++)
+        check_own_tunables(parser, &arguments->programs[part].settings);
     for (size_t i = 0; i < VMI_TUNABLES; i++)
         if (parser->flagged[i])
             flag_tunable(parser, &vmi_tunables[i], parser->flags[i]);
@@ -364,6 +384,7 @@ static void check_services(struct arguments *arguments)
 {
     struct vmi_error error;
     struct vmi_endpoint server;
+    arguments->profile_server = vmi_profile_server(arguments->profile_server);
     if (arguments->profile_server &&
         vmi_endpoint_parse(arguments->profile_server, 1, &server, &error) != VMI_OK)
         vmi_usage_error(&command, "-profile-server: %s", error.text);

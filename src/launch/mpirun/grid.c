@@ -7,6 +7,7 @@
 
 #include "grid/allocator.h"
 #include "launch/process.h"
+#include "profile/service.h"
 #include "util/memory.h"
 
 #include <stdlib.h>
@@ -159,8 +160,10 @@ void grid_join(struct job *job)
     request.arguments = arguments;
     struct vmi_error error;
     struct vmi_writer hint = {0};
+    const struct vmi_profile_source profiles = {.server = launcher.arguments.profile_server,
+                                                .secret_file = request.secret_file};
     vmi_status status = vmi_allocator_write_hint(request.allocator_uri, command,
-                                                 request.total_ranks, &hint, &error);
+                                                 request.total_ranks, &profiles, &hint, &error);
     request.profile = vmi_reader_of(hint.bytes, hint.size);
     if (status == VMI_OK)
         status = vmi_subjob_start(launcher.base, &request, &handlers, &subjob, &error);

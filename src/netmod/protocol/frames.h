@@ -5,12 +5,10 @@
  *   BEGIN        context   source, tag     size u64, send u32 if synchronous, else 0
  *   MORE                   offset          the next bytes of that message, or of an offered one
  *   OFFER        context   source, tag     struct vmi_offer_body, then a key if it may be read
- *   PUBLISH      send      offset          struct vmi_publish_body, then a key if it may be written;
- *                                          `extra` is 1 if the offer had to wait for its receive
- *   DATA         transfer  offset          bytes of a published chunk
- *   WRITTEN      transfer  offset          (that chunk was put)
- *   RELEASE      send                      (matched, if the data came unasked; or else read)
- *   CANCEL       send
+ *   PUBLISH      send      offset          struct vmi_publish_body, then a key if it may be
+ * written; `extra` is 1 if the offer had to wait for its receive DATA         transfer  offset
+ * bytes of a published chunk WRITTEN      transfer  offset          (that chunk was put) RELEASE
+ * send                      (matched, if the data came unasked; or else read) CANCEL       send
  *   CANCELLED    send
  *   THROTTLE               1 or 0          (use rendezvous, or stop doing so)
  *   ACTIVE       handler   size of data    `extra` bytes of header, padded to 8; data if it fits

@@ -239,8 +239,8 @@ static bool stream_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
 
 static bool put_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
 {
-    /* Our own copying comes first, since what a rank reads ends up in its own cache. In an exchange,
-     * the peer then recalls this chunk and does the same. */
+    /* Our own copying comes first, since what a rank reads ends up in its own cache. In an
+     * exchange, the peer then recalls this chunk and does the same. */
     if (chunk->send->transfer->is_exposed && !vmi_list_is_empty(&peer->engine->readable))
         return false;
     switch (vmi_link_put(peer->link, &chunk->put)) {

@@ -102,8 +102,7 @@ static bool push(struct vmi_send *send, unsigned extra_flags)
     unsigned flags = link_flags(peer, send->flags) | extra_flags;
     if (!send->begun) {
         /* What has been packed once cannot go back to become a rendezvous. */
-        if (send->transfer ||
-            (!send->flow.refused && (!is_eager_size(send) || peer->over_budget)))
+        if (send->transfer || (!send->flow.refused && (!is_eager_size(send) || peer->over_budget)))
             return push_offer(send, flags) && vmi_rendezvous_follow_offer(send, flags);
         if (!(send->flags & VMI_MESSAGE_SYNCHRONOUS) &&
             send->data.size <= vmi_flow_frame_limit(peer, &send->data))

@@ -31,8 +31,20 @@ test_absent_and_unknown_crm_each_give_one_message() {
     assert_contains stderr 'cannot look up host "nosuchhost"'
 }
 
+test_subjob_that_may_wait_for_ever_waits_for_a_late_crm() {
+    use_bed netns
+    start_crm
+    CRM=localhost:7777 subjob -job-sync-timeout 0 true 2>late.err &
+    wait_for_line late.err 'cannot reach the CRM yet'
+    vmi_crm 2>late.log &
+    wait_for_line late.err 'waiting: job'
+}
+
 test_gateway_is_not_taken_for_a_crm() {
     use_bed netns
+    assert_fails vmi_gateway
+    assert_contains stderr 'there is no secret file'
+    start_crm
     vmi_gateway 2>gateway.log &
     wait_for_line gateway.log listening
     CRM=localhost:7779 assert_fails subjob true

@@ -176,6 +176,7 @@ test_wan_rate_caps_a_direct_link_whatever_its_streams() {
     for streams in 1 4; do
         assert_succeeds grid_job 1,1 -grid-route direct -wan-rate 40 -wan-streams $streams \
             "$(mpi_program grid/transfer)" 8
-        assert test "$(cut -d' ' -f1 stdout)" -le 44
+        # The kernel paces no connection's first ten packets, which here are 64 KiB each.
+        assert test "$(cut -d' ' -f1 stdout)" -le $((44 + 5 * streams))
     done
 }

@@ -21,13 +21,19 @@ test_second_run_with_mincut_sends_less_and_gives_the_same_answer() {
 test_mincut_takes_a_profile_from_a_server() {
     local server program
     program=$(mpi_program profile/skip_ring)
-    start_crm
     vmiprofile -listen 127.0.0.1:0 -db server.db >server.log 2>&1 &
     wait_for_line server.log 'on port'
-    server=127.0.0.1:$(sed -n 's/.*on port //p' server.log)
+    server=127.0.0.1:$(listening_ports $!)
+    start_crm -secret another-users -secret "$HOME/.vmi"
     assert_succeeds mpirun -np 8 -profile-server "$server" "$program"
     assert_succeeds grid_job 4,4 -allocator-uri "mincut:host=$server?jobid=last" "$program"
     assert_equal '1 3 5 7' "$(ranks_of 2)"
+    rm -rf "$HOME/.local"
+    export VMI_PROFILE_SERVER=$server
+    assert_succeeds grid_job 4,4 -allocator-uri mincut "$program"
+    assert_equal '1 3 5 7' "$(ranks_of 2)"
+    assert_succeeds mincut -j last
+    assert_succeeds vmicollect -j last
     assert_fails grid_job 4,4 -allocator-uri "mincut:host=$server?jobid=256" "$program"
     assert_contains site2.err 'found no job 256'
 }

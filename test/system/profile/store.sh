@@ -11,7 +11,7 @@ start_server() {
     vmiprofile -listen 127.0.0.1:0 -db server.db >server.log 2>&1 &
     SERVER_PID=$!
     wait_for_line server.log 'on port'
-    SERVER=127.0.0.1:$(sed -n 's/.*on port //p' server.log)
+    SERVER=127.0.0.1:$(sed -nE 's/.*on port ([0-9]+).*/\1/p' server.log)
 }
 
 test_every_run_is_stored_unless_profiling_is_disabled() {

@@ -56,9 +56,9 @@ int rig_set_up(void **state)
     assert_non_null(mkdtemp(rig->directory));
     for (unsigned user = 0; user < RIG_USERS; user++) {
         rig->secret_files[user] = vmi_text_format("%s/secret%u", rig->directory, user);
-        expect_ok(vmi_secrets_add(&rig->secrets, rig->secret_files[user], &error), &error);
+        expect_ok(vmi_secrets_add(&rig->secrets, rig->secret_files[user], true, &error), &error);
     }
-    expect_ok(vmi_allocators_load(NULL, NULL, &rig->allocators, &error), &error);
+    expect_ok(vmi_allocators_load(NULL, &rig->allocators, &error), &error);
     rig_start_crm(rig);
     *state = rig;
     return 0;

@@ -31,17 +31,17 @@ static void allocate(const char *uri, const struct vmi_allocator_module *module,
 {
     static const uint32_t host_sizes[] = {2, 2};
     struct vmi_writer hint = {0};
-    assert_int_equal(
-        vmi_allocator_write_hint(uri, (char *[]){"/there/app", "a b", NULL}, SIZE, &hint, NULL),
-        VMI_OK);
+    assert_int_equal(vmi_allocator_write_hint(uri, (char *[]){"/there/app", "a b", NULL}, SIZE,
+                                              &(struct vmi_profile_source){0}, &hint, NULL),
+                     VMI_OK);
     const struct vmi_allocator_subjob subjobs[] = {
         {"east", 2, host_sizes, {0}},
         {"west", 2, host_sizes, vmi_reader_of(hint.bytes, hint.size)}};
-    const struct vmi_allocator_request request = {uri, "key", subjobs, 2, time_limit};
+    const struct vmi_allocator_request request = {uri, "key", subjobs, 2, time_limit, NULL};
     struct event_base *events = event_base_new();
     struct vmi_allocators *allocators = NULL;
     struct vmi_allocator_run *run = NULL;
-    assert_int_equal(vmi_allocators_load(NULL, NULL, &allocators, NULL), VMI_OK);
+    assert_int_equal(vmi_allocators_load(NULL, &allocators, NULL), VMI_OK);
     assert_int_equal(
         module ? vmi_allocator_spawn(module, &request, events, on_done, NULL, &run, NULL)
                : vmi_allocator_start(allocators, &request, events, on_done, NULL, &run, NULL),
@@ -154,7 +154,7 @@ static void bad_allocators_file_names_its_line(void **state VMI_UNUSED)
         struct vmi_allocators *allocators = NULL;
         struct vmi_error error;
         write_file("list", cases[i][0], strlen(cases[i][0]));
-        assert_int_not_equal(vmi_allocators_load("list", NULL, &allocators, &error), VMI_OK);
+        assert_int_not_equal(vmi_allocators_load("list", &allocators, &error), VMI_OK);
         if (!strstr(error.text, cases[i][1]))
             fail_msg("%s", error.text);
     }

@@ -1,4 +1,4 @@
-#include "grid/service.h"
+#include "net/service.h"
 
 #include "util/log.h"
 #include "util/memory.h"
@@ -40,7 +40,8 @@ void vmi_service_open(struct vmi_service *service)
 {
     struct vmi_error error;
     for (size_t i = 0; i == 0 || service->secret_files[i]; i++)
-        if (vmi_secrets_add(&service->secrets, service->secret_files[i], &error) != VMI_OK)
+        if (vmi_secrets_add(&service->secrets, service->secret_files[i], service->makes_secret,
+                            &error) != VMI_OK)
             vmi_fatal("%s", error.text);
     vmi_descriptor_limit_raise();
     if (vmi_socket_listen_at(&service->endpoint, &service->listener, &error) != VMI_OK)

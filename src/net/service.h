@@ -1,6 +1,6 @@
-/* What the main programs of vmi_crm and vmi_gateway share. Failures end the process. */
-#ifndef VMI_GRID_SERVICE_H
-#define VMI_GRID_SERVICE_H
+/* What the main programs of the services share. Failures end the process. */
+#ifndef VMI_NET_SERVICE_H
+#define VMI_NET_SERVICE_H
 
 #include "net/server.h"
 #include "net/socket.h"
@@ -15,6 +15,7 @@ enum { VMI_SERVICE_LISTEN, VMI_SERVICE_SECRET, VMI_SERVICE_VERBOSE, VMI_SERVICE_
 struct vmi_service {
     const struct vmi_command *command;
     struct vmi_endpoint endpoint; /* the caller sets the default port */
+    bool makes_secret;            /* if its file is missing */
     bool endpoint_given;
     const char **secret_files; /* ends with NULL */
     struct vmi_secrets secrets;
