@@ -25,6 +25,8 @@ enum vmi_send_flags {
     VMI_SEND_LENT = 1 << 3,
     /* The caller's next act is to send another frame on this rail, so this one may wait for it. */
     VMI_SEND_JOINED = 1 << 4,
+    /* Nothing waits for it yet: it may leave with a later frame, or after a millisecond or so. */
+    VMI_SEND_LAZY = 1 << 5,
 };
 
 /* In both successes the body may be reused at once, unless it was lent. */

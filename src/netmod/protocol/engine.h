@@ -35,7 +35,7 @@ struct vmi_peer {
     bool over_budget; /* as it has told us */
     bool pushing_sends;
     uint8_t offers_until_trusted; /* that have to find their receive posted, in a row */
-    uint32_t open_offers;
+    uint32_t open_offers, open_transfers; /* outward, and inward */
 
     /* What waits for room on the link. The three are independent of each other. */
     struct vmi_list sends, active_sends, chunks;

@@ -108,9 +108,12 @@ static void fill_pipeline(struct transfer *transfer)
     }
 }
 
+/* A sender that has several more transfers to stream is in no hurry to hear of this one. */
 static void release_sender(struct vmi_peer *peer, uint32_t send)
 {
-    vmi_peer_control(peer, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, 0);
+    enum { TRANSFERS_OF_A_BUSY_SENDER = 3 };
+    unsigned flags = peer->open_transfers >= TRANSFERS_OF_A_BUSY_SENDER ? VMI_SEND_LAZY : 0;
+    vmi_peer_control(peer, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, flags);
 }
 
 static void land(struct transfer *transfer, size_t size, bool zero_copy)
@@ -125,6 +128,7 @@ static void land(struct transfer *transfer, size_t size, bool zero_copy)
             fill_pipeline(transfer);
         return;
     }
+    transfer->peer->open_transfers--;
     if (transfer->must_release)
         release_sender(transfer->peer, transfer->send);
     struct vmi_receive *receive = transfer->receive;
@@ -163,6 +167,7 @@ vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *rece
         .key_size = (uint32_t) key_size,
     };
     memcpy(transfer->key, offer + sizeof offered, key_size);
+    peer->open_transfers++;
     vmi_list_init(&transfer->published);
     vmi_list_init(&transfer->in_readable);
     transfer->is_readable = transfer->is_direct && key_size > 0;

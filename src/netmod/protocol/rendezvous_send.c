@@ -24,7 +24,7 @@
 /* Up to here, the handshake's round trip is a good part of a message's time. */
 #define LARGEST_UNASKED (128 * VMI_KIB)
 
-enum { EARLY_RECEIVES_TO_TRUST = 4 };
+enum { EARLY_RECEIVES_TO_TRUST = 4, RELEASES_TOGETHER = 4 };
 
 struct vmi_transfer_out {
     size_t accepted, moved;
@@ -68,8 +68,10 @@ static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
     transfer->is_direct =
         !send->data.packer && !prefers_streaming && !vmi_link_streams(peer->link, size);
     transfer->data_follows = !transfer->is_direct && may_send_unasked(peer, size);
+    /* In a run of messages, one packet releases several. */
+    size_t run = size * VMI_MIN(1 + peer->open_offers, RELEASES_TOGETHER);
     transfer->is_lent =
-        !send->data.packer && !transfer->data_follows && vmi_link_borrows(peer->link, size);
+        !send->data.packer && !transfer->data_follows && vmi_link_borrows(peer->link, run);
     transfer->is_exposed =
         transfer->is_local && transfer->is_direct &&
         vmi_link_expose(peer->link, send->data.bytes, size, false, &transfer->region) == VMI_OK;

@@ -14,6 +14,8 @@
 
 enum {
     LARGEST_IDLE_OUTBOX = 160 * 1024,
+    /* Smaller bodies wait in the pipe for others. */
+    LENT_AT_ONCE = 192 * 1024,
     /* After this streak the rank reads a socket without epoll, which only slows its sender. */
     STREAK_TO_LEAVE_EPOLL = 16,
     /* Linux lets a connection have about twice this in flight, unless its buffers were raised. */
@@ -148,7 +150,8 @@ void vmi_tcp_connection_lend(struct vmi_tcp_connection *connection, const uint8_
                                      vmi_tcp_connection_unsent(connection)));
     size_t taken =
         vmi_tcp_connection_unsent(connection) == 0 ? vmi_tcp_pipe_borrow(pipe, bytes, size) : 0;
-    if (pipe->held > 0)
+    connection->holds_pipe = pipe->held > 0;
+    if (connection->holds_pipe && (!more_follows || pipe->held >= LENT_AT_ONCE))
         drain_pipe(connection, more_follows);
     if (taken == size)
         return;
@@ -190,7 +193,11 @@ void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struc
     }
     const struct msghdr message = {.msg_iov = all, .msg_iovlen = 1 + count};
     int flags = MSG_NOSIGNAL | (more_follows ? MSG_MORE : 0);
-    size_t done = settle(connection, sendmsg(connection->descriptor, &message, flags), total);
+    if (VMI_UNLIKELY(connection->holds_pipe))
+        drain_pipe(connection, true);
+    size_t done = connection->holds_pipe
+                      ? 0
+                      : settle(connection, sendmsg(connection->descriptor, &message, flags), total);
     set_blocked(connection, done < total);
     consume_outbox(connection, VMI_MIN(done, unsent));
     done -= VMI_MIN(done, unsent);

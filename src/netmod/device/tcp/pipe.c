@@ -32,7 +32,7 @@ bool vmi_tcp_pipe_is_ready(struct vmi_tcp_pipe *pipe)
 static size_t note_taken(struct vmi_tcp_pipe *pipe, ssize_t result)
 {
     /* Some containers forbid vmsplice, and it cannot take a device's memory. */
-    pipe->is_unusable |= result < 0;
+    pipe->is_unusable |= result < 0 && errno != EAGAIN;
     size_t taken = (size_t) VMI_MAX(result, 0);
     pipe->held += taken;
     return taken;

@@ -32,7 +32,7 @@ struct vmi_tcp_connection {
     int descriptor;  /* -1: there is none */
     uint32_t events; /* as registered in the rank's epoll set */
     bool blocked;    /* the socket is full */
-    bool holds_pipe; /* and what it left in the device's pipe is ahead of the outbox */
+    bool holds_pipe; /* what it has left in the device's pipe is ahead of the outbox */
     int write_error; /* kept for the reader to report, after what had arrived */
     struct vmi_writer outbox;
     size_t written; /* of the outbox */
@@ -199,7 +199,7 @@ bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection);
  * more_follows is as for lending, below. */
 void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struct iovec *parts,
                               size_t count, bool more_follows);
-/* For a connection that is not blocked, when the pipe is ready: writes the outbox, and then lent
+/* For a connection that is not blocked, when the pipe is ready or its own: writes the outbox, and then lent
  * bytes. If more follows, the caller sees to it that the outbox gets it and is flushed. */
 void vmi_tcp_connection_lend(struct vmi_tcp_connection *connection, const uint8_t *bytes,
                              size_t size, bool more_follows);

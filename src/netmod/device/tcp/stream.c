@@ -106,11 +106,13 @@ static enum vmi_sent send_frame(struct vmi_rail *base, struct vmi_head head, con
     bool fits = vmi_tcp_connection_unsent(connection) + vmi_tcp_frame_size(size) <= OUTBOX_LIMIT;
     if (VMI_UNLIKELY(connection->descriptor < 0)) {
         dial(rail);
-    } else if (flags & VMI_SEND_JOINED && size <= LARGEST_COPIED_BODY && fits) {
+    } else if (flags & (VMI_SEND_JOINED | VMI_SEND_LAZY) && size <= LARGEST_COPIED_BODY && fits) {
         append(stream, head, body, size);
+        if (flags & VMI_SEND_LAZY)
+            vmi_tcp_flush_later(rail, true);
         return VMI_SENT_EAGER;
     } else if (!connection->blocked && flags & VMI_SEND_LENT && size >= SMALLEST_LENT_BODY &&
-               vmi_tcp_pipe_is_ready(&rail->tcp->pipe)) {
+               (connection->holds_pipe || vmi_tcp_pipe_is_ready(&rail->tcp->pipe))) {
         write_large(stream, head, body, size, true, flags & VMI_SEND_GATHER);
         return VMI_SENT_EAGER;
     } else if (!connection->blocked && size >= LARGE_BODY && vmi_tcp_in_burst(rail, flags) &&
