@@ -47,7 +47,9 @@ count_ranks() { tr , '\n' <<<"$1" | awk -F: '{ sum += $2 } END { print sum }'; }
 
 # start_on HOST_LIST COMMAND...: runs COMMAND on the first of the hosts, or here if there is none.
 start_on() {
-    local command=(timeout -k 2 "$TIME_LIMIT" "${@:2}")
+    local seconds=$TIME_LIMIT
+    [[ ! $BENCH_DISTANCE ]] || ((seconds *= 5))
+    local command=(timeout -k 2 "$seconds" "${@:2}")
     if [[ $1 ]]; then on "${1%%:*}" exec "${command[@]@Q}"; else "${command[@]}"; fi
 }
 

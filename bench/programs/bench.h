@@ -3,6 +3,8 @@
 #ifndef BENCH_H
 #define BENCH_H
 
+#include "distance.h"
+
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -108,8 +110,11 @@ static inline double bench_time(bench_loop *loop, void *context)
     double times[MOST], total = 0;
     int count = 0;
     while (count < FEWEST || (count < MOST && total < budget)) {
+        if (!bench_await_distance(bench_rank(), bench_size()))
+            bench_fail("bench", "the cores never came to the distance that was asked for");
         times[count] = bench_time_batch(loop, context, iterations);
-        total += times[count++];
+        if (bench_distance_is_right(bench_rank(), bench_size()))
+            total += times[count++];
     }
     return bench_median(times, count) / (double) iterations;
 }

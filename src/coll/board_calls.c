@@ -4,6 +4,8 @@
 #define READ_ALL_BYTES (16 * VMI_KIB)
 /* Blocks longer than this are better copied just once, by the kernel. */
 enum { MOST_CELLS = 2 };
+/* In a scan, each rank reads all that precede it. */
+enum { MOST_RANKS_OF_LONG_SCAN = 4 };
 
 enum medium { PINS, CELLS, NOTES };
 
@@ -233,12 +235,17 @@ static void reduce_notes(const struct vmi_board_call *call)
     uint32_t count = board->rank + (call->call->collective == VMI_SCAN);
     if (has_root)
         count = board->rank == last_reader ? board->size : 0;
-    vmi_board_begin_notes(board);
-    if (board->rank != last_reader)
-        post(board, call->input, 0, call->call->size);
-    struct parts parts = {.call = call, .medium = NOTES, .length = call->call->size};
-    if (count > 0)
-        reduce_parts(&parts, count, 0, 0);
+    uint64_t size = call->call->size, most = size;
+    if (size > VMI_BOARD_NOTE_BYTES)
+        most = VMI_BOARD_NOTE_BYTES - VMI_BOARD_NOTE_BYTES % call->call->element;
+    for (uint64_t done = 0; done < size; done += most) {
+        struct parts parts = {.call = call, .medium = NOTES, .length = VMI_MIN(most, size - done)};
+        vmi_board_begin_notes(board);
+        if (board->rank != last_reader)
+            post(board, call->input, done, parts.length);
+        if (count > 0)
+            reduce_parts(&parts, count, done, done);
+    }
 }
 
 /* A large reduction goes by in slabs, and each rank reduces a share of every slab. An operand
@@ -365,6 +372,8 @@ vmi_board_method *vmi_board_method_for(const struct vmi_coll_call *call, uint32_
         return if_within(call->output.size, VMI_BOARD_NOTE_BYTES, gather);
     case VMI_SCAN:
     case VMI_EXSCAN:
+        if (ranks <= MOST_RANKS_OF_LONG_SCAN && total > 0 && !call->is_users_operation)
+            return if_within(call->element, VMI_BOARD_NOTE_BYTES, reduce_notes);
         return if_within(total, VMI_BOARD_NOTE_BYTES, reduce_notes);
     case VMI_REDUCE:
         return total > VMI_BOARD_NOTE_BYTES ? in_cells(call, ranks, reduce_in_shares)

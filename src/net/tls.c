@@ -198,17 +198,24 @@ vmi_status vmi_tls_handshake(struct vmi_tls *tls, struct vmi_error *error)
     return VMI_OK;
 }
 
+/* SSL_get_error would take them for ours. Looking is far cheaper than clearing. */
+static void forget_old_errors(void)
+{
+    if (ERR_peek_error() != 0)
+        ERR_clear_error();
+}
+
 vmi_status vmi_tls_read(struct vmi_tls *tls, void *bytes, size_t size, size_t *taken,
                         struct vmi_error *error)
 {
-    ERR_clear_error();
+    forget_old_errors();
     return SSL_read_ex(tls->session, bytes, size, taken) ? VMI_OK : explain(tls, 0, error);
 }
 
 vmi_status vmi_tls_write(struct vmi_tls *tls, const void *bytes, size_t size, size_t *taken,
                          struct vmi_error *error)
 {
-    ERR_clear_error();
+    forget_old_errors();
     return SSL_write_ex(tls->session, bytes, size, taken) ? VMI_OK : explain(tls, 0, error);
 }
 
