@@ -3,7 +3,7 @@
 struct vmi_ch4_route vmi_ch4_routes[2][VMI_CH4_ROUTES];
 static bool remembers_any;
 
-/* NULL unless the handle is that of a live communicator with other ranks in it. */
+/* NULL unless the handle is that of a live communicator. */
 static MPIR_Comm *find_communicator(MPI_Comm handle)
 {
     if (HANDLE_GET_MPI_KIND(handle) != MPIR_COMM ||
@@ -11,7 +11,15 @@ static MPIR_Comm *find_communicator(MPI_Comm handle)
         return NULL;
     MPIR_Comm *comm;
     MPIR_Comm_get_ptr(handle, comm);
-    return comm && MPIR_Object_get_ref(comm) > 0 && !MPIDI_is_self_comm(comm) ? comm : NULL;
+    return comm && MPIR_Object_get_ref(comm) > 0 ? comm : NULL;
+}
+
+static bool is_on_this_host(MPIR_Comm *comm, int rank)
+{
+    int job = 0, job_rank = 0;
+    MPIDIU_comm_rank_to_pid(comm, rank, &job_rank, &job);
+    return job == 0 &&
+           vmi_roster_link_class(&vmi_ch4.job->roster, (uint32_t) job_rank) == VMI_LINK_HOST;
 }
 
 void vmi_ch4_route_learn(enum vmi_ch4_direction direction, MPI_Comm handle, int rank)
@@ -28,6 +36,8 @@ void vmi_ch4_route_learn(enum vmi_ch4_direction direction, MPI_Comm handle, int 
         route.peer = vmi_ch4_peer(comm, rank);
         route.context = comm->context_id;
         route.source = comm->rank;
+    } else if (!is_any && is_on_this_host(comm, rank)) {
+        route.peer = vmi_ch4_peer(comm, rank);
     }
     *vmi_ch4_route_place(direction, handle, rank) = route;
     remembers_any = true;

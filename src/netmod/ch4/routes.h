@@ -11,7 +11,7 @@ enum { VMI_CH4_ROUTES = 256 };
 struct vmi_ch4_route {
     uint64_t key;
     MPIR_Comm *comm;       /* NULL in an empty place */
-    struct vmi_peer *peer; /* only on the way out */
+    struct vmi_peer *peer; /* on the way in, only of a rank on this host */
     uint32_t context;
     int32_t source;
 };

@@ -97,24 +97,38 @@ VMI_NOINLINE static int recv_by_mpich(void *buffer, int count, MPI_Datatype data
     return PMPI_Recv(buffer, count, datatype, rank, tag, comm, status);
 }
 
-SHORTCUT int MPI_Recv(void *buf, int count, MPI_Datatype datatype, int source, int tag,
-                      MPI_Comm comm, MPI_Status *status)
+VMI_NOINLINE __attribute__((flatten)) static int post_and_wait(const struct vmi_ch4_route *route,
+                                                               void *buffer, int count,
+                                                               MPI_Datatype datatype, int tag,
+                                                               MPI_Status *status)
 {
-    const struct vmi_ch4_route *route = vmi_ch4_route_find(VMI_CH4_IN, comm, source);
-    if (VMI_UNLIKELY(!route || !status || !are_plain(buf, count, datatype, tag, MPI_ANY_TAG)))
-        return recv_by_mpich(buf, count, datatype, source, tag, comm, status);
     MPIR_Comm *object = route->comm;
     struct vmi_receive receive;
     receive.done = vmi_ch4_on_blocking_received;
     int wait_error = MPI_SUCCESS;
-    if (start_receive(route, buf, count, datatype, tag, &receive) == VMI_PENDING)
+    if (start_receive(route, buffer, count, datatype, tag, &receive) == VMI_PENDING)
         for (MPIDI_VMI_wait_t wait = {{0}}; receive.done;) {
             int step_error = vmi_ch4_await_frames(&wait);
             wait_error = wait_error ? wait_error : step_error;
         }
     int error = vmi_ch4_receive_finish(&receive, status);
     if (VMI_UNLIKELY(error || wait_error))
-        return MPIR_Err_return_comm(object, __func__, error ? error : wait_error);
+        return MPIR_Err_return_comm(object, "MPI_Recv", error ? error : wait_error);
+    return MPI_SUCCESS;
+}
+
+SHORTCUT int MPI_Recv(void *buf, int count, MPI_Datatype datatype, int source, int tag,
+                      MPI_Comm comm, MPI_Status *status)
+{
+    const struct vmi_ch4_route *route = vmi_ch4_route_find(VMI_CH4_IN, comm, source);
+    if (VMI_UNLIKELY(!route || !status || !are_plain(buf, count, datatype, tag, MPI_ANY_TAG)))
+        return recv_by_mpich(buf, count, datatype, source, tag, comm, status);
+    struct vmi_arrival arrival;
+    if (!route->peer ||
+        !vmi_receive_now(route->peer, (struct vmi_envelope){route->context, source, tag}, buf,
+                         vmi_ch4_builtin_size(count, datatype), &arrival))
+        return post_and_wait(route, buf, count, datatype, tag, status);
+    vmi_ch4_fill_status(status, &arrival, arrival.size);
     return MPI_SUCCESS;
 }
 

@@ -104,6 +104,11 @@ extern const struct vmi_device_ops vmi_shm_ops;
 enum vmi_sent vmi_shm_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
                            size_t size, unsigned flags);
 
+/* In place of polls: watches for the rail's next frame for a moment. False unless that is a tiny
+ * one, and nothing else has come first. It stays in place, for a poll or for vmi_shm_discard. */
+bool vmi_shm_watch(struct vmi_rail *rail, struct vmi_frame *frame);
+void vmi_shm_discard(struct vmi_rail *rail);
+
 /* Where a test or a preloaded library defines this, it may replace the ops of each new device. */
 void vmi_wrap_device(struct vmi_device *device, const struct vmi_device_setup *setup)
     __attribute__((weak, visibility("default")));

@@ -32,6 +32,13 @@ enum vmi_send_flags {
 /* In both successes the body may be reused at once, unless it was lent. */
 enum vmi_sent { VMI_SENT_SHORT, VMI_SENT_EAGER, VMI_SENT_NOTHING };
 
+/* A frame where it has arrived. */
+struct vmi_frame {
+    struct vmi_head head;
+    const void *body;
+    size_t size;
+};
+
 enum { VMI_REGION_KEY_LIMIT = 496 };
 
 /* Memory that one peer may reach. The key travels to that peer in a frame. */

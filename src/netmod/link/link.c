@@ -85,6 +85,16 @@ enum vmi_sent vmi_link_send(struct vmi_link *link, struct vmi_head head, const v
     return send_guarded(link, head, body, size, flags);
 }
 
+bool vmi_link_watch(struct vmi_link *link, struct vmi_frame *frame)
+{
+    return link->send_unguarded == vmi_shm_send && vmi_shm_watch(link->rail, frame);
+}
+
+void vmi_link_discard(struct vmi_link *link)
+{
+    vmi_shm_discard(link->rail);
+}
+
 void vmi_link_nudge(struct vmi_link *link)
 {
     struct vmi_rail *rail = enter(link);

@@ -95,6 +95,9 @@ size_t vmi_link_backlog(const struct vmi_link *link);
 /* Never blocks. */
 enum vmi_sent vmi_link_send(struct vmi_link *link, struct vmi_head head, const void *body,
                             size_t size, unsigned flags);
+/* As vmi_shm_watch and vmi_shm_discard. On other devices nothing is ever seen. */
+bool vmi_link_watch(struct vmi_link *link, struct vmi_frame *frame);
+void vmi_link_discard(struct vmi_link *link);
 /* Wakes a peer on this host if it sleeps, after a write to memory that it polls. */
 void vmi_link_nudge(struct vmi_link *link);
 

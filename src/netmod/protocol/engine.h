@@ -34,7 +34,7 @@ struct vmi_peer {
     size_t body_limit;
     bool over_budget; /* as it has told us */
     bool pushing_sends;
-    uint8_t offers_until_trusted; /* that have to find their receive posted, in a row */
+    uint8_t offers_until_trusted;         /* that have to find their receive posted, in a row */
     uint32_t open_offers, open_transfers; /* outward, and inward */
 
     /* What waits for room on the link. The three are independent of each other. */
@@ -57,7 +57,7 @@ struct vmi_contention {
 struct vmi_engine {
     struct vmi_links *links;
     bool in_links; /* polling or pushing, which do not nest */
-    unsigned sleepers;
+    unsigned sleepers, short_cuts;
     struct vmi_progress_hook *hooks;
     struct vmi_list backlogged; /* peers with something to push */
     struct vmi_list readable;   /* incoming transfers of which we can copy a share ourselves */

@@ -28,6 +28,11 @@ static inline void vmi_posted_add(struct vmi_posted *posted, struct vmi_receive 
     vmi_list_append(&posted->recent, &receive->node.queue);
 }
 
+static inline bool vmi_posted_is_empty(const struct vmi_posted *posted)
+{
+    return posted->table.queue_count == 0 && vmi_list_is_empty(&posted->recent);
+}
+
 static inline struct vmi_receive *vmi_posted_first_recent(const struct vmi_posted *posted)
 {
     return VMI_CONTAINER_OF(posted->recent.next, struct vmi_receive, node.queue);

@@ -147,6 +147,10 @@ vmi_status vmi_send_start(struct vmi_peer *peer, struct vmi_send *send);
 /* `done` follows either way, perhaps inside this call, with send->cancelled saying how it ended. */
 void vmi_send_cancel(struct vmi_send *send);
 
+/* The short cut for a tiny message that the only thread waits for, from a peer on this host. It may
+ * wait a microsecond or so. If false, use vmi_receive_start. */
+bool vmi_receive_now(struct vmi_peer *peer, struct vmi_envelope wanted, void *bytes, size_t size,
+                     struct vmi_arrival *arrival);
 vmi_status vmi_receive_start(struct vmi_engine *engine, struct vmi_envelope wanted,
                              struct vmi_receive *receive);
 /* True if the receive had not matched; it is then over, and `done` is not called. */

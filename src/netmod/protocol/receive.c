@@ -187,6 +187,33 @@ VMI_NOINLINE static vmi_status match_or_post(struct vmi_engine *engine, struct v
     return vmi_receive_reserved(message, receive);
 }
 
+/* No other receive or message can come first, and a moment without progress delays nothing. */
+static inline bool may_watch_one_link(struct vmi_engine *engine)
+{
+    enum { SHORT_CUTS_PER_ROUND_OF_PROGRESS = 32 };
+    return vmi_posted_is_empty(&engine->posted) &&
+           vmi_list_is_empty(&engine->unexpected.in_order) &&
+           vmi_list_is_empty(&engine->backlogged) && vmi_list_is_empty(&engine->readable) &&
+           engine->contention.quick_yields_needed == 0 &&
+           ++engine->short_cuts % SHORT_CUTS_PER_ROUND_OF_PROGRESS != 0;
+}
+
+bool vmi_receive_now(struct vmi_peer *peer, struct vmi_envelope wanted, void *bytes, size_t size,
+                     struct vmi_arrival *arrival)
+{
+    struct vmi_frame frame;
+    if (size > VMI_TINY_COPY_LIMIT || !may_watch_one_link(peer->engine) ||
+        !vmi_link_watch(peer->link, &frame))
+        return false;
+    *arrival = vmi_head_arrival(frame.head, frame.size);
+    if (VMI_UNLIKELY(vmi_head_kind(frame.head) != VMI_FRAME_MESSAGE || frame.size > size ||
+                     !vmi_envelope_matches(wanted, arrival->envelope)))
+        return false;
+    vmi_copy_tiny(bytes, frame.body, frame.size);
+    vmi_link_discard(peer->link);
+    return true;
+}
+
 vmi_status vmi_receive_start(struct vmi_engine *engine, struct vmi_envelope wanted,
                              struct vmi_receive *receive)
 {

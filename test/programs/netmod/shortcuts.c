@@ -101,6 +101,38 @@ static void a_collective_ends_amid_round_trips(int peer)
     MPI_Wait(&barrier, MPI_STATUS_IGNORE); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker) */
 }
 
+/* Enough rounds for the peer to take a ring, where a receive may look for its message directly. */
+static void tiny_messages_match_in_order(int peer)
+{
+    enum { TURNS = 500, COUNT = 4 };
+    for (int turn = 0; turn < TURNS; turn++) {
+        int values[COUNT], early = turn % 2, out_of_order = turn / 2 % 2;
+        MPI_Request request = MPI_REQUEST_NULL;
+        MPI_Status status;
+        if (early)
+            MPI_Irecv(&values[0], 1, MPI_INT, peer, MPI_ANY_TAG, MPI_COMM_WORLD, &request);
+        for (int tag = 0; tag < COUNT; tag++)
+            MPI_Send(&(int){turn + tag}, 1, MPI_INT, peer, tag, MPI_COMM_WORLD);
+        if (out_of_order)
+            MPI_Recv(&values[COUNT - 1], 1, MPI_INT, peer, COUNT - 1, MPI_COMM_WORLD, &status);
+        for (int tag = early; tag < COUNT - out_of_order; tag++) {
+            MPI_Recv(&values[tag], 1, MPI_INT, peer, MPI_ANY_TAG, MPI_COMM_WORLD, &status);
+            CHECK(status.MPI_TAG == tag && status.MPI_SOURCE == peer);
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker) */
+        for (int tag = 0; tag < COUNT; tag++)
+            CHECK(values[tag] == turn + tag);
+    }
+}
+
+static void a_rank_alone_holds_its_own_small_message(int round)
+{
+    int echo = -1;
+    MPI_Send(&round, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
+    MPI_Recv(&echo, 1, MPI_INT, 0, 0, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    CHECK(echo == round);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -110,6 +142,8 @@ int main(int argc, char **argv)
     for (int round = 0; round < ROUNDS; round++)
         a_reused_handle_leads_to_its_new_ranks(round);
     for (int round = 0; round < ROUNDS; round++) {
+        tiny_messages_match_in_order(peer);
+        a_rank_alone_holds_its_own_small_message(round);
         bad_arguments_are_reported(peer);
         truncation_is_reported(peer);
         a_cancelled_request_serves_again(peer);

@@ -137,19 +137,25 @@ VMI_NOINLINE static unsigned drain(struct vmi_shm *shm, struct vmi_lane *lane)
     return count;
 }
 
-/* The same for a ring, whose frames all have one sender. Tiny frames take a loop of their own, in
- * which the label can have only one value but for its size. */
+/* The low half of the label that a ring's next frame has, unless an earlier one is in the queue. */
+static inline uint32_t label_in_turn(const struct vmi_lane *ring, const struct vmi_shm_rail *rail)
+{
+    return (uint16_t) (ring->next.slots + 1) | (uint32_t) rail->received << 16;
+}
+
+/* The same as drain for a ring, whose frames all have one sender. Tiny frames take a loop of their
+ * own. */
 static unsigned drain_ring(struct vmi_shm *shm, struct vmi_lane *lane, uint16_t sender)
 {
     struct vmi_shm_rail *rail = sender < shm->rank_count ? shm->rails[sender] : NULL;
     if (VMI_UNLIKELY(!rail))
         return drain(shm, lane);
+    rail->inbound = lane;
     for (unsigned count = 0;; count++) {
         struct vmi_slot *slot = vmi_lane_slot(lane, lane->next.slots);
         /* Pairs with the release in vmi_lane_commit. */
         uint64_t label = atomic_load_explicit(&slot->label, memory_order_acquire);
-        uint32_t in_turn = (uint16_t) (lane->next.slots + 1) | (uint32_t) rail->received << 16;
-        if ((uint32_t) label != in_turn) {
+        if ((uint32_t) label != label_in_turn(lane, rail)) {
             vmi_lane_publish_consumed(lane);
             return count;
         }
@@ -159,6 +165,44 @@ static unsigned drain_ring(struct vmi_shm *shm, struct vmi_lane *lane, uint16_t 
         rail->received++;
         shm->owner.deliver(rail->rail.receiver, slot->head, slot->body, label >> 48);
     }
+}
+
+static inline void warm_if_due(struct vmi_shm *shm)
+{
+    struct vmi_shm_rail *rail = atomic_load_explicit(&shm->last_written, memory_order_relaxed);
+    if (rail)
+        vmi_shm_warm(shm, rail);
+}
+
+bool vmi_shm_watch(struct vmi_rail *rail, struct vmi_frame *frame)
+{
+    enum { LOOKS = 256 };
+    struct vmi_shm_rail *own = vmi_shm_rail_of(rail);
+    if (!own->inbound)
+        return false;
+    struct vmi_slot *slot = vmi_lane_slot(own->inbound, own->inbound->next.slots);
+    uint32_t in_turn = label_in_turn(own->inbound, own);
+    struct vmi_slot_label queued;
+    for (unsigned look = 0; look < LOOKS; look++) {
+        /* Pairs with the release in vmi_lane_commit. */
+        uint64_t label = atomic_load_explicit(&slot->label, memory_order_acquire);
+        if ((uint32_t) label == in_turn) {
+            *frame = (struct vmi_frame){slot->head, slot->body, label >> 48};
+            return frame->size <= VMI_SLOT_BODY;
+        }
+        if (vmi_lane_peek(&own->device->queue, &queued))
+            break;
+        warm_if_due(own->device);
+    }
+    return false;
+}
+
+void vmi_shm_discard(struct vmi_rail *rail)
+{
+    struct vmi_shm_rail *own = vmi_shm_rail_of(rail);
+    own->inbound->next.slots++;
+    own->received++;
+    vmi_lane_publish_consumed(own->inbound);
 }
 
 VMI_NOINLINE static void wake_those_waiting_for_room(struct vmi_shm *shm)
@@ -190,9 +234,8 @@ unsigned vmi_shm_poll(struct vmi_device *device)
         if (vmi_lane_peek(&shm->rings[ring], &label))
             count += drain_ring(shm, &shm->rings[ring], label.sender);
     if (VMI_LIKELY(!vmi_lane_peek(&shm->queue, &label))) {
-        struct vmi_shm_rail *rail = atomic_load_explicit(&shm->last_written, memory_order_relaxed);
-        if (rail && count == 0)
-            vmi_shm_warm(shm, rail);
+        if (count == 0)
+            warm_if_due(shm);
         return count;
     }
 

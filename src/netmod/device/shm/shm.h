@@ -32,6 +32,7 @@ struct vmi_shm_rail {
     struct vmi_rail rail;
     struct vmi_lane ring; /* no memory until we have taken one */
     struct vmi_shm_header *header;
+    struct vmi_lane *inbound; /* the peer's ring in our memory; NULL until it has used one */
     uint16_t sent, received;
     uint16_t own_index;
     bool fenced;
