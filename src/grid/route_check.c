@@ -1,4 +1,4 @@
-/* vmi-grid-check SITE HOSTS: what mpirun -grid-check runs in place of the user's program, once on
+/* vmi-grid-check HOSTS: what mpirun -grid-check runs in place of the user's program, once on
  * each host, with the ranks in order of site. It is an ordinary MPI program, so it finds the routes
  * that a job would, and fails with the same errors.
  *
@@ -176,16 +176,31 @@ static void print_pair(const struct site *from, const struct site *to, const str
         printf("%.0f of %.0f links through the gateways\n", found->relayed_links, found->links);
 }
 
+/* By ourselves, since the links must still be unopened. */
+static void find_site_name(char name[MPI_MAX_OBJECT_NAME])
+{
+    MPI_Info info;
+    MPI_Comm site;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_hw_resource_type", "site");
+    MPI_Comm_split_type(MPI_COMM_SELF, MPI_COMM_TYPE_HW_GUIDED, 0, info, &site);
+    MPI_Comm_get_name(site, name, &(int){0});
+    MPI_Comm_free(&site);
+    MPI_Info_free(&info);
+}
+
 int main(int argc, char **argv)
 {
     vmi_log_start("vmi-grid-check", VMI_LOG_ALWAYS);
-    if (argc != 3)
+    if (argc != 2)
         vmi_fatal("this program is for mpirun -grid-check to run");
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     watch_counter();
-    bool next_is_relayed = learn_sites(argv[1], (int) strtol(argv[2], NULL, 10));
+    char name[MPI_MAX_OBJECT_NAME];
+    find_site_name(name);
+    bool next_is_relayed = learn_sites(name, (int) strtol(argv[1], NULL, 10));
     struct finding *findings =
         vmi_allocate_zeroed((size_t) site_count * site_count, sizeof *findings);
     bool leads = false;

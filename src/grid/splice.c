@@ -11,8 +11,8 @@
 enum {
     PIECE_SIZE = 256 * 1024,
     /* These two bound how much of a large message a small one can find ahead of it here. */
-    UNSENT_LIMIT = 256 * 1024,
-    INSIDE_RECEIVE_BUFFER = 256 * 1024,
+    UNSENT_LIMIT = 128 * 1024,
+    INSIDE_RECEIVE_BUFFER = 128 * 1024,
     KEEPALIVE_SECONDS = 4, /* as for a channel, which may be what it carries */
     NANOSECONDS_PER_BYTE_AT_ONE_MBIT = 8000,
     BYTES_PER_TURN_AT_ONE_MBIT = 500,

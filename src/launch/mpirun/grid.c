@@ -123,7 +123,6 @@ void grid_replace_with_check(struct job *job)
     char *hosts = vmi_text_format("%u", job->part_count);
     vmi_words_free(command);
     vmi_words_add(command, program);
-    vmi_words_add(command, request->site ? request->site : job->parts->daemon->host);
     vmi_words_add(command, hosts);
     free(hosts);
     free(program);
