@@ -137,6 +137,8 @@ static void reuse(size_t size, int rounds)
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
+    MPI_Barrier(
+        MPI_COMM_WORLD); /* a link that is still being set up would stream its first chunks */
     CHECK(argc >= 2 && world_size() == 2);
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "replace") == 0) {

@@ -58,7 +58,8 @@ test_program_without_mpirun_ends_if_its_children_cannot_reach_it() {
     nft add table inet wall
     nft 'add chain inet wall in { type filter hook input priority 0; }'
     nft add rule inet wall in tcp dport 5000-5009 reject with tcp reset
-    VMI_PORT_RANGE=5000:5009 VMI_LINK_TIMEOUT=1 assert_fails "$dynamic" spawn "$dynamic"
+    export VMI_PORT_RANGE=5000:5009 MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT=2
+    assert_fails "$dynamic" spawn "$dynamic"
     assert_contains stderr 'a job that this process spawned has failed'
 }
 

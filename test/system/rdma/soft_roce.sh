@@ -126,8 +126,12 @@ low_memlock_gives_copies_or_advice() {
 }
 
 ucx_names_a_low_memlock() {
-    assert_fails with_memlock 16 "${two_hosts[@]}" "${ucx_rc[@]}" "$(mpi_program rdma/stream)" 1
-    assert_contains stderr 'ulimit -l unlimited'
+    local limit
+    for limit in 16 1024; do
+        assert_fails with_memlock $limit -timeout 120 "${two_hosts[@]}" "${ucx_rc[@]}" \
+            "$(mpi_program rdma/stream)" 1
+        assert_contains stderr "limited to $limit KiB. Run \"ulimit -l unlimited\""
+    done
 }
 
 bad_rails_are_named() {

@@ -52,5 +52,9 @@ bool vmi_cache_drop_idle(struct vmi_cache *cache);
 
 /* What ulimit -l lets this process pin, or SIZE_MAX. */
 size_t vmi_pinning_limit(void);
+/* Takes that limit in KiB. */
+#define VMI_PINNING_ADVICE                                                                         \
+    "as locked memory is limited to %zu KiB. Run \"ulimit -l unlimited\", or set memlock in "      \
+    "/etc/security/limits.conf, on every host"
 
 #endif

@@ -28,10 +28,8 @@ vmi_status vmi_verbs_explain(const struct vmi_verbs *verbs, const char *action,
     if ((cause != ENOMEM && cause != EPERM) || limit == SIZE_MAX)
         return vmi_fail(error, VMI_FAILED, "cannot %s on %s: %s", action, verbs->port.name,
                         strerror(cause));
-    return vmi_fail(error, VMI_FAILED,
-                    "cannot %s on %s, as locked memory is limited to %zu KiB. Run \"ulimit -l "
-                    "unlimited\", or set memlock in /etc/security/limits.conf, on every host",
-                    action, verbs->port.name, limit / VMI_KIB);
+    return vmi_fail(error, VMI_FAILED, "cannot %s on %s, " VMI_PINNING_ADVICE, action,
+                    verbs->port.name, limit / VMI_KIB);
 }
 
 static void *pin(void *context, void *memory, size_t size, enum vmi_access access)
