@@ -199,8 +199,9 @@ bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection);
  * more_follows is as for lending, below. */
 void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struct iovec *parts,
                               size_t count, bool more_follows);
-/* For a connection that is not blocked, when the pipe is ready or its own: writes the outbox, and then lent
- * bytes. If more follows, the caller sees to it that the outbox gets it and is flushed. */
+/* For a connection that is not blocked, when the pipe is ready or its own: writes the outbox, and
+ * then lent bytes. If more follows, the caller sees to it that the outbox gets it and is flushed.
+ */
 void vmi_tcp_connection_lend(struct vmi_tcp_connection *connection, const uint8_t *bytes,
                              size_t size, bool more_follows);
 /* Asks the kernel whether much can be written. If not, the connection counts as blocked. */
