@@ -193,8 +193,8 @@ a_send_that_is_lost_in_finalize_ends_the_job() {
     write_specfile b.xml '<device type="verbs" adapter="rxe1"/>'
     local program
     program=$(mpi_program rdma/last_word)
-    VMI_LINK_TIMEOUT=5 assert_fails mpirun -np 1 -env VMI_SPECFILE a.xml "$program" : \
-        -np 1 -env VMI_SPECFILE b.xml "$program"
+    VMI_LINK_TIMEOUT=5 assert_fails mpirun -timeout 120 \
+        -np 1 -env VMI_SPECFILE a.xml "$program" : -np 1 -env VMI_SPECFILE b.xml "$program"
     assert_matches stderr 'no link from rank 0 to rank 1 .*: RDMA failed'
 }
 

@@ -158,6 +158,9 @@ vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup,
         set_number(settings, "UCX_TCP_TX_SEG_SIZE", VMI_UCX_BATCH_LIMIT + HEADERS_BYTES);
         set_number(settings, "UCX_TCP_RX_SEG_SIZE", VMI_UCX_BATCH_LIMIT + HEADERS_BYTES);
     }
+    /* Soft-RoCE takes the default, 7, to mean for ever. */
+    if (!getenv("UCX_RC_RETRY_COUNT"))
+        set(settings, "UCX_RC_RETRY_COUNT", "6");
     /* Otherwise a child would lack every page that the cache holds. */
     if (vmi_fork_copies_pinned_pages() && !getenv("UCX_IB_FORK_INIT"))
         set(settings, "UCX_IB_FORK_INIT", "n");

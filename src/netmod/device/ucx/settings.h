@@ -6,7 +6,7 @@
 
 #include "netmod/device/module.h"
 
-enum { VMI_UCX_SETTING_LIMIT = 9 };
+enum { VMI_UCX_SETTING_LIMIT = 10 };
 /* A message over sockets costs a system call, which is worth copying this much together. */
 enum { VMI_UCX_BATCH_LIMIT = 4 * VMI_MODULE_BODY_LIMIT + 256 };
 

@@ -21,9 +21,9 @@
 
 enum {
     OFFER_VERSION = 1,
-    /* 4.096 us * 2^18 is 1 s, tried 8 times: enough for a congested fabric or a short flap. */
+    /* 4.096 us * 2^18 is 1 s, tried 7 times: enough for a congested fabric or a short flap. */
     ACKNOWLEDGE_TIMEOUT = 18,
-    RETRIES = 7,
+    RETRIES = 6, /* Soft-RoCE takes 7 to mean for ever */
     RETRY_FOR_EVER = 7,
     NOT_READY_PAUSE = 12, /* 0.64 ms */
     HOP_LIMIT = 64,
