@@ -18,7 +18,7 @@
 
 /* Below this, two copies that overlap beat a system call. A nonblocking send makes the call anyway,
  * since the receiver can then finish while the sender computes. */
-#define SINGLE_COPY_FROM (56 * VMI_KIB)
+#define SINGLE_COPY_FROM (80 * VMI_KIB)
 /* A receiver on this host copies one piece out while the next goes in. */
 #define LOCAL_PIECE (8 * VMI_KIB)
 /* Up to here, the handshake's round trip is a good part of a message's time. */

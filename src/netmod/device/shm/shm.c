@@ -11,7 +11,9 @@ enum {
     QUEUE_SLOTS = 1024,
     QUEUE_BYTES = 512 * 1024,
     SPARE_SLOTS = 64, /* beyond the credits, so that a writer can warm some that are not in use */
-    RING_BYTES = 256 * 1024,
+    LEAST_RING_BYTES = 256 * 1024,
+    MOST_RING_BYTES = 2 * 1024 * 1024,
+    BYTES_FOR_ALL_RINGS = 4 * 1024 * 1024,
     /* Where there are more peers than rings, a peer sends this many frames before it takes one. */
     BUSY_PEER_SENDS = 64,
 };
@@ -22,6 +24,16 @@ static uint32_t power_of_two_from(uint32_t least)
     while (power < least)
         power *= 2;
     return power;
+}
+
+/* A line is written twice as fast once it has left the reader's own cache, so a lap of the rings
+ * should be longer than that cache. */
+static uint32_t ring_bytes(uint32_t rank_count)
+{
+    uint32_t bytes = MOST_RING_BYTES;
+    while (bytes > LEAST_RING_BYTES && rank_count - 1 > BYTES_FOR_ALL_RINGS / bytes)
+        bytes /= 2;
+    return bytes;
 }
 
 static void list_host_ranks(struct vmi_shm *shm, const struct vmi_roster *roster)
@@ -48,7 +60,7 @@ static vmi_status make_segment(struct vmi_shm *shm, const struct vmi_link_config
         .version = LAYOUT_VERSION,
         .credits = credits,
         .queue_shape = {QUEUE_SLOTS, QUEUE_BYTES},
-        .ring_shape = {power_of_two_from(credits + SPARE_SLOTS), RING_BYTES}};
+        .ring_shape = {power_of_two_from(credits + SPARE_SLOTS), ring_bytes(shm->rank_count)}};
     size_t size = vmi_shm_ring_offset(&plan, VMI_MIN(shm->rank_count, (uint32_t) VMI_SHM_RINGS));
     vmi_status status = vmi_shared_memory_create(size, &shm->memory, name, error);
     if (status != VMI_OK)
