@@ -6,7 +6,7 @@
 
 #include "netmod/device/shm/lane.h"
 
-enum { VMI_DISTANCE_MATTERS_FROM = 1024 };
+enum { VMI_DISTANCE_MATTERS_FROM = VMI_LANE_AWAITED_LIMIT + 1 };
 
 /* All zeros at first. */
 struct vmi_distance {

@@ -125,6 +125,8 @@ VMI_NOINLINE static unsigned drain(struct vmi_shm *shm, struct vmi_lane *lane)
             vmi_fatal("shared memory is corrupt: a frame claims %u bytes", label.size);
         struct vmi_head head = vmi_lane_slot(lane, lane->next.slots)->head;
         lane->next = vmi_lane_after(lane, lane->next, label.size);
+        if (label.size > VMI_SLOT_BODY)
+            lane->awaited_bytes = label.size <= VMI_LANE_AWAITED_LIMIT ? label.size : 0;
         rail->received++;
         shm->owner.deliver(rail->rail.receiver, head, vmi_lane_body(lane, lane->next, label.size),
                            label.size);
@@ -233,6 +235,8 @@ unsigned vmi_shm_poll(struct vmi_device *device)
     for (uint32_t ring = 0; ring < shm->ring_count; ring++)
         if (vmi_lane_peek(&shm->rings[ring], &label))
             count += drain_ring(shm, &shm->rings[ring], label.sender);
+        else
+            vmi_lane_fetch_awaited(&shm->rings[ring]);
     if (VMI_LIKELY(!vmi_lane_peek(&shm->queue, &label))) {
         if (count == 0)
             warm_if_due(shm);

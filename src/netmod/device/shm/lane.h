@@ -13,6 +13,7 @@
 
 enum {
     VMI_SLOT_BODY = 40,
+    VMI_LANE_AWAITED_LIMIT = 512,
     VMI_LANE_BODY_LIMIT = 32768,
     /* Processors fetch cache lines in pairs, so words with different writers stay this far apart.
      */
@@ -55,6 +56,7 @@ struct vmi_lane {
     struct vmi_lane_position next;     /* for the reader, and a sole writer */
     struct vmi_lane_position consumed; /* as a writer last saw it */
     uint32_t credits;                  /* how many slots writers may fill */
+    uint32_t awaited_bytes;            /* for the reader: a guess at the next body, if it is small */
 };
 
 static inline uint64_t vmi_lane_pack(struct vmi_lane_position position)
@@ -184,6 +186,13 @@ static inline bool vmi_lane_peek(const struct vmi_lane *lane, struct vmi_slot_la
     *label = (struct vmi_slot_label){(uint16_t) word, (uint16_t) (word >> 16),
                                      (uint16_t) (word >> 32), (uint16_t) (word >> 48)};
     return label->stamp == (uint16_t) (lane->next.slots + 1);
+}
+
+/* A body that is fetched only after its label costs a second wait for the writer's cache. */
+static inline void vmi_lane_fetch_awaited(const struct vmi_lane *lane)
+{
+    for (uint32_t at = 0; at < lane->awaited_bytes; at += VMI_CACHE_LINE)
+        __builtin_prefetch(lane->bodies + ((lane->next.bytes + at) & lane->byte_mask));
 }
 
 static inline void vmi_lane_publish_consumed(struct vmi_lane *lane)
