@@ -19,8 +19,9 @@ struct vmi_rail {
     size_t body_limit;   /* at least 4 KiB */
     size_t borrows_from; /* the smallest message that gains from VMI_SEND_LENT; 0: none does */
     size_t exposes_from; /* a smaller chunk arrives sooner in frames */
-    bool is_local;       /* a put or a get is a copy by the caller's processor */
-    void *receiver;      /* set by the owner; handed to deliver and place */
+    size_t blocking_exposes_from; /* the same, where the sender waits; it may be larger */
+    bool is_local;                /* a put or a get is a copy by the caller's processor */
+    void *receiver;               /* set by the owner; handed to deliver and place */
 };
 
 /* What a device calls, from its poll. deliver and place may send, but never poll. */

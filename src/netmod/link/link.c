@@ -49,10 +49,11 @@ bool vmi_link_is_local(const struct vmi_link *link)
     return is_local;
 }
 
-bool vmi_link_streams(const struct vmi_link *link, size_t size)
+bool vmi_link_streams(const struct vmi_link *link, size_t size, bool sender_waits)
 {
     const struct vmi_rail *rail = enter(link);
-    bool streams = rail && (!rail->ops->expose || size < rail->exposes_from);
+    bool streams = rail && (!rail->ops->expose || size < rail->exposes_from ||
+                            (sender_waits && size < rail->blocking_exposes_from));
     leave(link);
     return streams;
 }

@@ -88,7 +88,7 @@ bool vmi_link_borrows(const struct vmi_link *link, size_t size);
 /* Whether a put or a get is a copy by the caller's processor. */
 bool vmi_link_is_local(const struct vmi_link *link);
 /* Whether a chunk of this size is sure to travel in frames. */
-bool vmi_link_streams(const struct vmi_link *link, size_t size);
+bool vmi_link_streams(const struct vmi_link *link, size_t size, bool sender_waits);
 /* How many bytes sent with VMI_SEND_KEEP are still waiting for room. */
 size_t vmi_link_backlog(const struct vmi_link *link);
 

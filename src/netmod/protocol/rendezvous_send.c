@@ -16,9 +16,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Below this, two copies that overlap beat a system call. A nonblocking send makes the call anyway,
- * since the receiver can then finish while the sender computes. */
-#define SINGLE_COPY_FROM (80 * VMI_KIB)
 /* A receiver on this host copies one piece out while the next goes in. */
 #define LOCAL_PIECE (8 * VMI_KIB)
 /* Up to here, the handshake's round trip is a good part of a message's time. */
@@ -63,10 +60,8 @@ static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
     memset(transfer, 0, offsetof(struct vmi_transfer_out, region.key));
     vmi_list_init(&transfer->chunks);
     transfer->is_local = vmi_link_is_local(peer->link);
-    bool prefers_streaming =
-        transfer->is_local && size < SINGLE_COPY_FROM && !(send->flags & VMI_MESSAGE_NONBLOCKING);
-    transfer->is_direct =
-        !send->data.packer && !prefers_streaming && !vmi_link_streams(peer->link, size);
+    bool waits = !(send->flags & VMI_MESSAGE_NONBLOCKING);
+    transfer->is_direct = !send->data.packer && !vmi_link_streams(peer->link, size, waits);
     transfer->data_follows = !transfer->is_direct && may_send_unasked(peer, size);
     /* In a run of messages, one packet releases several. */
     size_t run = size * VMI_MIN(1 + peer->open_offers, RELEASES_TOGETHER);

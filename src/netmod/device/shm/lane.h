@@ -56,7 +56,7 @@ struct vmi_lane {
     struct vmi_lane_position next;     /* for the reader, and a sole writer */
     struct vmi_lane_position consumed; /* as a writer last saw it */
     uint32_t credits;                  /* how many slots writers may fill */
-    uint32_t awaited_bytes;            /* for the reader: a guess at the next body, if it is small */
+    uint32_t awaited_bytes; /* for the reader: a guess at the next body, if it is small */
 };
 
 static inline uint64_t vmi_lane_pack(struct vmi_lane_position position)

@@ -16,6 +16,9 @@ enum {
     BYTES_FOR_ALL_RINGS = 4 * 1024 * 1024,
     /* Where there are more peers than rings, a peer sends this many frames before it takes one. */
     BUSY_PEER_SENDS = 64,
+    /* Below this, two copies that overlap beat a system call. A nonblocking send makes the call
+     * anyway, since the receiver can then finish while the sender computes. */
+    SINGLE_COPY_FROM = 56 * 1024,
 };
 
 static uint32_t power_of_two_from(uint32_t least)
@@ -152,6 +155,7 @@ static vmi_status connect_rail(struct vmi_device *device, uint32_t peer, struct 
     opened->rail.ops = &vmi_shm_ops;
     opened->rail.body_limit = VMI_LANE_BODY_LIMIT;
     opened->rail.is_local = true;
+    opened->rail.blocking_exposes_from = SINGLE_COPY_FROM;
     opened->device = shm;
     opened->memory = memory;
     opened->header = header;
