@@ -73,6 +73,9 @@ struct vmi_subjob_handlers {
  * neither files nor the network, so mpirun can call it before anything starts, and exit with 2. */
 vmi_status vmi_subjob_validate(const struct vmi_subjob_request *request, struct vmi_error *error);
 
+/* The port of -gateway-address, or 0. */
+uint16_t vmi_subjob_forwarded_port(const struct vmi_subjob_request *request);
+
 /* A CRM or a default secret that is not there yet is given a few seconds to appear. After an error
  * here there is no subjob. */
 vmi_status vmi_subjob_start(struct event_base *base, const struct vmi_subjob_request *request,

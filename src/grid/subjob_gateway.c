@@ -26,6 +26,15 @@ static vmi_status embed(struct vmi_subjob *subjob, uint16_t port, struct vmi_err
     return VMI_OK;
 }
 
+uint16_t vmi_subjob_forwarded_port(const struct vmi_subjob_request *request)
+{
+    struct vmi_endpoint outside;
+    const char *address = request->gateway_address;
+    bool has_one =
+        address && vmi_endpoint_parse(address, VMI_GATEWAY_PORT, &outside, NULL) == VMI_OK;
+    return has_one ? outside.port : 0;
+}
+
 vmi_status vmi_subjob_prepare_gateway(struct vmi_subjob *subjob, const char *address,
                                       struct vmi_error *error)
 {

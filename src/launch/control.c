@@ -2,7 +2,7 @@
 
 #include "util/memory.h"
 
-const struct vmi_protocol vmi_control_protocol = {"vmieyes", 1, 1U << 30};
+const struct vmi_protocol vmi_control_protocol = {"vmieyes", 2, 1U << 30};
 
 void vmi_program_write(struct vmi_writer *writer, const struct vmi_program *program)
 {
@@ -33,6 +33,9 @@ void vmi_launch_write(struct vmi_writer *writer, const struct vmi_launch *launch
     vmi_write_u8(writer, launch->remote);
     vmi_write_u8(writer, launch->preload);
     vmi_write_u8(writer, launch->binding);
+    vmi_write_u16(writer, launch->ports.low);
+    vmi_write_u16(writer, launch->ports.high);
+    vmi_write_u16(writer, launch->ports.forwarded);
     vmi_write_u32(writer, launch->program_count);
     for (uint32_t i = 0; i < launch->program_count; i++)
         vmi_program_write(writer, &launch->programs[i]);
@@ -47,6 +50,9 @@ struct vmi_launch vmi_launch_read(struct vmi_reader *reader)
     launch.remote = vmi_read_u8(reader);
     launch.preload = vmi_read_u8(reader);
     launch.binding = vmi_read_u8(reader);
+    launch.ports.low = vmi_read_u16(reader);
+    launch.ports.high = vmi_read_u16(reader);
+    launch.ports.forwarded = vmi_read_u16(reader);
     launch.program_count = vmi_read_count(reader, sizeof(uint32_t));
     launch.programs = vmi_allocate_zeroed(launch.program_count, sizeof *launch.programs);
     for (uint32_t i = 0; i < launch.program_count; i++)

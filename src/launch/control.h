@@ -70,6 +70,11 @@ struct vmi_program {
     uint32_t count;    /* of ranks: in the job, or in a message to a daemon, on its host */
 };
 
+struct vmi_launch_ports {
+    uint16_t low, high; /* -port-range; 0 and 0 for any */
+    uint16_t forwarded; /* what mpirun's gateway is about to take, or 0 */
+};
+
 /* How to start a job's ranks on one host. */
 struct vmi_launch {
     struct vmi_words environment; /* mpirun's */
@@ -77,6 +82,7 @@ struct vmi_launch {
     struct vmi_words debugger;    /* if any, runs each program; every rank then has an input */
     bool remote, preload;
     enum vmi_binding binding;
+    struct vmi_launch_ports ports;
     struct vmi_program *programs;
     uint32_t program_count;
 };

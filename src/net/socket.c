@@ -71,14 +71,15 @@ static vmi_status listen_in_range(struct vmi_address address, unsigned low, unsi
             break;
     }
     if (descriptor < 0 && low < high && errno == EADDRINUSE)
-        return vmi_fail(error, VMI_FAILED, "every port of -port-range %u:%u is in use", low, high);
+        return vmi_fail(error, VMI_BUSY, "every port of -port-range %u:%u is in use", low, high);
     if (descriptor < 0) {
         const char *cause = strerror(errno);
+        vmi_status status = errno == EADDRINUSE ? VMI_BUSY : VMI_FAILED;
         if (vmi_address_is_wildcard(&address))
-            return vmi_fail(error, VMI_FAILED, "cannot listen on port %u: %s",
+            return vmi_fail(error, status, "cannot listen on port %u: %s",
                             vmi_address_port(&address), cause);
-        return vmi_fail(error, VMI_FAILED, "cannot listen on %s: %s",
-                        vmi_address_text(&address).text, cause);
+        return vmi_fail(error, status, "cannot listen on %s: %s", vmi_address_text(&address).text,
+                        cause);
     }
     socklen_t size = sizeof address;
     getsockname(descriptor, &address.any, &size);

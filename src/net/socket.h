@@ -15,7 +15,8 @@ struct vmi_listener {
     struct vmi_addresses addresses; /* to tell peers; never empty */
 };
 
-/* With iface it binds the first address that matches; else every IPv4 and IPv6 address. */
+/* With iface it binds the first address that matches; else every IPv4 and IPv6 address.
+ * VMI_BUSY: the ports are taken. */
 vmi_status vmi_socket_listen(const struct vmi_listen_rules *rules, struct vmi_listener *listener,
                              struct vmi_error *error);
 /* For a service's -listen. Port 0 takes any. */

@@ -51,6 +51,8 @@ static void prepare(const struct job *job, uint32_t part)
         .preload = arguments->preload,
         /* The first job has shared out the cores already. */
         .binding = job->requester ? VMI_BIND_NONE : arguments->binding,
+        .ports = {arguments->config.port_low, arguments->config.port_high,
+                  vmi_subjob_forwarded_port(&arguments->grid)},
         .programs = vmi_duplicate(job->programs, job->program_count * sizeof *job->programs),
         .program_count = job->program_count,
     };

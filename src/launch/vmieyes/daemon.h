@@ -97,10 +97,13 @@ void streams_give_input(struct vmi_reader *message);
 void streams_finish(void (*done)(void));
 
 /* server.c */
-void server_start(void);
+vmi_status server_start(struct vmi_launch_ports ports, struct vmi_error *error);
 vmi_status server_add_job(struct job *job, struct vmi_reader job_data, struct vmi_error *error);
 void server_add_variables(struct vmi_words *environment, const struct rank *rank);
 void server_ask_for_waits(void);
+
+/* server_port.c */
+vmi_status server_claim_port(struct vmi_launch_ports ports, int *port, struct vmi_error *error);
 
 /* upcalls.c */
 /* Passes on what PMIx has queued. */

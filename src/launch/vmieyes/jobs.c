@@ -127,7 +127,8 @@ void jobs_prepare(struct vmi_reader *message)
     job->paths = vmi_allocate_zeroed(count, sizeof *job->paths);
     job->executables = vmi_allocate_zeroed(count, sizeof *job->executables);
     struct vmi_error error = {""};
-    int exit_code = 0;
+    bool is_first = !job->next;
+    int exit_code = is_first && server_start(job->launch.ports, &error) != VMI_OK ? 1 : 0;
     for (uint32_t i = 0; i < count && exit_code == 0; i++)
         if (job->launch.programs[i].count > 0)
             exit_code = prepare_program(job, i, &error);

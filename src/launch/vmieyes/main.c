@@ -156,7 +156,6 @@ int main(int argc, char **argv)
     open_channel();
     vmi_every(host.base, VMI_HEARTBEAT_SECONDS, on_heartbeat);
     host.topology = vmi_topology_load();
-    server_start();
     event_base_dispatch(host.base);
     leave();
 }

@@ -68,25 +68,31 @@ static void ignore_registration(VMI_UNUSED pmix_status_t status, VMI_UNUSED size
 {
 }
 
-void server_start(void)
+vmi_status server_start(struct vmi_launch_ports ports, struct vmi_error *error)
 {
+    int port = 0;
+    if (ports.high > 0 && server_claim_port(ports, &port, error) != VMI_OK)
+        return vmi_fail(error, VMI_FAILED, "cannot start the PMIx server: %s", error->text);
     configure_library();
     /* Given none, PMIx would load a topology of its own, with every device. */
     pmix_topology_t topology = {"hwloc", host.topology};
-    pmix_info_t setting = {.key = PMIX_TOPOLOGY2, .value = {PMIX_TOPO, {.topo = &topology}}};
+    pmix_info_t settings[] = {{.key = PMIX_TOPOLOGY2, .value = {PMIX_TOPO, {.topo = &topology}}},
+                              {.key = PMIX_TCP_IPV4_PORT, .value = {PMIX_INT, {.integer = port}}}};
     /* A signal makes PMIx's listening thread give up, so its threads inherit a full mask. */
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    pmix_status_t status = PMIx_server_init(upcalls_start(), &setting, 1);
+    pmix_status_t status = PMIx_server_init(upcalls_start(), settings, port > 0 ? 2 : 1);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (status != PMIX_SUCCESS)
-        vmi_fatal("cannot start the PMIx server: %s. It needs the loopback interface.",
-                  PMIx_Error_string(status));
+        return vmi_fail(error, VMI_FAILED,
+                        "cannot start the PMIx server: %s. It needs the loopback interface",
+                        PMIx_Error_string(status));
     protect_listener();
     static pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
     PMIx_Register_event_handler(&lost, 1, NULL, 0, upcalls_on_lost_client, ignore_registration,
                                 NULL);
+    return VMI_OK;
 }
 
 static void add_rank_items(void *list, pmix_info_t *items, size_t count)

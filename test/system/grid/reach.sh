@@ -186,7 +186,7 @@ test_sites_with_only_ipv6_connect() {
     assert_contains s1h1.out 'traffic ok'
 }
 
-test_iface_and_port_range_bind_every_listener_beyond_loopback() {
+test_iface_and_port_range_bind_every_listener() {
     use_bed lab 2 2 0 1000
     local traffic site
     traffic=$(mpi_program link/traffic)
@@ -195,12 +195,25 @@ test_iface_and_port_range_bind_every_listener_beyond_loopback() {
     on s1h1 ip addr add 172.17.0.1/16 dev eth0
     for site in 1 2; do
         start_subjob s${site}h1 -host s${site}h1,s${site}h2 -iface 10.$site.0.0/24 \
-            -port-range 5100:5101 "$traffic" until-stop
+            -port-range 5100:5102 "$traffic" until-stop
     done
     wait_until test -e running
-    { on s1h1 ss -Hltn && on s1h2 ss -Hltn; } | awk '$4 !~ /^127\./ { print $4 }' | sort >listeners
-    assert_equal '10.1.0.1:5100 10.1.0.1:5101 10.1.0.2:5100' "$(paste -sd' ' listeners)"
+    { on s1h1 ss -Hltn && on s1h2 ss -Hltn; } | awk '{ print $4 }' | sort >listeners
+    assert_equal '10.1.0.1:5100 10.1.0.1:5101 10.1.0.2:5100 127.0.0.1:5102 127.0.0.1:5102' \
+        "$(paste -sd' ' listeners)"
     touch stop
+    expect_subjobs 0
+}
+
+test_forwarded_port_may_be_the_last_of_the_range() {
+    use_bed lab 2 1 0 1000
+    local site
+    CRM=10.2.0.254 TOTAL=2
+    serve s2 vmi_crm
+    for site in 1 2; do
+        start_subjob s${site}h1 -port-range 5100:5102 -gateway-address 10.$site.0.1:5102 \
+            "$(mpi_program link/traffic)" once
+    done
     expect_subjobs 0
 }
 

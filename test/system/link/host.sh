@@ -17,6 +17,7 @@ list_listeners() {
     local job=$!
     wait_until test -e ready
     ss -Hltnp | awk '/"traffic"/ { print $4 }' >listeners
+    ss -Hltnp | awk '/"vmieyes"/ { print $4 }' >daemon-listeners
     touch go
     wait_for_exit $job
     assert_contains job.out 'traffic ok'
@@ -26,15 +27,36 @@ test_one_host_job_listens_only_for_tcp_and_only_on_loopback() {
     use_bed netns
     list_listeners
     assert_empty listeners
-    list_listeners -specfile tcp-only -port-range 41000:41001
-    assert_equal '127.0.0.1:41000 127.0.0.1:41001' "$(sort listeners | paste -sd' ')"
+    # The second job finds the first one's connections still closing.
+    for _ in 1 2; do
+        list_listeners -specfile tcp-only -port-range 41000:41002
+        assert_equal '127.0.0.1:41000 127.0.0.1:41001' "$(sort listeners | paste -sd' ')"
+        assert_equal 127.0.0.1:41002 "$(<daemon-listeners)"
+    done
+}
+
+test_jobs_that_start_together_share_a_port_range() {
+    use_bed netns
+    local jobs=() job
+    for _ in {1..8}; do
+        mpirun -np 1 -port-range 41000:41007 sh -c 'touch "up.$$"; until test -e go; do sleep 0.05; done' &
+        jobs+=($!)
+    done
+    wait_until bash -c '(($(ls up.* | wc -l) == 8))' 2>/dev/null
+    assert_fails mpirun -np 1 -port-range 41000:41007 true
+    assert_contains stderr 'every port of -port-range 41000:41007 is in use'
+    touch go
+    for job in "${jobs[@]}"; do
+        wait_for_exit "$job"
+        assert_status 0
+    done
 }
 
 test_too_narrow_port_range_is_named() {
     use_bed netns
-    assert_fails mpirun -np 3 -specfile tcp-only -port-range 41000:41001 \
+    assert_fails mpirun -np 3 -specfile tcp-only -port-range 41000:41002 \
         "$(mpi_program link/traffic)" once
-    assert_matches stderr '41000.*41001'
+    assert_matches stderr '41000.*41002'
 }
 
 test_low_descriptor_limit_is_raised() {

@@ -95,7 +95,7 @@ static void a_listener_never_shares_a_port(VMI_UNUSED void **state)
     struct vmi_error error;
     assert_int_equal(vmi_socket_listen(&rules, &first, &error), VMI_OK);
     rules.port_low = rules.port_high = vmi_address_port(&first.addresses.items[0]);
-    assert_int_equal(vmi_socket_listen(&rules, &second, &error), VMI_FAILED);
+    assert_int_equal(vmi_socket_listen(&rules, &second, &error), VMI_BUSY);
     assert_non_null(strstr(error.text, "in use"));
     rules.port_high = UINT16_MAX;
     assert_int_equal(vmi_socket_listen(&rules, &second, &error), VMI_OK);
