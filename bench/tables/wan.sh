@@ -37,6 +37,12 @@ wall() {
         iifname wan$1 tcp flags syn / syn,ack tcp dport != 7777 drop; }; }"
 }
 
+# lose PER_THOUSAND: of the packets that leave the first site.
+lose() {
+    on s1 nft -f - <<<"flush ruleset; table ip loss { chain out { type filter hook forward priority 0;
+        oifname wan1 numgen random mod 1000 < $1 drop; }; }"
+}
+
 # A job that exchanges one small message, which has to find its route.
 time_start_up() { report_duration "$1" transfer first; }
 
@@ -49,6 +55,10 @@ rows() {
         measure $control large/96M transfer
         CONTENDERS=(vmi vmi-relayed)
         measure $control 'after-idle/16M overtake/32M' transfer
+        CONTENDERS=(vmi vmi-relayed iperf3)
+        lose 5
+        measure $control-lossy large/48M transfer
+        lose 0
     done
 
     use_options -wan-rate 50

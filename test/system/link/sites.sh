@@ -170,6 +170,25 @@ test_small_message_finds_little_of_a_large_one_ahead_of_it() {
     assert test "$(sort -n unsent | tail -1)" -le $((256 * 1024))
 }
 
+# CUBIC would keep all that its buffer holds, about 3 MiB, under way. The path holds 250 KB.
+test_large_message_leaves_no_long_queue_at_a_router() {
+    use_bed lab 2 1 10 100
+    local program
+    on s1h1 'ip route change default via 10.1.0.254 congctl cubic' || skip "this kernel has no CUBIC"
+    program=$(mpi_program grid/transfer)
+    CRM=10.1.0.1 TOTAL=2
+    serve s1h1 vmi_crm
+    start_subjob s1h1 -np 1 -grid-root -grid-route direct "$program" 48
+    start_subjob s2h1 -np 1 -grid-route direct "$program" 48
+    wait_until has_carried $((24 << 20))
+    until has_ended "${SUBJOB[s1h1]}"; do
+        on s1h1 ss -Htn dst 10.2.0.1 | awk '{ print $3 }' >>under-way
+        sleep 0.1
+    done
+    expect_subjobs 0
+    assert test "$(sort -n under-way | tail -1)" -le $((3 << 19))
+}
+
 test_wan_rate_caps_a_direct_link_whatever_its_streams() {
     use_bed netns
     local streams

@@ -5,13 +5,16 @@
 
 #include <stdlib.h>
 
+/* The first segment after this long is acknowledged at once, which times the empty path. */
+#define PAUSE (100 * VMI_MILLISECOND)
+
 enum {
     /* A large frame is refused while this much waits for a lane. A small one may have twice that.
      */
     WAITING_LIMIT = 64 * 1024,
     SMALL_BODY = 16 * 1024,
     FIRST_GATHER_CAPACITY = 1024,
-    ACKNOWLEDGE_AFTER = 512 * 1024,
+    ACKNOWLEDGE_AFTER = 256 * 1024,
     AUTOMATIC_LANE_LIMIT = 4,
 };
 
@@ -84,6 +87,9 @@ static void seal(struct vmi_tcp_session *session)
     session->filling = NULL;
     segment->sequence = session->next_sequence++;
     session->waiting_bytes += segment->size;
+    session->sealed_bytes += segment->size;
+    segment->under_way = session->sealed_bytes - session->acknowledged_bytes;
+    segment->sealed_at = session->rail.crosses_sites ? vmi_clock_now() : 0;
     vmi_list_append(&session->unacknowledged, &segment->in_list);
     if (session->cursor == &session->unacknowledged)
         session->cursor = &segment->in_list;
@@ -150,7 +156,10 @@ static bool has_room(struct vmi_tcp_session *session, size_t size)
         session->is_out_of_window = true;
         return false;
     }
-    return session->waiting_bytes < (size <= SMALL_BODY ? 3 * WAITING_LIMIT : WAITING_LIMIT);
+    if (size <= SMALL_BODY)
+        return session->waiting_bytes < 3 * (size_t) WAITING_LIMIT;
+    return session->waiting_bytes < WAITING_LIMIT &&
+           session->sealed_bytes - session->acknowledged_bytes < session->allowance.bytes;
 }
 
 static enum vmi_sent send_frame(struct vmi_rail *base, struct vmi_head head, const void *body,
@@ -206,6 +215,10 @@ static void forget_acknowledged(struct vmi_tcp_session *session, uint64_t receiv
             session->cursor = segment->in_list.next;
         if (!segment->lane)
             session->waiting_bytes -= segment->size;
+        session->acknowledged_bytes += segment->size;
+        if (session->rail.crosses_sites && session->acknowledged + 1 == received)
+            vmi_tcp_allowance_learn(&session->allowance, vmi_clock_now() - segment->sealed_at,
+                                    segment->under_way, session->acknowledged_bytes);
         vmi_list_remove(&segment->in_list);
         vmi_tcp_segment_free(session->rail.tcp, segment);
     }
@@ -231,6 +244,14 @@ static vmi_status take_header(struct vmi_tcp_session *session,
     return VMI_OK;
 }
 
+static void hurry_after_pause(struct vmi_tcp_session *session)
+{
+    uint64_t now = vmi_clock_now();
+    if (now - session->heard_data_at >= PAUSE)
+        session->untold += ACKNOWLEDGE_AFTER;
+    session->heard_data_at = now;
+}
+
 /* Takes the segment. Its place is nearly always at the end. */
 static vmi_status take_segment(struct vmi_tcp_session *session, struct vmi_tcp_segment *segment,
                                struct vmi_error *error)
@@ -247,6 +268,8 @@ static vmi_status take_segment(struct vmi_tcp_session *session, struct vmi_tcp_s
     vmi_list_append(before->next, &segment->in_list);
     session->inbox_cost += cost_of(segment);
     session->untold += cost_of(segment);
+    if (session->rail.crosses_sites)
+        hurry_after_pause(session);
     for (struct vmi_list *node = &segment->in_list;
          node != inbox && vmi_tcp_segment_at(node)->sequence == session->received;
          node = node->next)
@@ -398,6 +421,7 @@ struct vmi_tcp_rail *vmi_tcp_session_create(unsigned lanes)
     session->rail.rail.body_limit = VMI_TCP_SESSION_BODY_LIMIT;
     session->lane_limit = limit;
     session->lanes_wanted = VMI_MAX(lanes, 1);
+    session->allowance = vmi_tcp_allowance_start();
     session->cursor = &session->unacknowledged;
     vmi_list_init(&session->unacknowledged);
     vmi_list_init(&session->inbox);

@@ -8,6 +8,7 @@
 #ifndef VMI_NETMOD_DEVICE_TCP_SESSION_H
 #define VMI_NETMOD_DEVICE_TCP_SESSION_H
 
+#include "netmod/device/tcp/allowance.h"
 #include "netmod/device/tcp/state.h"
 
 struct vmi_tcp_segment {
@@ -15,6 +16,7 @@ struct vmi_tcp_segment {
     struct vmi_tcp_lane *lane; /* that has carried it; NULL while it waits for one */
     uint64_t sequence;
     size_t size, capacity;
+    uint64_t sealed_at, under_way; /* between sites, for the allowance */
     /* In front of the frames, so that both go into one TLS record. */
     struct vmi_tcp_segment_header header;
     uint8_t frames[];
@@ -47,12 +49,15 @@ struct vmi_tcp_session {
     uint64_t next_sequence, acknowledged;
     uint64_t window_used, window_returned; /* both since the link began */
     bool is_out_of_window;
+    uint64_t sealed_bytes, acknowledged_bytes; /* likewise */
+    struct vmi_tcp_allowance allowance;
 
-    struct vmi_list inbox; /* in order, perhaps with gaps */
-    size_t inbox_cost;     /* as the window counts */
-    uint64_t received;     /* the first segment that is missing */
-    uint64_t consumed;     /* as in the header */
-    size_t untold;         /* received or consumed since our last header */
+    struct vmi_list inbox;  /* in order, perhaps with gaps */
+    size_t inbox_cost;      /* as the window counts */
+    uint64_t received;      /* the first segment that is missing */
+    uint64_t consumed;      /* as in the header */
+    size_t untold;          /* received or consumed since our last header */
+    uint64_t heard_data_at; /* between sites */
 
     unsigned lanes_wanted, lane_limit, lanes_connected, next_lane;
     bool must_dial;  /* even with nothing to send */
