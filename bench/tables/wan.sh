@@ -53,12 +53,14 @@ rows() {
         use_congestion_control $control || continue
         CONTENDERS=(vmi vmi-relayed iperf3)
         measure $control large/96M transfer
+        # CUBIC's rate under loss sinks for longer than iperf3 runs.
+        if [[ $control == bbr ]]; then
+            lose 5
+            measure $control-lossy large/48M transfer
+            lose 0
+        fi
         CONTENDERS=(vmi vmi-relayed)
         measure $control 'after-idle/16M overtake/32M' transfer
-        CONTENDERS=(vmi vmi-relayed iperf3)
-        lose 5
-        measure $control-lossy large/48M transfer
-        lose 0
     done
 
     use_options -wan-rate 50
