@@ -145,3 +145,11 @@ time_empty_job() {
     local binary
     binary=$(program bench/programs/empty.c) && report_duration "$2" launch shm "$1" "$binary"
 }
+
+# use_congestion_control NAME HOST,...: in the lab. Fails if the kernel has no such one.
+use_congestion_control() {
+    local host
+    for host in ${2//,/ }; do
+        on "$host" "ip route change \$(ip route show default | cut -d' ' -f1-5) congctl $1" || return
+    done
+}

@@ -1,10 +1,10 @@
-/* usage: collectives [-single] [-deal RANKS_PER_SITE] CASE...
+/* usage: collectives [-single CALLS] [-deal RANKS_PER_SITE] CASE...
  *
  * A case is barrier, or OPERATION/SIZE with the bytes for each rank (for each pair in alltoall).
  * overlap/SIZE is the share of an MPI_Iallreduce that stays visible behind a computation as long.
  *
- *   -single   times one call at a time, from a common start to the last rank's finish, instead of
- *             a loop of calls. The ranks must share a clock, as they do in the lab.
+ *   -single   times that many calls one at a time, from a common start to the last rank's finish,
+ *             instead of a loop of calls. The ranks must share a clock, as they do in the lab.
  *   -deal     renumbers ranks that are in blocks of this size, so that the blocks take turns.
  *
  * What arrived is checked after the timing. */
@@ -12,7 +12,7 @@
 
 #include <time.h>
 
-enum { WARM_UPS = 4, SINGLE_CALLS = 7 };
+enum { WARM_UPS = 4, OVERLAP_CALLS = 7, MOST_CALLS = 1000 };
 /* Enough to tell every rank when to start, but too short for TCP to take a link for idle. */
 static const double notice_seconds = 0.1;
 
@@ -103,10 +103,10 @@ static void call_often(void *context, long iterations)
         call_once(context);
 }
 
-static double time_single_calls(const struct call *c)
+static double time_single_calls(const struct call *c, int calls)
 {
-    double times[WARM_UPS + SINGLE_CALLS];
-    for (int i = 0; i < WARM_UPS + SINGLE_CALLS; i++) {
+    double times[WARM_UPS + MOST_CALLS];
+    for (int i = 0; i < WARM_UPS + calls; i++) {
         double start = now() + notice_seconds;
         MPI_Bcast(&start, 1, MPI_DOUBLE, 0, c->comm);
         struct timespec due = {(time_t) start, (long) ((start - (double) (time_t) start) * 1e9)};
@@ -115,7 +115,7 @@ static double time_single_calls(const struct call *c)
         double own = now() - start;
         MPI_Allreduce(&own, &times[i], 1, MPI_DOUBLE, MPI_MAX, c->comm);
     }
-    return bench_median(times + WARM_UPS, SINGLE_CALLS);
+    return bench_median(times + WARM_UPS, calls);
 }
 
 /* Rank r's operands are r + 1, r + 2, and so on. */
@@ -135,7 +135,7 @@ static void check(const char *name, const struct call *c)
         }
 }
 
-static void run_case(const char *name, MPI_Comm comm, bool single)
+static void run_case(const char *name, MPI_Comm comm, int single_calls)
 {
     size_t bytes = bench_case_size(name);
     struct call c = {.comm = comm, .size = bench_size(), .count = (int) (bytes / sizeof(double))};
@@ -149,10 +149,11 @@ static void run_case(const char *name, MPI_Comm comm, bool single)
         c.out[i] = c.rank + 1 + i;
 
     if (c.kind == OVERLAP) {
-        c.compute_seconds = time_single_calls(&c);
-        bench_report(name, 100 * (time_single_calls(&c) / c.compute_seconds - 1), "%");
-    } else if (single) {
-        bench_report(name, time_single_calls(&c) * 1e3, "ms");
+        c.compute_seconds = time_single_calls(&c, OVERLAP_CALLS);
+        double seconds = time_single_calls(&c, OVERLAP_CALLS);
+        bench_report(name, 100 * (seconds / c.compute_seconds - 1), "%");
+    } else if (single_calls > 0) {
+        bench_report(name, time_single_calls(&c, single_calls) * 1e3, "ms");
     } else {
         bench_report(name, bench_time(call_often, &c) * 1e6, "us");
     }
@@ -165,17 +166,19 @@ int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
     MPI_Comm comm = MPI_COMM_WORLD;
-    bool single = false;
+    long single_calls = 0;
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "-single") == 0) {
-            single = true;
+            single_calls = i + 1 < argc ? strtol(argv[++i], NULL, 10) : 0;
+            if (single_calls < 1 || single_calls > MOST_CALLS)
+                bench_fail("-single", "needs a number of calls, from 1 to 1000");
         } else if (strcmp(argv[i], "-deal") == 0) {
             long block = i + 1 < argc ? strtol(argv[++i], NULL, 10) : 0;
             if (block < 1)
                 bench_fail("-deal", "needs the number of ranks at a site");
             MPI_Comm_split(MPI_COMM_WORLD, 0, (int) (bench_rank() % block), &comm);
         } else {
-            run_case(argv[i], comm, single);
+            run_case(argv[i], comm, (int) single_calls);
         }
     }
     MPI_Finalize();

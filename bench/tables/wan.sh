@@ -5,10 +5,6 @@ table() { in_bed lab 2 1 25 200 -- rows; }
 
 on_both_hosts() { on s1h1 "$@" && on s2h1 "$@"; }
 
-use_congestion_control() {
-    on_both_hosts "ip route change \$(ip route show default | cut -d' ' -f1-5) congctl $1"
-}
-
 # iperf3 has one figure, its rate once it is up to speed.
 transfer() {
     if [[ $MPI != iperf3 ]]; then
@@ -50,7 +46,7 @@ rows() {
     local control
     use_options
     for control in bbr cubic; do
-        use_congestion_control $control || continue
+        use_congestion_control $control s1h1,s2h1 || continue
         CONTENDERS=(vmi vmi-relayed iperf3)
         measure $control large/96M transfer
         # CUBIC's rate under loss sinks for longer than iperf3 runs.

@@ -11,24 +11,36 @@ hosts_of() {
     done | paste -sd,
 }
 
+# collectives CALLS OPTION... CASE...: on the hosts that the caller has chosen.
+collectives() { launch lab "$hosts" bench/programs/collectives.c -single "$@"; }
+
 rows() {
-    local program=bench/programs/collectives.c sizes group hosts
+    local sizes group hosts
     local small='barrier bcast/8 reduce/8 allreduce/8 allgather/8'
-    local large='bcast/1M reduce/1M allreduce/1M allgather/1M alltoall/1M'
+    local large='bcast/1M reduce/1M allreduce/1M allgather/1M'
+    # BBR stalls each connection every 10 s, and Alltoall has so many that seven calls would show
+    # only where in that cycle they fell.
+    local cycles=41
     TIME_LIMIT=180
     for sizes in '4 4' '3 3 2' '2 2 2 2'; do
         # shellcheck disable=SC2086 # a list of words
         hosts=$(hosts_of $sizes) group=$(wc -w <<<"$sizes")-sites
         CONTENDERS=(vmi openmpi mpich:ofi)
-        measure "$group" "$small $large" launch lab "$hosts" $program -single
+        measure "$group" "$small $large" collectives 7
+        measure "$group" alltoall/1M collectives $cycles
         CONTENDERS=(vmi)
-        measure "$group-interleaved" "allreduce/8 $large" \
-            launch lab "$hosts" $program -single -deal "${sizes%% *}"
+        measure "$group-interleaved" "allreduce/8 $large" collectives 7 -deal "${sizes%% *}"
+        measure "$group-interleaved" alltoall/1M collectives $cycles -deal "${sizes%% *}"
     done
     # The computation takes a core, so there are only two ranks.
     CONTENDERS=(vmi vmi-manual openmpi mpich:ofi)
     VMI_OPTIONS['vmi']='-progress thread'
-    measure not-hidden overlap/1M launch lab s1h1,s2h1 $program
+    measure not-hidden overlap/1M launch lab s1h1,s2h1 bench/programs/collectives.c
+
+    CONTENDERS=(vmi)
+    VMI_OPTIONS['vmi']=
+    use_congestion_control cubic "$hosts" || return 0
+    measure "$group-cubic" "$large alltoall/1M" collectives 7
 }
 
 # Each row's yardstick: the latencies of its route, plus the bytes that its busiest link must carry.
