@@ -73,7 +73,8 @@ rc_holds_at_extremes() { holds_at_extreme_tunables "${two_hosts[@]}" "${ucx_rc[@
 test_verbs_carries_mpi() {
     in_guest auto_picks_verbs verbs_holds_at_extremes a_chunk_may_exceed_the_largest_message \
         a_transfer_pins_only_its_pipeline a_late_receiver_loses_nothing verbs_caches_safely \
-        low_memlock_gives_copies_or_advice ucx_names_a_low_memlock bad_rails_are_named
+        low_memlock_gives_copies_or_advice ucx_names_a_low_memlock bad_rails_are_named \
+        ucx_names_a_dead_link
 }
 
 auto_picks_verbs() {
@@ -141,6 +142,13 @@ bad_rails_are_named() {
     write_specfile bad.xml '<device type="verbs" adapter="rxe1" gid="7"/>'
     assert_fails mpirun -np 2 -specfile bad.xml "$(mpi_program rdma/stream)" 1
     assert_contains stderr 'rxe1 port 1 has no GID 7'
+}
+
+# Leaves rail0 down.
+ucx_names_a_dead_link() {
+    assert_fails mpirun -timeout 120 "${two_hosts[@]}" "${ucx_rc[@]}" "$(mpi_program rdma/stream)" 4 \
+        'ip link set rail0 down'
+    assert_matches stderr 'no link from rank . to rank . on .*: UCX failed on rc_verbs/rxe0:1'
 }
 
 test_rails_fail_over_and_sites_mix_devices() {
