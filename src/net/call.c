@@ -55,12 +55,6 @@ static void watch(const struct vmi_call *call, int operation, struct attempt *at
     epoll_ctl(call->poller, operation, attempt->descriptor, &event);
 }
 
-static void wake_at(const struct vmi_call *call, uint64_t time)
-{
-    struct itimerspec setting = {.it_value = vmi_clock_timespec(time)};
-    timerfd_settime(call->timer, TFD_TIMER_ABSTIME, &setting, NULL);
-}
-
 static void drop(const struct vmi_call *call, struct attempt *attempt)
 {
     if (attempt->state != UNTRIED && attempt->state != LOST) {
@@ -209,7 +203,7 @@ vmi_status vmi_call_start(const struct vmi_call_plan *plan, struct vmi_call **ca
     made->answer_nanoseconds = plan->answer_nanoseconds;
     made->deadline = vmi_clock_now() + plan->reach_nanoseconds;
     made->proof_deadline = vmi_clock_now() + plan->proof_nanoseconds;
-    wake_at(made, 1);
+    vmi_clock_set_timer(made->timer, 0);
     *call = made;
     return VMI_OK;
 }
@@ -251,7 +245,8 @@ vmi_status vmi_call_step(struct vmi_call *call, int *descriptor, struct vmi_erro
     if (late || call->lost == call->addresses.count)
         return vmi_fail(error, late ? VMI_TIMEOUT : VMI_FAILED, "%s",
                         call->lost > 0 ? call->failures.text : "no address to try");
-    wake_at(call, call->started < call->addresses.count ? call->next_turn : call->deadline);
+    vmi_clock_set_timer(call->timer,
+                        call->started < call->addresses.count ? call->next_turn : call->deadline);
     return VMI_BUSY;
 }
 

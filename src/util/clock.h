@@ -3,6 +3,7 @@
 #define VMI_UTIL_CLOCK_H
 
 #include <stdint.h>
+#include <sys/timerfd.h>
 #include <time.h>
 
 #define VMI_MICROSECOND UINT64_C(1000)
@@ -21,6 +22,15 @@ static inline struct timespec vmi_clock_timespec(uint64_t nanoseconds)
 {
     return (struct timespec){(time_t) (nanoseconds / VMI_SECOND),
                              (long) (nanoseconds % VMI_SECOND)};
+}
+
+/* Sets a timerfd, and clears any expiry that it has had. */
+static inline void vmi_clock_set_timer(int timer, uint64_t deadline)
+{
+    struct itimerspec when = {0};
+    if (deadline != VMI_NEVER)
+        when.it_value = vmi_clock_timespec(deadline > 0 ? deadline : 1);
+    timerfd_settime(timer, TFD_TIMER_ABSTIME, &when, NULL);
 }
 
 #endif

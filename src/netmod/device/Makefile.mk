@@ -12,6 +12,7 @@ libdevice_a_SOURCES = src/netmod/device/device.h src/netmod/device/frame.h \
     src/netmod/device/tcp/contact.h \
     src/netmod/device/tcp/format.h \
     src/netmod/device/tcp/handshake.c \
+    src/netmod/device/tcp/flush.c \
     src/netmod/device/tcp/lane.c \
     src/netmod/device/tcp/listener.c \
     src/netmod/device/tcp/pipe.c \

@@ -16,10 +16,7 @@
 
 static void set_timer(struct vmi_link_thread *thread, uint64_t deadline)
 {
-    struct itimerspec when = {0};
-    if (deadline != VMI_NEVER)
-        when.it_value = vmi_clock_timespec(VMI_MAX(deadline, 1));
-    timerfd_settime(thread->timer, TFD_TIMER_ABSTIME, &when, NULL);
+    vmi_clock_set_timer(thread->timer, deadline);
     thread->planned = deadline;
 }
 

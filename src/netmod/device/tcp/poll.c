@@ -1,11 +1,7 @@
-/* The rank's turn: reading sockets, writing what was gathered, and getting ready to sleep. */
+/* The rank's turn: reading sockets, and getting ready to sleep. */
 #include "netmod/device/tcp/state.h"
 
 #include <sys/epoll.h>
-
-#define LONGEST_PAUSE_IN_BURST (30 * VMI_MICROSECOND)
-#define FIRST_FLUSH_DELAY VMI_MILLISECOND
-#define LONGEST_FLUSH_DELAY (16 * VMI_MILLISECOND)
 
 enum {
     /* From this streak on a socket is read directly, and the others get one poll in so many. */
@@ -19,38 +15,6 @@ static struct vmi_tcp *tcp_of(struct vmi_device *device)
     return VMI_CONTAINER_OF(device, struct vmi_tcp, device);
 }
 
-bool vmi_tcp_in_burst(const struct vmi_tcp_rail *rail, unsigned flags)
-{
-    if (!(flags & VMI_SEND_GATHER))
-        return false;
-    /* A poll ends with a flush, so what its handlers send loses nothing by waiting. */
-    return rail->has_gathered || rail->tcp->is_delivering ||
-           (rail->written_in_poll == rail->tcp->polls &&
-            vmi_clock_now() - rail->written_at < LONGEST_PAUSE_IN_BURST);
-}
-
-void vmi_tcp_note_write(struct vmi_tcp_rail *rail, unsigned flags)
-{
-    if (!(flags & VMI_SEND_GATHER))
-        return;
-    rail->written_in_poll = rail->tcp->polls;
-    rail->written_at = vmi_clock_now();
-}
-
-void vmi_tcp_flush_later(struct vmi_tcp_rail *rail, bool has_new_frame)
-{
-    struct vmi_tcp *tcp = rail->tcp;
-    if (vmi_list_is_empty(&rail->in_unflushed))
-        vmi_list_append(&tcp->unflushed, &rail->in_unflushed);
-    bool must_hurry = has_new_frame && tcp->flush_delay != FIRST_FLUSH_DELAY;
-    if (tcp->flush_at != VMI_NEVER && !must_hurry)
-        return;
-    if (must_hurry || tcp->flush_delay == 0)
-        tcp->flush_delay = FIRST_FLUSH_DELAY;
-    tcp->flush_at = VMI_MIN(tcp->flush_at, vmi_clock_now() + tcp->flush_delay);
-    tcp->hooks.serve_by(tcp->owner.context, tcp->flush_at);
-}
-
 void vmi_tcp_wake(struct vmi_tcp *tcp)
 {
     if (tcp->armed)
@@ -62,28 +26,6 @@ void vmi_tcp_deliver_later(struct vmi_tcp_rail *rail)
     if (vmi_list_is_empty(&rail->in_undelivered))
         vmi_list_append(&rail->tcp->undelivered, &rail->in_undelivered);
     vmi_tcp_wake(rail->tcp);
-}
-
-void vmi_tcp_flush_for_rank(struct vmi_tcp *tcp, uint64_t now)
-{
-    bool moved = false;
-    vmi_list_for_each (node, &tcp->unflushed) {
-        struct vmi_tcp_rail *rail = VMI_CONTAINER_OF(node, struct vmi_tcp_rail, in_unflushed);
-        /* The rail may be waiting for an acknowledgement. */
-        if (rail->ops->listen)
-            moved |= rail->ops->listen(rail);
-        moved |= rail->ops->flush(rail);
-        if (!rail->ops->has_unsent(rail))
-            vmi_list_remove(node);
-    }
-    if (moved)
-        vmi_tcp_wake(tcp);
-    bool idle = vmi_list_is_empty(&tcp->unflushed);
-    if (moved)
-        tcp->flush_delay = FIRST_FLUSH_DELAY;
-    else
-        tcp->flush_delay = VMI_MIN(2 * tcp->flush_delay, LONGEST_FLUSH_DELAY);
-    tcp->flush_at = idle ? VMI_NEVER : now + tcp->flush_delay;
 }
 
 static unsigned receive(struct vmi_tcp_rail *rail, struct vmi_tcp_connection *connection)
@@ -136,26 +78,11 @@ static unsigned poll_sockets(struct vmi_tcp *tcp)
     return count;
 }
 
-/* A blocked connection waits for epoll to report room. */
-static unsigned flush_gathered(struct vmi_tcp *tcp)
-{
-    unsigned count = 0;
-    vmi_list_for_each (node, &tcp->unflushed) {
-        struct vmi_tcp_rail *rail = VMI_CONTAINER_OF(node, struct vmi_tcp_rail, in_unflushed);
-        if (!rail->has_gathered)
-            continue;
-        count += rail->ops->flush(rail);
-        if (!rail->ops->has_unsent(rail))
-            vmi_list_remove(node);
-    }
-    return count;
-}
-
 unsigned vmi_tcp_poll(struct vmi_device *device)
 {
     struct vmi_tcp *tcp = tcp_of(device);
     tcp->polls++;
-    unsigned count = flush_gathered(tcp);
+    unsigned count = vmi_tcp_flush_gathered(tcp);
     tcp->is_delivering = true;
     vmi_list_for_each (node, &tcp->undelivered) {
         vmi_list_remove(node);
@@ -164,7 +91,7 @@ unsigned vmi_tcp_poll(struct vmi_device *device)
     count += poll_sockets(tcp);
     tcp->is_delivering = false;
     /* The handlers' answers leave now, since the rank may not poll again. */
-    return count > 0 ? count + flush_gathered(tcp) : 0;
+    return count > 0 ? count + vmi_tcp_flush_gathered(tcp) : 0;
 }
 
 int vmi_tcp_arm(struct vmi_device *device)

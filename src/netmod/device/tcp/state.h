@@ -134,6 +134,8 @@ struct vmi_tcp {
     /* The link thread's side. */
     int service_poller;
     uint64_t tend_at, flush_at, flush_delay;
+    int flush_timer; /* set while any rail is unflushed */
+    struct vmi_tcp_watch flush_watch;
     struct vmi_tcp_listener listeners[VMI_TCP_AUDIENCES];
     bool listeners_paused;
     struct vmi_list strangers, callers; /* accepted handshakes, before and after they say who */
@@ -170,15 +172,20 @@ void vmi_tcp_rail_free(struct vmi_tcp_rail *rail);
 unsigned vmi_tcp_poll(struct vmi_device *device);
 int vmi_tcp_arm(struct vmi_device *device);
 void vmi_tcp_disarm(struct vmi_device *device);
+/* Has the next poll call the rail's receive. */
+void vmi_tcp_deliver_later(struct vmi_tcp_rail *rail);
+void vmi_tcp_wake(struct vmi_tcp *tcp);
+
+/* flush.c */
+/* Sets errno if it fails. */
+bool vmi_tcp_flush_open(struct vmi_tcp *tcp);
 /* Whether a frame sent now, with these flags, should wait for others. */
 bool vmi_tcp_in_burst(const struct vmi_tcp_rail *rail, unsigned flags);
 void vmi_tcp_note_write(struct vmi_tcp_rail *rail, unsigned flags);
 /* Has the next poll, or else the link thread, flush the rail. */
 void vmi_tcp_flush_later(struct vmi_tcp_rail *rail, bool has_new_frame);
-/* Has the next poll call the rail's receive. */
-void vmi_tcp_deliver_later(struct vmi_tcp_rail *rail);
-void vmi_tcp_wake(struct vmi_tcp *tcp);
-void vmi_tcp_flush_for_rank(struct vmi_tcp *tcp, uint64_t now);
+/* For the rank. Returns how many rails moved. */
+unsigned vmi_tcp_flush_gathered(struct vmi_tcp *tcp);
 
 /* connection.c */
 void vmi_tcp_connection_open(struct vmi_tcp_connection *connection, int descriptor);

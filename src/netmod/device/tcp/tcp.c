@@ -61,11 +61,9 @@ uint64_t vmi_tcp_serve(struct vmi_tcp *tcp)
         watch->ready(watch);
     }
     uint64_t now = vmi_clock_now();
-    if (now >= tcp->flush_at)
-        vmi_tcp_flush_for_rank(tcp, now);
     if (now >= tcp->tend_at)
         tend(tcp, now);
-    return VMI_MIN(tcp->tend_at, tcp->flush_at);
+    return tcp->tend_at;
 }
 
 int vmi_tcp_service_descriptor(const struct vmi_tcp *tcp)
@@ -104,6 +102,8 @@ static void close_device(struct vmi_device *device)
         close(tcp->poller);
     if (tcp->service_poller >= 0)
         close(tcp->service_poller);
+    if (tcp->flush_timer >= 0)
+        close(tcp->flush_timer);
     free(tcp->scratch);
     free(tcp->site_is_relayed);
     free(tcp->route_of_host);
@@ -160,6 +160,7 @@ static struct vmi_tcp *create(const struct vmi_device_setup *setup,
     tcp->route_of_host = vmi_allocate_zeroed(setup->roster->host_count, sizeof(uint8_t));
     tcp->site_is_relayed = vmi_allocate_zeroed(setup->roster->site_count, sizeof(bool));
     tcp->tend_at = tcp->flush_at = VMI_NEVER;
+    tcp->flush_timer = -1;
     struct vmi_list *lists[] = {&tcp->all_rails,      &tcp->unflushed, &tcp->undelivered,
                                 &tcp->spare_segments, &tcp->strangers, &tcp->callers};
     for (size_t i = 0; i < VMI_COUNT_OF(lists); i++)
@@ -201,6 +202,8 @@ vmi_status vmi_tcp_open(const struct vmi_device_setup *setup, const struct vmi_t
     vmi_status status = VMI_OK;
     if (made->poller < 0 || made->service_poller < 0)
         status = vmi_fail(error, VMI_FAILED, "cannot make an epoll set: %s", strerror(errno));
+    else if (!vmi_tcp_flush_open(made))
+        status = vmi_fail(error, VMI_FAILED, "cannot make a timer: %s", strerror(errno));
     else if (card)
         status = listen_to_ranks(made, needed, card, error);
     if (status != VMI_OK) {
