@@ -57,7 +57,8 @@ test_program_without_mpirun_ends_if_its_children_cannot_reach_it() {
     dynamic=$(mpi_program launch/dynamic)
     nft add table inet wall
     nft 'add chain inet wall in { type filter hook input priority 0; }'
-    nft add rule inet wall in tcp dport 5000-5009 reject with tcp reset
+    # The last port is for the children's PMIx server.
+    nft add rule inet wall in tcp dport 5000-5008 reject with tcp reset
     export VMI_PORT_RANGE=5000:5009 MPIR_CVAR_CH4_COMM_CONNECT_TIMEOUT=2
     assert_fails "$dynamic" spawn "$dynamic"
     assert_contains stderr 'a job that this process spawned has failed'
