@@ -42,7 +42,8 @@ test_jobs_that_start_together_share_a_port_range() {
         mpirun -np 1 -port-range 41000:41007 sh -c 'touch "up.$$"; until test -e go; do sleep 0.05; done' &
         jobs+=($!)
     done
-    wait_until bash -c '(($(ls up.* | wc -l) == 8))' 2>/dev/null
+    all_are_up() { (($(compgen -G 'up.*' | wc -l) == 8)); }
+    wait_until all_are_up
     assert_fails mpirun -np 1 -port-range 41000:41007 true
     assert_contains stderr 'every port of -port-range 41000:41007 is in use'
     touch go
