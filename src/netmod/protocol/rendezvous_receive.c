@@ -173,7 +173,8 @@ vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *rece
     transfer->is_readable = transfer->is_direct && key_size > 0;
     if (transfer->is_readable) {
         vmi_list_append(&peer->engine->readable, &transfer->in_readable);
-        if (size >= SHARED_COPY_FROM && transfer->pipeline > 1)
+        if (size >= SHARED_COPY_FROM && transfer->pipeline > 1 &&
+            !vmi_link_streams(peer->link, size / 2, false))
             transfer->chunk_size =
                 VMI_MIN(transfer->chunk_size, VMI_ROUND_UP(size / 2 + size % 2, PAGE));
     }

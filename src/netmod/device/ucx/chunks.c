@@ -70,9 +70,8 @@ vmi_status vmi_ucx_expose(struct vmi_rail *generic, void *memory, size_t size, b
 {
     const struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
     struct vmi_ucx *ucx = rail->device;
-    /* A sender's buffer is read only where the two ranks can each copy half of it. */
-    bool shares = rail->medium == VMI_UCX_MEMORY;
-    if (size < generic->exposes_from / (shares && writable ? 2 : 1) || (!writable && !shares))
+    /* A sender's buffer is read only where the receiver's own processor makes the copy. */
+    if (size < generic->exposes_from || (!writable && rail->medium != VMI_UCX_MEMORY))
         return VMI_UNSUPPORTED;
     if (rail->medium == VMI_UCX_MEMORY_IMITATED) {
         vmi_ucx_handover_expose(ucx, memory, size, region);

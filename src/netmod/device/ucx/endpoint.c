@@ -12,7 +12,7 @@ enum { OFFER_VERSION = 1 };
 static const size_t least_chunk[] = {
     [VMI_UCX_FABRIC] = 1,
     [VMI_UCX_SOCKETS] = 128 * VMI_KIB,
-    [VMI_UCX_MEMORY] = 64 * VMI_KIB,
+    [VMI_UCX_MEMORY] = 32 * VMI_KIB,
     [VMI_UCX_MEMORY_IMITATED] = 128 * VMI_KIB,
 };
 
