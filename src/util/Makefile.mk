@@ -15,6 +15,7 @@ libutil_a_SOURCES = \
     src/util/tunables.c src/util/tunables.h \
     src/util/shared_memory.c src/util/shared_memory.h \
     src/util/status.c src/util/status.h \
+    src/util/distance.c src/util/distance.h \
     src/util/strided.c src/util/strided.h \
     src/util/thread.c src/util/thread.h \
     src/util/wire.c src/util/wire.h \

@@ -5,7 +5,6 @@ libdevice_a_SOURCES = src/netmod/device/device.h src/netmod/device/frame.h \
     src/netmod/device/shm/frames.c src/netmod/device/shm/lane.h \
     src/netmod/device/shm/shm.c src/netmod/device/shm/shm.h \
     src/netmod/device/shm/single_copy.c src/netmod/device/shm/warm.c \
-    src/netmod/device/shm/distance.c src/netmod/device/shm/distance.h \
     src/netmod/device/tcp/allowance.c src/netmod/device/tcp/allowance.h \
     src/netmod/device/tcp/connection.c \
     src/netmod/device/tcp/contact.c \

@@ -44,6 +44,14 @@ static bool reserve_in_queue(struct vmi_shm_rail *rail, size_t size)
     return vmi_lane_reserve_shared(&rail->queue, size);
 }
 
+static bool fetch_readers_position(void *context)
+{
+    struct vmi_lane *lane = context;
+    uint32_t known = lane->consumed.slots;
+    vmi_lane_refresh(lane);
+    return lane->consumed.slots != known;
+}
+
 /* Into the room just reserved. */
 static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_rail *rail,
                                                               struct vmi_lane *lane,
@@ -55,7 +63,8 @@ static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_rai
     else if (size < VMI_DISTANCE_MATTERS_FROM)
         memcpy(vmi_lane_body(lane, lane->next, size), body, size);
     else
-        vmi_distance_copy(&rail->distance, lane, body, size);
+        vmi_distance_copy(&rail->distance, fetch_readers_position, lane,
+                          vmi_lane_body(lane, lane->next, size), body, size);
     vmi_lane_commit(lane, vmi_lane_slot(lane, lane->next.slots - 1), rail->sent++, rail->own_index,
                     head, size);
     announce(rail);

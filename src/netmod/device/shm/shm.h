@@ -8,13 +8,15 @@
 #define VMI_NETMOD_DEVICE_SHM_H
 
 #include "netmod/device/device.h"
-#include "netmod/device/shm/distance.h"
 #include "netmod/device/shm/doorbell.h"
+#include "netmod/device/shm/lane.h"
+#include "util/distance.h"
 #include "util/shared_memory.h"
 
 #include <sys/types.h>
 
 enum { VMI_SHM_RINGS = 32, VMI_SHM_CLAIMS = 256, VMI_SHM_RANK_LIMIT = 8192 };
+enum { VMI_DISTANCE_MATTERS_FROM = VMI_LANE_AWAITED_LIMIT + 1 };
 
 struct vmi_shm_header {
     uint32_t version;

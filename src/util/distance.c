@@ -1,6 +1,9 @@
-#include "netmod/device/shm/distance.h"
+#include "util/distance.h"
 
+#include "util/base.h"
 #include "util/clock.h"
+
+#include <string.h>
 
 #if defined(__x86_64__)
 #include <emmintrin.h>
@@ -17,14 +20,12 @@ static uint64_t fenced_now(void)
     return now;
 }
 
-/* Times the fetch of a word that the reader has written since we last read it. */
-static void probe(struct vmi_distance *distance, struct vmi_lane *lane)
+static void measure(struct vmi_distance *distance, vmi_distance_probe *probe, void *context)
 {
-    uint32_t known = lane->consumed.slots;
     uint64_t before = fenced_now(), start = fenced_now();
-    vmi_lane_refresh(lane);
+    bool counts = probe(context);
     uint64_t end = fenced_now();
-    if (lane->consumed.slots == known)
+    if (!counts)
         return;
     if (end - start > start - before + FAR_NANOSECONDS)
         distance->far_votes += distance->far_votes < VOTES;
@@ -34,27 +35,28 @@ static void probe(struct vmi_distance *distance, struct vmi_lane *lane)
         distance->is_far = distance->far_votes == VOTES;
 }
 
-/* to is the start of a cache line. */
 static void copy_past_caches(uint8_t *to, const uint8_t *from, size_t size)
 {
-    size_t whole = size - size % VMI_CACHE_LINE;
+    size_t head = VMI_MIN(-(uintptr_t) to % VMI_CACHE_LINE, size);
+    size_t end = size - (size - head) % VMI_CACHE_LINE;
+    memcpy(to, from, head);
 #pragma GCC unroll 4
-    for (size_t at = 0; at < whole; at += sizeof(__m128i))
+    for (size_t at = head; at < end; at += sizeof(__m128i))
         _mm_stream_si128((__m128i *) (to + at), _mm_loadu_si128((const __m128i *) (from + at)));
-    memcpy(to + whole, from + whole, size - whole);
-    /* Such stores would otherwise not be ordered before the slot's label. */
+    memcpy(to + end, from + end, size - end);
+    /* Such stores would otherwise not be ordered before the one that announces them. */
     _mm_sfence();
 }
 #endif
 
-void vmi_distance_copy(struct vmi_distance *distance VMI_UNUSED, struct vmi_lane *lane,
+void vmi_distance_copy(struct vmi_distance *distance VMI_UNUSED,
+                       vmi_distance_probe *probe VMI_UNUSED, void *context VMI_UNUSED, void *place,
                        const void *body, size_t size)
 {
-    uint8_t *place = vmi_lane_body(lane, lane->next, size);
 #if defined(__x86_64__)
     if (distance->bodies_until_probe-- == 0) {
         distance->bodies_until_probe = BODIES_PER_PROBE;
-        probe(distance, lane);
+        measure(distance, probe, context);
     }
     if (distance->is_far) {
         copy_past_caches(place, body, size);
