@@ -20,8 +20,10 @@ struct vmi_rail {
     size_t borrows_from; /* the smallest message that gains from VMI_SEND_LENT; 0: none does */
     size_t exposes_from; /* a smaller chunk arrives sooner in frames */
     size_t blocking_exposes_from; /* the same, where the sender waits; it may be larger */
-    bool is_local;                /* a put or a get is a copy by the caller's processor */
-    void *receiver;               /* set by the owner; handed to deliver and place */
+    /* Not 0 on a local rail, where a put or a get is a copy by the caller's processor. The receiver
+     * copies one such piece of a stream out while the next goes in. */
+    size_t local_piece;
+    void *receiver; /* set by the owner; handed to deliver and place */
 };
 
 /* What a device calls, from its poll. deliver and place may send, but never poll. */

@@ -41,12 +41,12 @@ bool vmi_link_borrows(const struct vmi_link *link, size_t size)
     return borrows;
 }
 
-bool vmi_link_is_local(const struct vmi_link *link)
+size_t vmi_link_local_piece(const struct vmi_link *link)
 {
     const struct vmi_rail *rail = enter(link);
-    bool is_local = rail && rail->is_local;
+    size_t piece = rail ? rail->local_piece : 0;
     leave(link);
-    return is_local;
+    return piece;
 }
 
 bool vmi_link_streams(const struct vmi_link *link, size_t size, bool sender_waits)

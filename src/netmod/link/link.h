@@ -85,8 +85,8 @@ enum vmi_device_kind vmi_link_device(const struct vmi_link *link);
 /* Whether a message of this size gains more from VMI_SEND_LENT than it costs to hear that it has
  * arrived. */
 bool vmi_link_borrows(const struct vmi_link *link, size_t size);
-/* Whether a put or a get is a copy by the caller's processor. */
-bool vmi_link_is_local(const struct vmi_link *link);
+/* As in struct vmi_rail. */
+size_t vmi_link_local_piece(const struct vmi_link *link);
 /* Whether a chunk of this size is sure to travel in frames. */
 bool vmi_link_streams(const struct vmi_link *link, size_t size, bool sender_waits);
 /* How many bytes sent with VMI_SEND_KEEP are still waiting for room. */

@@ -16,19 +16,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A receiver on this host copies one piece out while the next goes in. */
-#define LOCAL_PIECE (8 * VMI_KIB)
 /* Up to here, the handshake's round trip is a good part of a message's time. */
 #define LARGEST_UNASKED (128 * VMI_KIB)
 
 enum { EARLY_RECEIVES_TO_TRUST = 4, RELEASES_TOGETHER = 4 };
 
 struct vmi_transfer_out {
-    size_t accepted, moved;
+    size_t accepted, moved, local_piece;
     uint32_t receiver_id;
     unsigned puts_pending;
     struct vmi_list chunks;
-    bool is_local, is_direct, is_exposed, is_lent, data_follows;
+    bool is_direct, is_exposed, is_lent, data_follows;
     struct vmi_region region;
 };
 
@@ -59,7 +57,7 @@ static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
     struct vmi_transfer_out *transfer = vmi_allocate(sizeof *transfer);
     memset(transfer, 0, offsetof(struct vmi_transfer_out, region.key));
     vmi_list_init(&transfer->chunks);
-    transfer->is_local = vmi_link_is_local(peer->link);
+    transfer->local_piece = vmi_link_local_piece(peer->link);
     bool waits = !(send->flags & VMI_MESSAGE_NONBLOCKING);
     transfer->is_direct = !send->data.packer && !vmi_link_streams(peer->link, size, waits);
     transfer->data_follows = !transfer->is_direct && may_send_unasked(peer, size);
@@ -68,7 +66,7 @@ static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
     transfer->is_lent =
         !send->data.packer && !transfer->data_follows && vmi_link_borrows(peer->link, run);
     transfer->is_exposed =
-        transfer->is_local && transfer->is_direct &&
+        transfer->local_piece > 0 && transfer->is_direct &&
         vmi_link_expose(peer->link, send->data.bytes, size, false, &transfer->region) == VMI_OK;
     peer->open_offers++;
     return transfer;
@@ -102,7 +100,7 @@ static bool stream(struct vmi_send *send, enum vmi_frame_kind kind, uint32_t id,
                    unsigned flags)
 {
     struct vmi_outflow *flow = &send->flow;
-    size_t piece = send->transfer->is_local ? LOCAL_PIECE : end;
+    size_t piece = send->transfer->local_piece > 0 ? send->transfer->local_piece : end;
     while (flow->offset < end)
         if (!vmi_flow_send_until(send->peer, flow, kind, id, VMI_MIN(end, flow->offset + piece),
                                  flags))
@@ -221,7 +219,7 @@ static bool stream_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
     /* Whatever follows in the queue goes out in this same push. */
     unsigned flags = chunk->in_peer.next != &peer->chunks ? VMI_SEND_GATHER : 0;
     const struct vmi_transfer_out *transfer = chunk->send->transfer;
-    if (transfer->is_local)
+    if (transfer->local_piece > 0)
         flags |= peer->short_flag;
     if (transfer->is_lent)
         flags |= VMI_SEND_LENT;

@@ -154,7 +154,7 @@ static vmi_status connect_rail(struct vmi_device *device, uint32_t peer, struct 
     struct vmi_shm_header *header = memory.base ? memory.base : shm->header;
     opened->rail.ops = &vmi_shm_ops;
     opened->rail.body_limit = VMI_LANE_BODY_LIMIT;
-    opened->rail.is_local = true;
+    opened->rail.local_piece = 8 * VMI_KIB;
     opened->rail.blocking_exposes_from = SINGLE_COPY_FROM;
     opened->device = shm;
     opened->memory = memory;

@@ -76,7 +76,8 @@ static void learn_transports(struct vmi_ucx_rail *rail)
     rail->rail.exposes_from = least_chunk[rail->medium];
     if (rail->medium == VMI_UCX_MEMORY)
         rail->rail.blocking_exposes_from = 2 * least_chunk[rail->medium];
-    rail->rail.is_local = rail->medium == VMI_UCX_MEMORY || rail->medium == VMI_UCX_MEMORY_IMITATED;
+    if (rail->medium == VMI_UCX_MEMORY || rail->medium == VMI_UCX_MEMORY_IMITATED)
+        rail->rail.local_piece = 16 * VMI_KIB;
     vmi_log(ucx->described ? VMI_LOG_DEBUG : vmi_module_news_level(ucx->roster),
             "UCX %s reaches rank %u by %s", ucp_get_version_string(), rail->peer, transports.text);
     ucx->described = true;

@@ -48,7 +48,7 @@ static size_t pack(void *state, size_t offset, void *destination, size_t room)
 {
     const struct vmi_ucx_send *send = state;
     size_t size = VMI_MIN(room, send->size - offset);
-    if (size >= DISTANCE_MATTERS_FROM && send->rail->rail.is_local)
+    if (size >= DISTANCE_MATTERS_FROM && send->rail->rail.local_piece > 0)
         vmi_distance_copy(&send->rail->distance, claim_line, (uint8_t *) destination + PROBED_BYTE,
                           destination, send->body + offset, size);
     else if (size > 0)
