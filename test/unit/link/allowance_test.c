@@ -64,7 +64,7 @@ static void tick(struct path *path)
     path->now += VMI_MILLISECOND / 10;
     for (const struct segment *last; (last = hear(path, ours, SEGMENTS_AN_ACKNOWLEDGEMENT));)
         vmi_tcp_allowance_learn(&path->allowance, path->now - last->sent_at, last->under_way,
-                                ours->heard * SEGMENT);
+                                (uint64_t) SEGMENTS_AN_ACKNOWLEDGEMENT * SEGMENT);
     while (hear(path, rival, 1))
         continue;
     while (rival->sent - rival->heard < path->rival_segments)
@@ -94,7 +94,8 @@ static void pause_sending(struct path *path)
     send_segment(path, ours);
     uint64_t trip = path->busy_until + path->round_trip - path->now;
     path->now += trip;
-    vmi_tcp_allowance_learn(&path->allowance, trip, SEGMENT, ++ours->heard * SEGMENT);
+    ours->heard++;
+    vmi_tcp_allowance_learn(&path->allowance, trip, SEGMENT, SEGMENT);
 }
 
 static struct outcome once_settled(struct path *path)

@@ -25,12 +25,13 @@ static struct saboteur *interpose(struct rig *rig, struct saboteur_plan sabotage
 {
     rig_create(rig);
     struct saboteur *saboteur = saboteur_start(&sabotage);
+    bool crosses_sites = rig->site_of_host[0] != rig->site_of_host[1];
     for (uint32_t rank = 0; rank < 2; rank++) {
-        struct vmi_tcp_contact contact = rig_contact(&rig->ranks[rank], true);
+        struct vmi_tcp_contact contact = rig_contact(&rig->ranks[rank], crosses_sites);
         contact.addresses.items[0] = saboteur_guard(saboteur, &contact.addresses.items[0]);
         if (sabotage.faults)
             contact.patience = SHORT_PATIENCE;
-        rig_set_contact(&rig->ranks[rank], true, &contact);
+        rig_set_contact(&rig->ranks[rank], crosses_sites, &contact);
     }
     rig_start(rig);
     return saboteur;
@@ -77,6 +78,25 @@ static void link_resumes_while_its_sender_computes(void **state VMI_UNUSED)
     assert_int_equal(saboteur_faults_left(saboteur), 0);
     rig_free(rig);
     saboteur_stop(saboteur);
+}
+
+static size_t bytes_sent_with_no_answer(enum rig_layout layout)
+{
+    struct rig *rig = rig_plan(2, layout);
+    rig->ranks[0].config.tls = rig->ranks[1].config.tls = VMI_TLS_ALL;
+    struct saboteur *saboteur = interpose(rig, (struct saboteur_plan){0});
+    rig_exchange(rig, 1, 1);
+    saboteur_swallow(saboteur);
+    size_t bytes = rig_fill(&rig->ranks[0], 1);
+    rig_free(rig);
+    saboteur_stop(saboteur);
+    return bytes;
+}
+
+static void only_links_between_sites_keep_their_queue_short(void **state VMI_UNUSED)
+{
+    assert_in_range(bytes_sent_with_no_answer(RIG_SITE_EACH), 3 * VMI_MIB, 5 * VMI_MIB);
+    assert_in_range(bytes_sent_with_no_answer(RIG_HOST_EACH), 30 * VMI_MIB, 32 * VMI_MIB);
 }
 
 static bool capture_shows_bodies(enum vmi_tls_scope first, enum vmi_tls_scope second)
@@ -193,6 +213,7 @@ int main(void)
         cmocka_unit_test(faults_on_several_streams_lose_nothing),
         cmocka_unit_test(resets_without_tls_lose_nothing),
         cmocka_unit_test(link_resumes_while_its_sender_computes),
+        cmocka_unit_test(only_links_between_sites_keep_their_queue_short),
         cmocka_unit_test(capture_shows_bodies_only_if_both_sites_turn_tls_off),
         cmocka_unit_test(every_stream_that_either_site_asks_for_carries_data),
         cmocka_unit_test(replayed_handshake_is_refused),

@@ -66,25 +66,12 @@ static void burst_leaves_while_its_sender_computes(void **state)
     rig_free(rig);
 }
 
-/* Until the link refuses for good, since the peer does not read. Returns the bytes taken. */
-static size_t fill(struct rig_rank *sender, uint32_t peer)
-{
-    size_t size = vmi_link_body_limit(rig_link(sender, peer)), total = 0;
-    for (int refusals = 0; refusals < 100 && total < 1024 * VMI_MIB; refusals++) {
-        for (; rig_send(sender, peer, size, 0); refusals = 0)
-            total += size;
-        vmi_links_poll(sender->links);
-        vmi_links_sleep(sender->links, VMI_MILLISECOND);
-    }
-    return total;
-}
-
 static void backlog_leaves_in_order_while_its_sender_computes(void **state)
 {
     struct rig *rig = run(state, 2);
     struct rig_rank *sender = &rig->ranks[0];
     rig_exchange(rig, 1, 1);
-    assert_in_range(fill(sender, 1), 1, 40 * VMI_MIB);
+    assert_in_range(rig_fill(sender, 1), 1, 40 * VMI_MIB);
     rig_until (vmi_link_backlog(rig_link(sender, 1)) > 2 * VMI_MIB)
         assert_true(rig_send(sender, 1, 4096, VMI_SEND_KEEP));
     assert_false(rig_send(sender, 1, 0, VMI_SEND_SHORT));
@@ -100,7 +87,7 @@ static void room_wakes_a_sender_that_was_refused(void **state)
     struct rig *rig = run(state, 2);
     struct rig_rank *sender = &rig->ranks[0];
     rig_exchange(rig, 1, 1);
-    fill(sender, 1);
+    rig_fill(sender, 1);
     size_t size = vmi_link_body_limit(rig_link(sender, 1));
     vmi_links_arm(sender->links);
     while (rig_send(sender, 1, size, 0))
@@ -125,7 +112,7 @@ static void peer_that_does_not_read_for_long_is_not_given_up(void **state)
     rig_start(rig);
     rig_exchange(rig, 1, 1);
     rig->ranks[0].config.link_timeout = 1;
-    fill(&rig->ranks[0], 1);
+    rig_fill(&rig->ranks[0], 1);
     nanosleep(&(struct timespec){.tv_sec = 4}, NULL);
     rig_receive(&rig->ranks[1], 0, rig->ranks[0].peers[1].sent);
     rig_free(rig);

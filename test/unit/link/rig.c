@@ -192,6 +192,18 @@ bool rig_is_in_time(uint64_t deadline)
     return true;
 }
 
+size_t rig_fill(struct rig_rank *sender, uint32_t peer)
+{
+    size_t size = vmi_link_body_limit(rig_link(sender, peer)), total = 0;
+    for (int refusals = 0; refusals < 100 && total < 1024 * VMI_MIB; refusals++) {
+        for (; rig_send(sender, peer, size, 0); refusals = 0)
+            total += size;
+        vmi_links_poll(sender->links);
+        vmi_links_sleep(sender->links, VMI_MILLISECOND);
+    }
+    return total;
+}
+
 void rig_receive(struct rig_rank *rank, uint32_t peer, uint64_t count)
 {
     rig_until (rank->peers[peer].received >= count) {

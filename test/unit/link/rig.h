@@ -56,6 +56,8 @@ void rig_set_contact(struct rig_rank *rank, bool for_other_sites,
 struct vmi_link *rig_link(struct rig_rank *rank, uint32_t peer);
 /* Whether the link took it. */
 bool rig_send(struct rig_rank *rank, uint32_t peer, size_t size, unsigned flags);
+/* Sends until the link refuses for good. Returns the bytes taken. */
+size_t rig_fill(struct rig_rank *sender, uint32_t peer);
 /* Polls this rank alone, and sleeps in between, until it has had so many frames from peer. */
 void rig_receive(struct rig_rank *rank, uint32_t peer, uint64_t count);
 /* Every pair exchanges frames of seeded sizes, both ways at once. */

@@ -32,7 +32,7 @@ struct call {
 struct saboteur {
     pthread_t thread;
     pthread_mutex_t lock;
-    atomic_bool must_stop;
+    atomic_bool must_stop, swallows;
     struct saboteur_plan plan;
     size_t calm; /* bytes until the next fault */
     unsigned door_count, call_count;
@@ -119,7 +119,7 @@ static void forward(struct saboteur *saboteur, struct call *call, unsigned side)
         if (size <= 0)
             return;
         flow->held = (size_t) size;
-        flow->forwarded = 0;
+        flow->forwarded = saboteur->swallows ? flow->held : 0;
         flow->total += flow->held;
         if (saboteur->plan.records)
             vmi_write_raw(&flow->record, flow->buffer, flow->held);
@@ -192,6 +192,11 @@ struct vmi_address saboteur_guard(struct saboteur *saboteur, const struct vmi_ad
     saboteur->targets[saboteur->door_count++] = *target;
     pthread_mutex_unlock(&saboteur->lock);
     return listener.addresses.items[0];
+}
+
+void saboteur_swallow(struct saboteur *saboteur)
+{
+    saboteur->swallows = true;
 }
 
 unsigned saboteur_faults_left(struct saboteur *saboteur)

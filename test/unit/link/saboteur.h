@@ -18,6 +18,8 @@ struct saboteur;
 struct saboteur *saboteur_start(const struct saboteur_plan *plan);
 /* Returns an address that leads to target. */
 struct vmi_address saboteur_guard(struct saboteur *saboteur, const struct vmi_address *target);
+/* From now on, what it reads goes nowhere. */
+void saboteur_swallow(struct saboteur *saboteur);
 unsigned saboteur_faults_left(struct saboteur *saboteur);
 /* How many connections have each carried at least so many bytes from their dialer. */
 unsigned saboteur_count_connections(struct saboteur *saboteur, size_t least);

@@ -16,7 +16,7 @@ struct vmi_tcp_allowance vmi_tcp_allowance_start(void)
 {
     return (struct vmi_tcp_allowance){.bytes = FIRST_BYTES,
                                       .clear_trip = VMI_SECOND,
-                                      .spell_ends = 2 * LEAST_BYTES,
+                                      .spell_left = 2 * LEAST_BYTES,
                                       .spell_trip = VMI_NEVER};
 }
 
@@ -55,19 +55,19 @@ void vmi_tcp_allowance_learn(struct vmi_tcp_allowance *allowance, uint64_t trip,
     double rate = (double) under_way / (double) (trip + 1);
     allowance->clear_trip = VMI_MIN(allowance->clear_trip, trip);
     /* Much acknowledged at once had been held up by a loss or a late peer, and not in a queue. */
-    if (acknowledged - allowance->acknowledged >= VMI_MAX(under_way, LEAST_BYTES) / 2)
+    if (acknowledged >= VMI_MAX(under_way, LEAST_BYTES) / 2)
         trip = allowance->clear_trip;
-    allowance->acknowledged = acknowledged;
     bool is_clear = trip <= allowance->clear_trip + tolerated_delay(allowance) / 2;
     uint64_t wanted = is_clear ? 2 * under_way + SPARE_BYTES : bytes_to_sustain(allowance, rate);
     allowance->bytes = VMI_MAX(allowance->bytes, wanted);
 
     allowance->spell_trip = VMI_MIN(allowance->spell_trip, trip);
     allowance->spell_rate = VMI_MAX(allowance->spell_rate, rate);
-    if (acknowledged < allowance->spell_ends)
+    allowance->spell_left -= VMI_MIN(acknowledged, allowance->spell_left);
+    if (allowance->spell_left > 0)
         return;
     end_spell(allowance);
-    allowance->spell_ends = acknowledged + 2 * VMI_MAX(under_way, LEAST_BYTES);
+    allowance->spell_left = 2 * VMI_MAX(under_way, LEAST_BYTES);
     allowance->spell_trip = VMI_NEVER;
     allowance->spell_rate = 0;
 }

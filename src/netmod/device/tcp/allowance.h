@@ -10,19 +10,18 @@
 /* Times are in nanoseconds, and rates in bytes a nanosecond. */
 struct vmi_tcp_allowance {
     uint64_t bytes;
-    uint64_t acknowledged;
     uint64_t clear_trip; /* a round trip with no queue of our making */
     double peak_rate;    /* of the spells since clear_trip was last raised */
 
     /* A spell lasts about two round trips of a busy link. */
-    uint64_t spell_ends; /* as a count of acknowledged bytes */
+    uint64_t spell_left; /* bytes to be acknowledged */
     uint64_t spell_trip; /* the shortest */
     double spell_rate;   /* the highest */
 };
 
 struct vmi_tcp_allowance vmi_tcp_allowance_start(void);
-/* A segment was acknowledged `trip` after it had joined `under_way` bytes, its own included.
- * `acknowledged` counts since the link began. */
+/* An acknowledgement has covered `acknowledged` more bytes. The last segment of those had joined
+ * `under_way` bytes, its own included, `trip` ago. */
 void vmi_tcp_allowance_learn(struct vmi_tcp_allowance *allowance, uint64_t trip, uint64_t under_way,
                              uint64_t acknowledged);
 

@@ -87,8 +87,8 @@ static void seal(struct vmi_tcp_session *session)
     session->filling = NULL;
     segment->sequence = session->next_sequence++;
     session->waiting_bytes += segment->size;
-    session->sealed_bytes += segment->size;
-    segment->under_way = session->sealed_bytes - session->acknowledged_bytes;
+    session->bytes_under_way += segment->size;
+    segment->under_way = session->bytes_under_way;
     segment->sealed_at = session->rail.crosses_sites ? vmi_clock_now() : 0;
     vmi_list_append(&session->unacknowledged, &segment->in_list);
     if (session->cursor == &session->unacknowledged)
@@ -159,7 +159,7 @@ static bool has_room(struct vmi_tcp_session *session, size_t size)
     if (size <= SMALL_BODY)
         return session->waiting_bytes < 3 * (size_t) WAITING_LIMIT;
     return session->waiting_bytes < WAITING_LIMIT &&
-           session->sealed_bytes - session->acknowledged_bytes < session->allowance.bytes;
+           (!session->rail.crosses_sites || session->bytes_under_way < session->allowance.bytes);
 }
 
 static enum vmi_sent send_frame(struct vmi_rail *base, struct vmi_head head, const void *body,
@@ -209,16 +209,17 @@ void vmi_tcp_session_take_back(struct vmi_tcp_session *session, const struct vmi
 
 static void forget_acknowledged(struct vmi_tcp_session *session, uint64_t received)
 {
+    uint64_t bytes_before = session->bytes_under_way;
     for (; session->acknowledged < received; session->acknowledged++) {
         struct vmi_tcp_segment *segment = vmi_tcp_segment_at(session->unacknowledged.next);
         if (session->cursor == &segment->in_list)
             session->cursor = segment->in_list.next;
         if (!segment->lane)
             session->waiting_bytes -= segment->size;
-        session->acknowledged_bytes += segment->size;
+        session->bytes_under_way -= segment->size;
         if (session->rail.crosses_sites && session->acknowledged + 1 == received)
             vmi_tcp_allowance_learn(&session->allowance, vmi_clock_now() - segment->sealed_at,
-                                    segment->under_way, session->acknowledged_bytes);
+                                    segment->under_way, bytes_before - session->bytes_under_way);
         vmi_list_remove(&segment->in_list);
         vmi_tcp_segment_free(session->rail.tcp, segment);
     }

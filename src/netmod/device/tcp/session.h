@@ -49,7 +49,7 @@ struct vmi_tcp_session {
     uint64_t next_sequence, acknowledged;
     uint64_t window_used, window_returned; /* both since the link began */
     bool is_out_of_window;
-    uint64_t sealed_bytes, acknowledged_bytes; /* likewise */
+    uint64_t bytes_under_way; /* sealed, and not acknowledged */
     struct vmi_tcp_allowance allowance;
 
     struct vmi_list inbox;  /* in order, perhaps with gaps */
