@@ -11,6 +11,7 @@
 #define VMI_COLL_BOARD_H
 
 #include "util/base.h"
+#include "util/distance.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -43,6 +44,7 @@ struct vmi_board {
     uint32_t watcher_words, watcher_stride;
     uint64_t meetings, swaps, notes;
     uint64_t all_reached; /* every rank is known to be done with the notes before this one */
+    struct vmi_distance distance; /* to the readers of our notes */
     struct {
         const _Atomic uint64_t *counter;
         uint64_t value;

@@ -70,10 +70,21 @@ static inline void reduce_parts(struct parts *parts, uint32_t count, uint64_t in
         vmi_coll_stream_write(call->output, output, parts->length, total);
 }
 
+static inline void fill_note(struct vmi_board *board, char *place,
+                             const struct vmi_coll_stream *stream, uint64_t offset, uint64_t length)
+{
+    const char *bytes =
+        length >= VMI_DISTANCE_REFILL_FROM ? vmi_coll_stream_locate(stream, offset, length) : NULL;
+    if (bytes)
+        vmi_distance_refill(&board->distance, place, bytes, length);
+    else
+        vmi_coll_stream_read(stream, offset, length, place);
+}
+
 static inline void post(struct vmi_board *board, const struct vmi_coll_stream *stream,
                         uint64_t offset, uint64_t length)
 {
-    vmi_coll_stream_read(stream, offset, length, vmi_board_own_note(board, length));
+    fill_note(board, vmi_board_own_note(board, length), stream, offset, length);
     vmi_board_post_note(board, length);
 }
 
@@ -144,8 +155,8 @@ static void scatter(const struct vmi_board_call *call)
         return;
     }
     char *note = vmi_board_own_note(board, length);
-    vmi_coll_stream_read(call->input, 0, below, note);
-    vmi_coll_stream_read(call->input, below + block, length - below, note + below);
+    fill_note(board, note, call->input, 0, below);
+    fill_note(board, note + below, call->input, below + block, length - below);
     vmi_board_post_note(board, length);
     copy_own_block(call, below, 0, VMI_MIN(block, call->call->size));
 }
@@ -376,6 +387,9 @@ vmi_board_method *vmi_board_method_for(const struct vmi_coll_call *call, uint32_
             return if_within(call->element, VMI_BOARD_NOTE_BYTES, reduce_notes);
         return if_within(total, VMI_BOARD_NOTE_BYTES, reduce_notes);
     case VMI_REDUCE:
+        /* Shares would send half of the data back again. */
+        if (ranks == 2 && total > 0 && !call->is_users_operation)
+            return if_within(call->element, VMI_BOARD_NOTE_BYTES, reduce_notes);
         return total > VMI_BOARD_NOTE_BYTES ? in_cells(call, ranks, reduce_in_shares)
                                             : if_within(total, total, reduce_notes);
     case VMI_ALLREDUCE:

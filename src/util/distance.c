@@ -65,3 +65,18 @@ void vmi_distance_copy(struct vmi_distance *distance VMI_UNUSED,
 #endif
     memcpy(place, body, size);
 }
+
+static bool claim_line(void *line)
+{
+    __atomic_exchange_n((uint8_t *) line, 0, __ATOMIC_SEQ_CST);
+    return true;
+}
+
+void vmi_distance_refill(struct vmi_distance *distance, void *place, const void *body, size_t size)
+{
+    /* The first lines may have been fetched along with a header, or with the buffer before. */
+    if (size >= VMI_DISTANCE_REFILL_FROM)
+        vmi_distance_copy(distance, claim_line, (uint8_t *) place + size / 2, place, body, size);
+    else if (size > 0)
+        memcpy(place, body, size);
+}

@@ -20,5 +20,8 @@ typedef bool vmi_distance_probe(void *context);
 /* Copies a body into memory that another core will read. */
 void vmi_distance_copy(struct vmi_distance *distance, vmi_distance_probe *probe, void *context,
                        void *place, const void *body, size_t size);
+enum { VMI_DISTANCE_REFILL_FROM = 2048 }; /* a shorter body is simply copied */
+/* The same, for a buffer of a ring, which its reader was the last to touch. It needs no probe. */
+void vmi_distance_refill(struct vmi_distance *distance, void *place, const void *body, size_t size);
 
 #endif

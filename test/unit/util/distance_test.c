@@ -27,10 +27,27 @@ static void far_copy_changes_only_its_own_bytes_at_any_alignment(void **state VM
         }
 }
 
+/* Its probe writes into the buffer. */
+static void refill_changes_only_its_own_bytes_near_or_far(void **state VMI_UNUSED)
+{
+    enum { LONGEST = VMI_DISTANCE_REFILL_FROM + 2 * VMI_CACHE_LINE, UNTOUCHED = 0xff };
+    uint8_t body[LONGEST], place[LONGEST + 1];
+    for (size_t i = 0; i < sizeof body; i++)
+        body[i] = (uint8_t) (1 + i % 251);
+    for (size_t size = 0; size <= LONGEST; size++) {
+        memset(place, UNTOUCHED, sizeof place);
+        struct vmi_distance distance = {.is_far = size % 2, .far_votes = 2};
+        vmi_distance_refill(&distance, place, body, size);
+        assert_memory_equal(place, body, size);
+        assert_int_equal(place[size], UNTOUCHED);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(far_copy_changes_only_its_own_bytes_at_any_alignment),
+        cmocka_unit_test(refill_changes_only_its_own_bytes_near_or_far),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

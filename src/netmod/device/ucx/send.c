@@ -13,8 +13,6 @@ enum {
     BODIES_IN_A_BATCH = 4, /* at least */
     /* A frame may wait a millisecond to be gathered, so the few of a halo exchange never do. */
     BURST_BEFORE_GATHERING = 8,
-    DISTANCE_MATTERS_FROM = 2048,
-    PROBED_BYTE = 1024, /* beyond what writing the header has fetched */
 };
 
 /* UCP reads the body through `body`. That is the caller's own memory during the call, and moves to
@@ -37,20 +35,12 @@ static size_t packed_size(void *state)
     return ((const struct vmi_ucx_send *) state)->size;
 }
 
-/* UCX's segments go round, so the peer was the last to read this one. */
-static bool claim_line(void *line)
-{
-    __atomic_exchange_n((uint8_t *) line, 0, __ATOMIC_SEQ_CST);
-    return true;
-}
-
 static size_t pack(void *state, size_t offset, void *destination, size_t room)
 {
     const struct vmi_ucx_send *send = state;
     size_t size = VMI_MIN(room, send->size - offset);
-    if (size >= DISTANCE_MATTERS_FROM && send->rail->rail.local_piece > 0)
-        vmi_distance_copy(&send->rail->distance, claim_line, (uint8_t *) destination + PROBED_BYTE,
-                          destination, send->body + offset, size);
+    if (send->rail->rail.local_piece > 0)
+        vmi_distance_refill(&send->rail->distance, destination, send->body + offset, size);
     else if (size > 0)
         memcpy(destination, send->body + offset, size);
     return size;
