@@ -101,6 +101,10 @@ struct vmi_device_ops {
      * recall is true if the peer's put has not begun, and never will. */
     vmi_status (*get)(struct vmi_rail *rail, struct vmi_chunk *chunk);
     bool (*recall)(struct vmi_rail *rail, struct vmi_region *region);
+    /* Puts, or gets, up to VMI_CHUNKS_TOGETHER at the price of one call. Returns how many of the
+     * first are done; the others are still to be tried alone. */
+    size_t (*copy_together)(struct vmi_rail *rail, const struct vmi_chunk *chunks, size_t count,
+                            bool puts);
 };
 
 extern const struct vmi_device_ops vmi_shm_ops;

@@ -59,4 +59,6 @@ struct vmi_chunk {
     void (*done)(struct vmi_chunk *chunk, vmi_status status);
 };
 
+enum { VMI_CHUNKS_TOGETHER = 8 };
+
 #endif

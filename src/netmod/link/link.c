@@ -140,6 +140,16 @@ vmi_status vmi_link_get(struct vmi_link *link, struct vmi_chunk *chunk)
     return status;
 }
 
+size_t vmi_link_copy_together(struct vmi_link *link, const struct vmi_chunk *chunks, size_t count,
+                              bool puts)
+{
+    struct vmi_rail *rail = enter(link);
+    size_t done =
+        rail && rail->ops->copy_together ? rail->ops->copy_together(rail, chunks, count, puts) : 0;
+    leave(link);
+    return done;
+}
+
 bool vmi_link_recall(struct vmi_link *link, struct vmi_region *region)
 {
     struct vmi_rail *rail = enter(link);

@@ -101,12 +101,14 @@ void vmi_link_discard(struct vmi_link *link);
 /* Wakes a peer on this host if it sleeps, after a write to memory that it polls. */
 void vmi_link_nudge(struct vmi_link *link);
 
-/* As in struct vmi_device_ops. Where the link cannot do it: VMI_UNSUPPORTED, or false. */
+/* As in struct vmi_device_ops. Where the link cannot do it: VMI_UNSUPPORTED, false or 0. */
 vmi_status vmi_link_expose(struct vmi_link *link, void *memory, size_t size, bool writable,
                            struct vmi_region *region);
 void vmi_link_withdraw(struct vmi_link *link, struct vmi_region *region);
 vmi_status vmi_link_put(struct vmi_link *link, struct vmi_chunk *chunk);
 vmi_status vmi_link_get(struct vmi_link *link, struct vmi_chunk *chunk);
+size_t vmi_link_copy_together(struct vmi_link *link, const struct vmi_chunk *chunks, size_t count,
+                              bool puts);
 bool vmi_link_recall(struct vmi_link *link, struct vmi_region *region);
 
 #endif

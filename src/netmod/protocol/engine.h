@@ -79,6 +79,8 @@ struct vmi_engine {
 };
 
 enum { VMI_SCRATCH_SIZE = 128 * 1024 };
+/* Up to here, a system call is a good part of the time that a chunk's copy takes. */
+enum { VMI_LARGEST_CHUNK_TOGETHER = 64 * 1024 };
 
 /* engine.c */
 _Noreturn void vmi_peer_broke_protocol(const struct vmi_peer *peer, const char *how);

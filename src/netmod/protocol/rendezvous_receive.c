@@ -14,7 +14,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Below this, a second system call and its two frames cost more than half the copy saves. */
+/* Below this, a second system call and its two frames cost more than half the copy saves, unless a
+ * run of messages shares the call. */
 #define SHARED_COPY_FROM (32 * VMI_KIB)
 #define PAGE (4 * VMI_KIB)
 
@@ -173,7 +174,8 @@ vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *rece
     transfer->is_readable = transfer->is_direct && key_size > 0;
     if (transfer->is_readable) {
         vmi_list_append(&peer->engine->readable, &transfer->in_readable);
-        if (size >= SHARED_COPY_FROM && transfer->pipeline > 1 &&
+        bool is_in_run = peer->open_transfers > VMI_CHUNKS_TOGETHER / 2;
+        if ((size >= SHARED_COPY_FROM || is_in_run) && transfer->pipeline > 1 &&
             !vmi_link_streams(peer->link, size / 2, false))
             transfer->chunk_size =
                 VMI_MIN(transfer->chunk_size, VMI_ROUND_UP(size / 2 + size % 2, PAGE));
@@ -199,26 +201,65 @@ static struct transfer *readable_of(struct vmi_list *node)
     return VMI_CONTAINER_OF(node, struct transfer, in_readable);
 }
 
-VMI_NOINLINE void vmi_rendezvous_read(struct vmi_engine *engine)
+static struct vmi_chunk chunk_to_read(const struct transfer *transfer, size_t offset, size_t size)
 {
-    struct transfer *transfer = readable_of(engine->readable.next);
-    size_t offset, size = take_next_chunk(transfer, &offset);
-    if (size == 0)
-        size = recall_chunk(transfer, &offset);
-    /* With its own share done, a transfer goes last, which gives the sender time for the rest. */
-    if (transfer->unpublished_from == transfer->size) {
-        vmi_list_remove(&transfer->in_readable);
-        if (size == 0)
-            return;
-        vmi_list_append(&engine->readable, &transfer->in_readable);
-    }
-
-    note_in_flight(transfer, transfer->published_count + 1);
-    struct vmi_chunk chunk = {.local = transfer->receive->data.bytes + offset,
+    return (struct vmi_chunk){.local = transfer->receive->data.bytes + offset,
                               .size = size,
                               .offset = offset,
                               .key = transfer->key,
                               .key_size = transfer->key_size};
+}
+
+/* With its own share done, a transfer goes last, which gives the sender time for the rest. */
+static void put_last(struct vmi_engine *engine, struct transfer *transfer)
+{
+    vmi_list_remove(&transfer->in_readable);
+    vmi_list_append(&engine->readable, &transfer->in_readable);
+}
+
+/* Finishes our shares of a run of one peer's messages. False if it has done nothing. */
+static bool read_several(struct vmi_engine *engine)
+{
+    struct vmi_peer *peer = readable_of(engine->readable.next)->peer;
+    struct transfer *transfers[VMI_CHUNKS_TOGETHER];
+    struct vmi_chunk chunks[VMI_CHUNKS_TOGETHER];
+    size_t count = 0;
+    vmi_list_for_each (node, &engine->readable) {
+        struct transfer *transfer = readable_of(node);
+        size_t rest = transfer->size - transfer->unpublished_from;
+        if (count == VMI_CHUNKS_TOGETHER || transfer->peer != peer || rest == 0 ||
+            rest > VMI_MIN(transfer->chunk_size, (size_t) VMI_LARGEST_CHUNK_TOGETHER))
+            break;
+        transfers[count] = transfer;
+        chunks[count++] = chunk_to_read(transfer, transfer->unpublished_from, rest);
+    }
+    size_t done = count > 1 ? vmi_link_copy_together(peer->link, chunks, count, false) : 0;
+    for (size_t i = 0; i < done; i++) {
+        transfers[i]->unpublished_from = transfers[i]->size;
+        put_last(engine, transfers[i]);
+        note_in_flight(transfers[i], transfers[i]->published_count + 1);
+        land(transfers[i], chunks[i].size, true);
+    }
+    return done > 0;
+}
+
+VMI_NOINLINE void vmi_rendezvous_read(struct vmi_engine *engine)
+{
+    if (read_several(engine))
+        return;
+    struct transfer *transfer = readable_of(engine->readable.next);
+    size_t offset, size = take_next_chunk(transfer, &offset);
+    if (size == 0)
+        size = recall_chunk(transfer, &offset);
+    if (size == 0) {
+        vmi_list_remove(&transfer->in_readable);
+        return;
+    }
+    if (transfer->unpublished_from == transfer->size)
+        put_last(engine, transfer);
+
+    note_in_flight(transfer, transfer->published_count + 1);
+    struct vmi_chunk chunk = chunk_to_read(transfer, offset, size);
     if (vmi_link_get(transfer->peer->link, &chunk) == VMI_OK) {
         land(transfer, size, true);
         return;

@@ -232,12 +232,39 @@ static bool stream_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
     return true;
 }
 
+static struct chunk_out *queued_at(struct vmi_list *node)
+{
+    return VMI_CONTAINER_OF(node, struct chunk_out, in_peer);
+}
+
+static bool put_several(struct vmi_peer *peer)
+{
+    struct chunk_out *chunks[VMI_CHUNKS_TOGETHER];
+    struct vmi_chunk puts[VMI_CHUNKS_TOGETHER];
+    size_t count = 0;
+    vmi_list_for_each (node, &peer->chunks) {
+        struct chunk_out *chunk = queued_at(node);
+        if (count == VMI_CHUNKS_TOGETHER || chunk->put.key_size == 0 ||
+            chunk->put.size > VMI_LARGEST_CHUNK_TOGETHER)
+            break;
+        chunks[count] = chunk;
+        puts[count++] = chunk->put;
+    }
+    size_t done = count > 1 ? vmi_link_copy_together(peer->link, puts, count, true) : 0;
+    for (size_t i = 0; i < done; i++)
+        finish_put(chunks[i]);
+    return done > 0;
+}
+
 static bool put_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
 {
     /* Our own copying comes first, since what a rank reads ends up in its own cache. In an
      * exchange, the peer then recalls this chunk and does the same. */
-    if (chunk->send->transfer->is_exposed && !vmi_list_is_empty(&peer->engine->readable))
+    bool is_shared = chunk->send->transfer->is_exposed;
+    if (is_shared && !vmi_list_is_empty(&peer->engine->readable))
         return false;
+    if (is_shared && put_several(peer))
+        return true;
     switch (vmi_link_put(peer->link, &chunk->put)) {
     case VMI_BUSY:
         return false;
@@ -261,7 +288,7 @@ unsigned vmi_rendezvous_push(struct vmi_peer *peer)
 {
     unsigned count = 0;
     for (; !vmi_list_is_empty(&peer->chunks); count++) {
-        struct chunk_out *chunk = VMI_CONTAINER_OF(peer->chunks.next, struct chunk_out, in_peer);
+        struct chunk_out *chunk = queued_at(peer->chunks.next);
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a chunk that was freed has left the list */
         if (!(chunk->put.key_size ? put_chunk(peer, chunk) : stream_chunk(peer, chunk)))
             break;

@@ -152,6 +152,15 @@ static vmi_status get_chunk(struct vmi_rail *rail, struct vmi_chunk *chunk)
     return VMI_FAILED;
 }
 
+static size_t copy_together(struct vmi_rail *rail, const struct vmi_chunk *chunks, size_t count,
+                            bool puts)
+{
+    struct faults *faults = faults_of(rail->ops);
+    if (strikes(faults, &faults->refusals))
+        count = random_below(faults, (unsigned) count);
+    return faults->real->copy_together(rail, chunks, count, puts);
+}
+
 static vmi_status connect_rail(struct vmi_device *device, uint32_t peer, struct vmi_reader *card,
                                struct vmi_rail **rail, struct vmi_error *error)
 {
@@ -224,5 +233,6 @@ void vmi_faults_wrap(struct vmi_device *device, const struct vmi_device_setup *s
     faults->ops.expose = real->expose ? expose : NULL;
     faults->ops.put = real->put ? put_chunk : NULL;
     faults->ops.get = real->get ? get_chunk : NULL;
+    faults->ops.copy_together = real->copy_together ? copy_together : NULL;
     device->ops = &faults->ops;
 }

@@ -3,10 +3,12 @@
 #include "netmod/protocol/protocol.h"
 
 #include "../unit.h"
+#include "netmod/device/frame.h"
 #include "util/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { SENDER, RECEIVER, LARGE = 3 * 1024 * 1024 + 17, MOST_ROUNDS = 1000000 };
 
@@ -153,6 +155,69 @@ static void receiver_finishes_a_transfer_whose_sender_is_away(void **state VMI_U
     assert_null(memchr(pair.in, 1, LARGE));
 }
 
+enum { RUN = 2 * VMI_CHUNKS_TOGETHER + 3, RUN_SIZE = 40001, RUN_STRIDE = 64 * 1024 };
+
+struct run {
+    struct vmi_send sends[RUN];
+    struct vmi_receive receives[RUN];
+    uint8_t *in;
+};
+
+static void start_run(struct run *run)
+{
+    run->in = mmap(NULL, (size_t) RUN * RUN_STRIDE, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(run->in, MAP_FAILED);
+    for (size_t i = 0; i < RUN; i++) {
+        const struct vmi_envelope envelope = {1, SENDER, 1};
+        run->receives[i] = (struct vmi_receive){.data = {run->in + i * RUN_STRIDE, RUN_SIZE, NULL},
+                                                .done = on_received};
+        run->sends[i] = (struct vmi_send){.envelope = envelope,
+                                          .flags = VMI_MESSAGE_NONBLOCKING,
+                                          .data = {pair.out + i, RUN_SIZE, NULL},
+                                          .done = on_sent};
+        assert_int_equal(vmi_receive_start(pair.engines[RECEIVER], envelope, &run->receives[i]),
+                         VMI_PENDING);
+        assert_int_equal(vmi_send_start(pair.receiver, &run->sends[i]), VMI_PENDING);
+    }
+}
+
+static void finish_run(struct run *run)
+{
+    settle();
+    assert_int_equal(pair.sent, RUN);
+    assert_int_equal(pair.received, RUN);
+    for (size_t i = 0; i < RUN; i++) {
+        assert_memory_equal(run->in + i * RUN_STRIDE, pair.out + i, RUN_SIZE);
+        assert_int_equal(run->in[i * RUN_STRIDE + RUN_SIZE], 0);
+    }
+    munmap(run->in, (size_t) RUN * RUN_STRIDE);
+}
+
+static void receiver_finishes_a_run_whose_sender_is_away(void **state VMI_UNUSED)
+{
+    struct run run;
+    start_run(&run);
+    while (vmi_progress(pair.engines[RECEIVER]) > 0)
+        continue;
+    assert_int_equal(pair.received, RUN);
+    finish_run(&run);
+}
+
+static void put_that_fails_amid_a_run_loses_none_of_the_others(void **state VMI_UNUSED)
+{
+    struct run run;
+    start_run(&run);
+    assert_true(vmi_progress(pair.engines[RECEIVER]) > 0);
+    uint8_t *third = run.in + (size_t) 2 * RUN_STRIDE;
+    assert_int_equal(mprotect(third, RUN_STRIDE, PROT_NONE), 0);
+    assert_true(vmi_progress(pair.engines[SENDER]) > 0);
+    assert_int_equal(mprotect(third, RUN_STRIDE, PROT_READ | PROT_WRITE), 0);
+    assert_int_equal(run.in[0], pair.out[0]);
+    assert_int_equal(third[0], 0);
+    finish_run(&run);
+}
+
 enum { MODEST = 40000 };
 
 static void modest_message_needs_no_answer_if_its_receive_is_posted(void **state VMI_UNUSED)
@@ -274,6 +339,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PAIR_TEST(receive_takes_over_a_message_that_is_half_here),
         PAIR_TEST(receiver_finishes_a_transfer_whose_sender_is_away),
+        PAIR_TEST(receiver_finishes_a_run_whose_sender_is_away),
+        PAIR_TEST(put_that_fails_amid_a_run_loses_none_of_the_others),
         PAIR_TEST(modest_message_needs_no_answer_if_its_receive_is_posted),
         PAIR_TEST(modest_message_is_not_held_for_a_late_receive),
         PAIR_TEST(modest_message_is_asked_for_while_it_is_half_sent),

@@ -198,5 +198,6 @@ const struct vmi_device_ops vmi_shm_ops = {
     .withdraw = vmi_shm_withdraw,
     .put = vmi_shm_put,
     .get = vmi_shm_get,
+    .copy_together = vmi_shm_copy_together,
     .recall = vmi_shm_recall,
 };

@@ -73,24 +73,42 @@ bool vmi_shm_recall(struct vmi_rail *rail, struct vmi_region *region)
     return key.claim != NO_CLAIM && claim(vmi_shm_rail_of(rail)->device->header, key);
 }
 
-static vmi_status copy(struct vmi_shm_rail *rail, const struct vmi_chunk *chunk, bool outward)
+/* VMI_OK: the chunk is ours to copy, and lies at *remote. */
+static vmi_status begin(struct vmi_shm_rail *rail, const struct vmi_chunk *chunk, bool outward,
+                        struct iovec *remote)
 {
     if (chunk->key_size != sizeof(struct key))
         return VMI_INVALID;
     struct key key = key_from(chunk->key);
     if (chunk->offset > key.size || chunk->size > key.size - chunk->offset || key.claim > NO_CLAIM)
         return VMI_INVALID;
-    /* Claimed even if we cannot copy, since the protocol then streams the chunk in our place. */
     if (outward && key.claim != NO_CLAIM && !claim(rail->header, key))
         return VMI_REFUSED;
+    *remote = (struct iovec){key.address + chunk->offset, chunk->size};
+    return VMI_OK;
+}
+
+static ssize_t call_kernel(const struct vmi_shm_rail *rail, const struct iovec *local,
+                           const struct iovec *remote, size_t count, bool outward)
+{
+    return outward ? process_vm_writev(rail->process, local, count, remote, count, 0)
+                   : process_vm_readv(rail->process, local, count, remote, count, 0);
+}
+
+static vmi_status copy(struct vmi_shm_rail *rail, const struct vmi_chunk *chunk, bool outward)
+{
+    struct iovec whole;
+    /* Claimed even if we cannot copy, since the protocol then streams the chunk in our place. */
+    vmi_status status = begin(rail, chunk, outward, &whole);
+    if (status != VMI_OK)
+        return status;
     if (!rail->single_copy)
         return VMI_UNSUPPORTED;
 
     for (size_t done = 0; done < chunk->size;) {
         struct iovec local = {(uint8_t *) chunk->local + done, chunk->size - done};
-        struct iovec remote = {key.address + chunk->offset + done, chunk->size - done};
-        ssize_t copied = outward ? process_vm_writev(rail->process, &local, 1, &remote, 1, 0)
-                                 : process_vm_readv(rail->process, &local, 1, &remote, 1, 0);
+        struct iovec remote = {(uint8_t *) whole.iov_base + done, chunk->size - done};
+        ssize_t copied = call_kernel(rail, &local, &remote, 1, outward);
         if (copied <= 0) {
             /* EFAULT is about this buffer alone, such as a device's memory. */
             rail->single_copy = errno == EFAULT;
@@ -111,4 +129,28 @@ vmi_status vmi_shm_put(struct vmi_rail *rail, struct vmi_chunk *chunk)
 vmi_status vmi_shm_get(struct vmi_rail *rail, struct vmi_chunk *chunk)
 {
     return copy(vmi_shm_rail_of(rail), chunk, false);
+}
+
+static void give_up_claim(struct vmi_shm_header *header, struct key key)
+{
+    if (key.claim != NO_CLAIM)
+        atomic_store(&header->claims[key.claim], key.unclaimed_value);
+}
+
+size_t vmi_shm_copy_together(struct vmi_rail *base, const struct vmi_chunk *chunks, size_t count,
+                             bool puts)
+{
+    struct vmi_shm_rail *rail = vmi_shm_rail_of(base);
+    if (!rail->single_copy)
+        return 0;
+    struct iovec local[VMI_CHUNKS_TOGETHER], remote[VMI_CHUNKS_TOGETHER];
+    size_t begun = 0, done = 0;
+    for (; begun < count && begin(rail, &chunks[begun], puts, &remote[begun]) == VMI_OK; begun++)
+        local[begun] = (struct iovec){chunks[begun].local, chunks[begun].size};
+    ssize_t copied = begun > 0 ? call_kernel(rail, local, remote, begun, puts) : 0;
+    for (; done < begun && copied >= (ssize_t) chunks[done].size; done++)
+        copied -= (ssize_t) chunks[done].size;
+    for (size_t i = done; puts && i < begun; i++)
+        give_up_claim(rail->header, key_from(chunks[i].key));
+    return done;
 }
