@@ -78,7 +78,7 @@ struct vmi_engine {
     struct vmi_counters counters;
 };
 
-enum { VMI_SCRATCH_SIZE = 128 * 1024 };
+enum { VMI_SCRATCH_SIZE = 256 * 1024 };
 /* Up to here, a system call is a good part of the time that a chunk's copy takes. */
 enum { VMI_LARGEST_CHUNK_TOGETHER = 64 * 1024 };
 
