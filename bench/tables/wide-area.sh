@@ -18,8 +18,8 @@ rows() {
     local sizes group hosts
     local small='barrier bcast/8 reduce/8 allreduce/8 allgather/8'
     local large='bcast/1M reduce/1M allreduce/1M allgather/1M'
-    # BBR stalls each connection every 10 s, and Alltoall has so many that seven calls would show
-    # only where in that cycle they fell.
+    # BBR has a cycle of 10 s, and Alltoall has so many connections that seven calls would show only
+    # where in that cycle they fell.
     local cycles=41
     TIME_LIMIT=180
     for sizes in '4 4' '3 3 2' '2 2 2 2'; do

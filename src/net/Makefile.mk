@@ -4,6 +4,7 @@ CHANNEL_LIBS = libchannel.a $(NET_LIBS) $(EVENT_LIBS)
 noinst_LIBRARIES += libnet.a libchannel.a
 libnet_a_SOURCES = \
     src/net/address.c src/net/interfaces.c src/net/address.h \
+    src/net/bbr.c src/net/bbr.h \
     src/net/call.c src/net/call.h \
     src/net/key.c src/net/secret.c src/net/key.h \
     src/net/relay.c src/net/relay.h \

@@ -171,6 +171,12 @@ void vmi_socket_limit_unsent(int descriptor, unsigned bytes)
     set_option(descriptor, IPPROTO_TCP, TCP_NOTSENT_LOWAT, (int) bytes);
 }
 
+void vmi_socket_cap_rate(int descriptor, uint64_t bytes_per_second)
+{
+    setsockopt(descriptor, SOL_SOCKET, SO_MAX_PACING_RATE, &bytes_per_second,
+               sizeof bytes_per_second);
+}
+
 void vmi_socket_reset_on_close(int descriptor, bool reset)
 {
     struct linger linger = {.l_onoff = reset};

@@ -36,6 +36,8 @@ vmi_status vmi_socket_dialed(int descriptor, struct vmi_error *error);
 void vmi_socket_keep_alive(int descriptor, unsigned seconds);
 /* Keeps about this many unsent bytes in the kernel at most (TCP_NOTSENT_LOWAT). */
 void vmi_socket_limit_unsent(int descriptor, unsigned bytes);
+/* Has the kernel pace what is sent (SO_MAX_PACING_RATE). */
+void vmi_socket_cap_rate(int descriptor, uint64_t bytes_per_second);
 /* Whether closing the socket, or the death of this process, resets the connection. */
 void vmi_socket_reset_on_close(int descriptor, bool reset);
 

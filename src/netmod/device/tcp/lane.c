@@ -87,8 +87,7 @@ static void cap_rate(const struct vmi_tcp_rail *rail, int descriptor)
     uint64_t bytes_per_second =
         rail->tcp->config->wan_rate * BYTES_PER_MEGABIT / vmi_tcp_session_of(rail)->lane_limit;
     if (bytes_per_second > 0)
-        setsockopt(descriptor, SOL_SOCKET, SO_MAX_PACING_RATE, &bytes_per_second,
-                   sizeof bytes_per_second);
+        vmi_socket_cap_rate(descriptor, bytes_per_second);
 }
 
 void vmi_tcp_lane_open(struct vmi_tcp_lane *lane, const struct vmi_tcp_newcomer *newcomer)
@@ -104,6 +103,7 @@ void vmi_tcp_lane_open(struct vmi_tcp_lane *lane, const struct vmi_tcp_newcomer 
     if (lane->tls)
         encrypt_into_outbox(lane);
     if (rail->crosses_sites) {
+        lane->bbr = vmi_bbr_start(vmi_clock_now());
         vmi_socket_limit_unsent(newcomer->descriptor, KERNEL_UNSENT_LIMIT);
         if (!lane->route.relayed)
             cap_rate(rail, newcomer->descriptor);

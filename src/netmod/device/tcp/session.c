@@ -71,6 +71,9 @@ static bool deal(struct vmi_tcp_session *session, bool more_follows)
         if (!segment->lane)
             break;
         session->waiting_bytes -= segment->size;
+        if (session->rail.crosses_sites)
+            vmi_bbr_forestall_pause(&segment->lane->bbr, segment->lane->connection.descriptor,
+                                    segment->size, segment->sealed_at);
         segment->header = make_header(session, VMI_TCP_DATA, segment->size, segment->sequence);
         vmi_tcp_lane_write(segment->lane, &segment->header, sizeof segment->header + segment->size,
                            more_follows);

@@ -8,6 +8,7 @@
 #ifndef VMI_NETMOD_DEVICE_TCP_SESSION_H
 #define VMI_NETMOD_DEVICE_TCP_SESSION_H
 
+#include "net/bbr.h"
 #include "netmod/device/tcp/allowance.h"
 #include "netmod/device/tcp/state.h"
 
@@ -32,6 +33,7 @@ struct vmi_tcp_lane {
     struct vmi_tcp_route route;
     bool heard; /* since the last beat */
     uint64_t heard_at;
+    struct vmi_bbr bbr;    /* between sites */
     unsigned clear_writes; /* in a row, that the socket took whole */
     /* What is arriving: a header, then the frames of a segment. */
     struct vmi_tcp_segment_header header;

@@ -1,0 +1,22 @@
+/* Ten seconds after BBR last timed the empty path, it all but stops a busy connection for 200 ms,
+ * to time it again. A program that waits for many connections meets one such pause after another.
+ * An idle connection has no queue to drain, so BBR is started afresh on it before the pause is due.
+ */
+#ifndef VMI_NET_BBR_H
+#define VMI_NET_BBR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct vmi_bbr {
+    uint64_t restart_from; /* VMI_NEVER under another congestion control */
+    uint64_t held_bytes;   /* still to go at the pace from before a restart */
+    uint64_t own_cap;      /* the socket's SO_MAX_PACING_RATE, to put back then */
+};
+
+/* For a new connection. */
+struct vmi_bbr vmi_bbr_start(uint64_t now);
+/* Call it before each write. */
+void vmi_bbr_forestall_pause(struct vmi_bbr *bbr, int descriptor, size_t size, uint64_t now);
+
+#endif
