@@ -234,7 +234,7 @@ static bool read_several(struct vmi_engine *engine)
         chunks[count++] = chunk_to_read(transfer, transfer->unpublished_from, rest);
     }
     size_t done = count > 1 ? vmi_link_copy_together(peer->link, chunks, count, false) : 0;
-    for (size_t i = 0; i < done; i++) {
+    for (size_t i = 0; i < VMI_MIN(done, count); i++) {
         transfers[i]->unpublished_from = transfers[i]->size;
         put_last(engine, transfers[i]);
         note_in_flight(transfers[i], transfers[i]->published_count + 1);

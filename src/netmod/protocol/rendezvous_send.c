@@ -251,7 +251,7 @@ static bool put_several(struct vmi_peer *peer)
         puts[count++] = chunk->put;
     }
     size_t done = count > 1 ? vmi_link_copy_together(peer->link, puts, count, true) : 0;
-    for (size_t i = 0; i < done; i++)
+    for (size_t i = 0; i < VMI_MIN(done, count); i++)
         finish_put(chunks[i]);
     return done > 0;
 }
@@ -288,8 +288,8 @@ unsigned vmi_rendezvous_push(struct vmi_peer *peer)
 {
     unsigned count = 0;
     for (; !vmi_list_is_empty(&peer->chunks); count++) {
-        struct chunk_out *chunk = queued_at(peer->chunks.next);
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a chunk that was freed has left the list */
+        struct chunk_out *chunk = queued_at(peer->chunks.next);
         if (!(chunk->put.key_size ? put_chunk(peer, chunk) : stream_chunk(peer, chunk)))
             break;
     }

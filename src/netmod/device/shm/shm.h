@@ -111,7 +111,7 @@ vmi_status vmi_shm_expose(struct vmi_rail *rail, void *memory, size_t size, bool
 void vmi_shm_withdraw(struct vmi_rail *rail, struct vmi_region *region);
 vmi_status vmi_shm_put(struct vmi_rail *rail, struct vmi_chunk *chunk);
 vmi_status vmi_shm_get(struct vmi_rail *rail, struct vmi_chunk *chunk);
-size_t vmi_shm_copy_together(struct vmi_rail *rail, const struct vmi_chunk *chunks, size_t count,
+size_t vmi_shm_copy_together(struct vmi_rail *base, const struct vmi_chunk *chunks, size_t count,
                              bool puts);
 bool vmi_shm_recall(struct vmi_rail *rail, struct vmi_region *region);
 
