@@ -16,7 +16,8 @@
 #include <sys/types.h>
 
 enum { VMI_SHM_RINGS = 32, VMI_SHM_CLAIMS = 256, VMI_SHM_RANK_LIMIT = 8192 };
-enum { VMI_DISTANCE_MATTERS_FROM = VMI_LANE_AWAITED_LIMIT + 1 };
+/* Below this, waiting for stores to pass the caches costs more than the reader saves. */
+enum { VMI_DISTANCE_MATTERS_FROM = 1024 + 1 };
 
 struct vmi_shm_header {
     uint32_t version;
