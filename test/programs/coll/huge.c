@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-enum { MEBIBYTES = 2112, WORDS_PER_MIB = 1 << 17, ALLOWED_GROWTH_MIB = 128 };
+enum { MEBIBYTES = 2112, WORDS_PER_MIB = 1 << 17, ALLOWED_GROWTH_MIB = 128, BCAST_ROOT = 1 };
 static const size_t total_bytes = (size_t) MEBIBYTES << 20;
 
 static uint64_t *map_total(int advice)
@@ -36,9 +36,17 @@ static void run(const char *kind, const uint64_t *input, uint64_t *output)
     else if (strcmp(kind, "reduce") == 0)
         MPI_Reduce(input, output, words, MPI_UINT64_T, MPI_SUM, 0, MPI_COMM_WORLD);
     else if (strcmp(kind, "bcast") == 0)
-        MPI_Bcast(rank ? (void *) input : output, words, MPI_UINT64_T, 1, MPI_COMM_WORLD);
+        MPI_Bcast(rank == BCAST_ROOT ? (void *) input : output, words, MPI_UINT64_T, BCAST_ROOT,
+                  MPI_COMM_WORLD);
     else
         MPI_Allreduce(input, output, words, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+}
+
+static bool receives_result(const char *kind)
+{
+    if (strcmp(kind, "bcast") == 0)
+        return world_rank() != BCAST_ROOT;
+    return world_rank() == 0 || strcmp(kind, "allreduce") == 0;
 }
 
 int main(int argc, char **argv)
@@ -49,7 +57,7 @@ int main(int argc, char **argv)
     for (size_t mark = 0; mark < MEBIBYTES; mark++)
         input[mark * WORDS_PER_MIB + mark] = mark + 1;
     for (int i = 1; i < argc; i++) {
-        bool receives = world_rank() == 0 || strcmp(argv[i], "allreduce") == 0;
+        bool receives = receives_result(argv[i]);
         uint64_t terms = strstr(argv[i], "reduce") ? (uint64_t) world_size() : 1;
         if (receives)
             memset(output, 0xff, total_bytes);
