@@ -29,7 +29,7 @@ rows() {
         measure "$group" "$small $large" collectives 7
         measure "$group" alltoall/1M collectives $cycles
         CONTENDERS=(vmi)
-        measure "$group-interleaved" "allreduce/8 $large" collectives 7 -deal "${sizes%% *}"
+        measure "$group-interleaved" "$small $large" collectives 7 -deal "${sizes%% *}"
         measure "$group-interleaved" alltoall/1M collectives $cycles -deal "${sizes%% *}"
     done
     # The computation takes a core, so there are only two ranks.
