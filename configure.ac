@@ -15,14 +15,18 @@ AC_CHECK_TOOLS([AR], [gcc-ar ar])
 AC_CHECK_TOOLS([RANLIB], [gcc-ranlib ranlib])
 AC_SUBST([ARFLAGS], [cr])
 
-AC_DEFUN([VMI_REQUIRE], [PKG_CHECK_MODULES([$1], [$2], [],
-    [AC_MSG_ERROR([$2 was not found. On Debian, install $3, or run maint/install-packages.])])])
-VMI_REQUIRE([PMIX], [pmix >= 4], [libpmix-dev])
-VMI_REQUIRE([HWLOC], [hwloc >= 2], [libhwloc-dev])
-VMI_REQUIRE([OPENSSL], [openssl >= 3], [libssl-dev])
-VMI_REQUIRE([EXPAT], [expat], [libexpat1-dev])
-VMI_REQUIRE([EVENT], [libevent_core >= 2.1 libevent_pthreads], [libevent-dev])
-VMI_REQUIRE([SQLITE], [sqlite3], [libsqlite3-dev])
+dnl VMI_REQUIRE(NAME, LIBRARY, PKG-CONFIG MODULE, OLDEST VERSION, DEBIAN PACKAGE, [MORE MODULES])
+AC_DEFUN([VMI_REQUIRE], [PKG_CHECK_MODULES([$1], [$3 >= $4 $6], [], [
+    found=`$PKG_CONFIG --modversion $3 2>/dev/null`
+    AS_IF([test -n "$found" && ! $PKG_CONFIG --atleast-version=$4 $3],
+        [AC_MSG_ERROR([$2 $found is too old: $4 or later is needed.])],
+        [AC_MSG_ERROR([$2 was not found. On Debian, install $5, or run maint/install-packages.])])])])
+VMI_REQUIRE([PMIX], [PMIx], [pmix], [4.2], [libpmix-dev])
+VMI_REQUIRE([HWLOC], [hwloc], [hwloc], [2], [libhwloc-dev])
+VMI_REQUIRE([OPENSSL], [OpenSSL], [openssl], [3], [libssl-dev])
+VMI_REQUIRE([EXPAT], [Expat], [expat], [2], [libexpat1-dev])
+VMI_REQUIRE([EVENT], [libevent], [libevent_core], [2.1], [libevent-dev], [libevent_pthreads])
+VMI_REQUIRE([SQLITE], [SQLite], [sqlite3], [3], [libsqlite3-dev])
 AC_CHECK_LIB([metis], [METIS_PartGraphKway], [AC_SUBST([METIS_LIBS], [-lmetis])],
     [AC_MSG_ERROR([METIS was not found. On Debian, install libmetis-dev.])])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
@@ -49,7 +53,7 @@ VMI_OPTIONAL_DEVICE([UCX], [ucx], [ucx >= 1.13], [libucx-dev])
 
 AC_ARG_WITH([mpich-source],
     [AS_HELP_STRING([--with-mpich-source=FILE],
-        [MPICH's archive, mpich_4.0.2.orig.tar.xz; by default it comes from the cache or apt])],
+        [MPICH 4.2.1's archive; by default it is downloaded, and kept in the cache])],
     [MPICH_SOURCE=`"$srcdir/maint/fetch-mpich" "$withval"` || AC_MSG_ERROR([bad MPICH source])])
 AC_SUBST([MPICH_SOURCE])
 AC_ARG_ENABLE([libmpi],
@@ -58,8 +62,7 @@ AC_ARG_ENABLE([libmpi],
 AM_CONDITIONAL([BUILD_LIBMPI], [test "$enable_libmpi" = yes])
 AS_IF([test "$enable_libmpi" = yes && test -z "$FC"],
     [AC_MSG_ERROR([a Fortran compiler is needed. On Debian, install gfortran.])])
-AS_IF([test "$enable_libmpi" = yes && test -z "$MPICH_SOURCE" &&
-       ! command -v apt-get >/dev/null],
+AS_IF([test "$enable_libmpi" = yes && test -z "$MPICH_SOURCE"],
     ["$srcdir/maint/fetch-mpich" >/dev/null || AC_MSG_ERROR([MPICH's source is missing])])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])

@@ -31,6 +31,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/glue.h \
     src/netmod/ch4/guests.c src/netmod/ch4/guests.h \
     src/netmod/ch4/lifecycle.c \
+    src/netmod/ch4/mpich_release.h \
     src/netmod/ch4/name_service.c \
     src/netmod/ch4/notes.c src/netmod/ch4/notes.h \
     src/netmod/ch4/process_manager.c \

@@ -5,7 +5,7 @@
 #include "util/log.h"
 #include "util/memory.h"
 
-/* Each unfinished one-sided operation holds a request, of which MPICH has 262,144. */
+/* Each unfinished one-sided operation holds a request, and with it 1 KiB or so. */
 enum { UNFINISHED_LIMIT = 16384 };
 
 struct outgoing {
@@ -43,10 +43,10 @@ static void on_sent(void *context)
 
 static void wait_for_earlier_operations(const MPIR_Request *request)
 {
-    if (!request || !request->completion_notification || vmi_progress_is_running(vmi_ch4.engine))
+    MPIR_cc_t *unfinished = request ? vmi_ch4_request_window_counter(request) : NULL;
+    if (!unfinished || vmi_progress_is_running(vmi_ch4.engine))
         return;
-    for (MPIDI_VMI_wait_t wait = {{0}};
-         MPIR_cc_get(*request->completion_notification) > UNFINISHED_LIMIT;)
+    for (MPIDI_VMI_wait_t wait = {{0}}; MPIR_cc_get(*unfinished) > UNFINISHED_LIMIT;)
         check(vmi_ch4_wait_step(&wait));
 }
 

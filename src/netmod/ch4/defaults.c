@@ -21,6 +21,12 @@ NOTHING_TO_DO(mpi_type_free_hook, MPIR_Datatype *datatype_p)
 NOTHING_TO_DO(mpi_op_commit_hook, MPIR_Op *op_p)
 NOTHING_TO_DO(mpi_op_free_hook, MPIR_Op *op_p)
 
+int MPIDI_VMI_init_vcis(int num_vcis, int *num_vcis_actual)
+{
+    *num_vcis_actual = 1;
+    return MPI_SUCCESS;
+}
+
 int MPIDI_VMI_mpi_psend_init(const void *buf, int partitions, MPI_Aint count, MPI_Datatype datatype,
                              int rank, int tag, MPIR_Comm *comm, MPIR_Info *info,
                              MPIDI_av_entry_t *av, MPIR_Request **req_p)
@@ -32,10 +38,7 @@ int MPIDI_VMI_mpi_precv_init(void *buf, int partitions, MPI_Aint count, MPI_Data
                              int rank, int tag, MPIR_Comm *comm, MPIR_Info *info,
                              MPIDI_av_entry_t *av, MPIR_Request **req_p)
 {
-    if (count > INT_MAX)
-        return vmi_ch4_error(MPI_ERR_COUNT, "a partition holds at most 2147483647 elements");
-    return MPIDIG_mpi_precv_init(buf, partitions, (int) count, datatype, rank, tag, comm, info,
-                                 req_p);
+    return MPIDIG_mpi_precv_init(buf, partitions, count, datatype, rank, tag, comm, info, req_p);
 }
 
 void *MPIDI_VMI_mpi_alloc_mem(MPI_Aint size, MPIR_Info *info)

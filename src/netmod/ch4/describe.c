@@ -66,7 +66,7 @@ static void print_unfinished(const struct vmi_unfinished *unfinished, void *cont
                     : "has not asked for %zu bytes that came from world rank %u",
                 unfinished->size, unfinished->peer);
     }
-    if (envelope->context & MPIR_CONTEXT_INTRA_COLL || envelope->context > UINT16_MAX) {
+    if (envelope->context & MPIR_CONTEXT_COLL_OFFSET || envelope->context >> VMI_CH4_CONTEXT_BITS) {
         fputs(", inside a collective\n", text);
         return;
     }

@@ -3,9 +3,7 @@
 #ifndef VMI_NETMOD_CH4_GLUE_H
 #define VMI_NETMOD_CH4_GLUE_H
 
-/* As in MPICH's own build. */
-#define NETMOD_INLINE __netmod_inline_vmi__ /* NOLINT(bugprone-reserved-identifier) */
-#include <mpidimpl.h>
+#include "netmod/ch4/mpich_release.h"
 
 #include "netmod/job/job.h"
 #include "netmod/protocol/protocol.h"
@@ -20,6 +18,8 @@ extern struct vmi_ch4 vmi_ch4 __attribute__((visibility("hidden")));
 
 /* An MPI error code that carries this text. */
 int vmi_ch4_error(int error_class, const char *text);
+/* The error of a call that found no request left. */
+int vmi_ch4_out_of_requests(void);
 
 /* vmi_ch4_wait_step, for the only thread, when all that it waits for comes in frames. */
 int vmi_ch4_await_frames(MPIDI_VMI_wait_t *storage);
@@ -44,6 +44,7 @@ static inline struct vmi_peer *vmi_ch4_peer(MPIR_Comm *comm, int rank)
 /* MPICH's collectives report a failure in the top two bits of a tag, which must not stop a match.
  * They travel as the message's marks. */
 enum { VMI_CH4_TAG_BITS = 31, VMI_CH4_TAG_MASK = (1 << 29) - 1, VMI_CH4_MARKS_SHIFT = 29 - 4 };
+enum { VMI_CH4_MARK_FAILED = 1 << (VMI_CH4_TAG_BITS - 1 - VMI_CH4_MARKS_SHIFT) };
 
 /* Our share of a request. MPICH holds one reference, and the operation another until it is over. */
 static inline void *vmi_ch4_storage(MPIR_Request *request)
@@ -56,9 +57,12 @@ static inline MPIR_Request *vmi_ch4_request_of(void *storage)
     return VMI_CONTAINER_OF(storage, MPIR_Request, dev.ch4.netmod.vmi.storage);
 }
 
+/* NULL if the process holds as many as it may. */
 static inline MPIR_Request *vmi_ch4_request_create(MPIR_Request_kind_t kind, MPIR_Comm *comm)
 {
-    MPIR_Request *request = MPIR_Request_create_from_pool(kind, 0, 2);
+    MPIR_Request *request = vmi_ch4_request_allocate(kind, 2);
+    if (VMI_UNLIKELY(!request))
+        return NULL;
     request->comm = comm;
     MPIR_Comm_add_ref(comm);
     return request;

@@ -20,6 +20,12 @@ int vmi_ch4_error(int error_class, const char *text)
                                 "**fail", "**fail %s", text);
 }
 
+VMI_NOINLINE int vmi_ch4_out_of_requests(void)
+{
+    return MPIR_Err_create_code(MPI_SUCCESS, MPIR_ERR_RECOVERABLE, __func__, __LINE__,
+                                MPIX_ERR_NOREQ, "**nomemreq", NULL);
+}
+
 VMI_NOINLINE struct vmi_peer *vmi_ch4_first_contact(MPIDI_av_entry_t *address)
 {
     ptrdiff_t rank = address - MPIDIU_get_av_table(0)->table;

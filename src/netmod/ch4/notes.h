@@ -5,7 +5,7 @@
 #include "netmod/ch4/glue.h"
 
 /* MPICH's contexts have 16 bits, and those of our collectives have the top bit set. */
-enum { VMI_NOTES_CONTEXT = 1 << 16, VMI_NOTE_LIMIT = 1024 };
+enum { VMI_NOTES_CONTEXT = 1 << VMI_CH4_CONTEXT_BITS, VMI_NOTE_LIMIT = 1024 };
 
 enum vmi_note_kind {
     VMI_NOTE_CONTACT,

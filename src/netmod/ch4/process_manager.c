@@ -83,10 +83,11 @@ int MPIR_pmi_get_universe_size(int *universe_size)
     return MPI_SUCCESS;
 }
 
-/* A failed rank ends the job, so a living one knows of none. */
-char *MPIR_pmi_get_failed_procs(void)
+/* MPICH asks for a file of hwloc's, kinds of memory other than the host's, and failed ranks. There
+ * are none: a failed rank ends the job. */
+char *MPIR_pmi_get_jobattr(const char *key VMI_UNUSED)
 {
-    return vmi_text_copy("");
+    return NULL;
 }
 
 int MPIR_pmi_has_local_cliques(void)

@@ -1,5 +1,6 @@
 /* Progress and waiting, as MPICH's loops ask for them. */
 #include "netmod/ch4/describe.h"
+#include "netmod/ch4/routes.h"
 
 _Static_assert(sizeof(struct vmi_wait) <= sizeof(MPIDI_VMI_wait_t), "a wait fits MPICH's state");
 
@@ -20,31 +21,36 @@ static void acquire_global_lock(int depth)
 
 static const struct vmi_wait_lock global_lock = {release_global_lock, acquire_global_lock};
 
+void vmi_ch4_allow_threads(void)
+{
+    if (MPIR_ThreadInfo.isThreaded)
+        return;
+    vmi_ch4_routes_forget();
+    MPIR_ThreadInfo.isThreaded = 1;
+}
+
 /* MPI_Waitany tests as it scans, which may complete a request that it has passed. */
 static bool a_test_had_news;
 
-int vmi_ch4_progress(void)
+unsigned vmi_ch4_released_requests;
+
+int vmi_ch4_progress(int *made_progress)
 {
     if (vmi_progress(vmi_ch4.engine) > 0)
-        a_test_had_news = true;
+        *made_progress = a_test_had_news = true;
     else
         vmi_wait_in_passing(vmi_ch4.engine);
     vmi_ch4_answer_if_asked();
     return MPI_SUCCESS;
 }
 
-/* It counts every request that MPICH releases, which is how a schedule shows that it has moved. */
-static inline int released_requests(void)
-{
-    return MPL_atomic_relaxed_load_int(&MPIDI_VCI(0).progress_count);
-}
-
 VMI_NOINLINE static int serve_others(struct vmi_wait *wait)
 {
     vmi_ch4_answer_if_asked();
-    int before = released_requests(), finished_a_schedule = 0;
+    unsigned before = vmi_ch4_released_requests;
+    int finished_a_schedule = 0;
     int error = MPIR_Progress_hook_exec_all(&finished_a_schedule);
-    if (finished_a_schedule || released_requests() != before || a_test_had_news) {
+    if (finished_a_schedule || vmi_ch4_released_requests != before || a_test_had_news) {
         a_test_had_news = false;
         *wait = (struct vmi_wait){0};
         vmi_progress_wake(vmi_ch4.engine);
@@ -86,10 +92,11 @@ int vmi_ch4_await_frames(MPIDI_VMI_wait_t *storage)
 
 void vmi_ch4_background_step(uint64_t longest_sleep)
 {
-    int before = released_requests(), finished_a_schedule = 0;
+    unsigned before = vmi_ch4_released_requests;
+    int finished_a_schedule = 0;
     unsigned happened = vmi_progress(vmi_ch4.engine);
     MPIR_Progress_hook_exec_all(&finished_a_schedule);
-    if (happened || finished_a_schedule || released_requests() != before) {
+    if (happened || finished_a_schedule || vmi_ch4_released_requests != before) {
         vmi_progress_wake(vmi_ch4.engine);
         MPID_THREAD_CS_YIELD(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
     } else {

@@ -4,9 +4,9 @@
 _Static_assert(sizeof(struct vmi_receive) <= sizeof(MPIDI_VMI_request_t),
                "a receive fits a request");
 
-static inline struct vmi_envelope wanted(int rank, int tag, MPIR_Comm *comm, int context_offset)
+static inline struct vmi_envelope wanted(int rank, int tag, MPIR_Comm *comm, int attributes)
 {
-    return (struct vmi_envelope){comm->recvcontext_id + (uint32_t) context_offset,
+    return (struct vmi_envelope){comm->recvcontext_id + vmi_ch4_context_offset(attributes),
                                  rank == MPI_ANY_SOURCE ? VMI_ANY : rank,
                                  tag == MPI_ANY_TAG ? VMI_ANY : tag};
 }
@@ -27,7 +27,7 @@ VMI_NOINLINE void vmi_ch4_on_received(struct vmi_receive *receive)
 {
     MPIR_Request *request = vmi_ch4_request_of(receive);
     request->status.MPI_ERROR = vmi_ch4_receive_finish(receive, &request->status);
-    MPIDIU_request_complete(request);
+    vmi_ch4_request_complete(request);
 }
 
 void vmi_ch4_on_blocking_received(struct vmi_receive *receive)
@@ -36,13 +36,13 @@ void vmi_ch4_on_blocking_received(struct vmi_receive *receive)
 }
 
 int vmi_ch4_recv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, int tag,
-                 MPIR_Comm *comm, int context_offset, MPI_Status *status, MPIR_Request **request)
+                 MPIR_Comm *comm, int attributes, MPI_Status *status, MPIR_Request **request)
 {
     struct vmi_receive receive;
     receive.data = vmi_ch4_data_open(buffer, count, datatype);
     receive.done = vmi_ch4_on_blocking_received;
     int wait_error = MPI_SUCCESS;
-    if (vmi_receive_start(vmi_ch4.engine, wanted(rank, tag, comm, context_offset), &receive) ==
+    if (vmi_receive_start(vmi_ch4.engine, wanted(rank, tag, comm, attributes), &receive) ==
         VMI_PENDING) {
         /* Another thread may free the communicator, whose context must not be used again yet. */
         MPIR_Comm_add_ref(comm);
@@ -54,9 +54,6 @@ int vmi_ch4_recv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, 
     }
     *request = NULL;
     int error = vmi_ch4_receive_finish(&receive, status);
-    /* MPICH's collectives read this field, which a user's MPI_Recv must leave alone. */
-    if (context_offset != MPIR_CONTEXT_INTRA_PT2PT && status != MPI_STATUS_IGNORE)
-        status->MPI_ERROR = error;
     return error ? error : wait_error;
 }
 
@@ -70,12 +67,13 @@ static inline struct vmi_receive *prepare(MPIR_Request *request, void *buffer, M
 }
 
 int vmi_ch4_irecv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, int tag,
-                  MPIR_Comm *comm, int context_offset, MPIR_Request **request)
+                  MPIR_Comm *comm, int attributes, MPIR_Request **request)
 {
     *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__RECV, comm);
+    if (VMI_UNLIKELY(!*request))
+        return vmi_ch4_out_of_requests();
     struct vmi_receive *receive = prepare(*request, buffer, count, datatype);
-    if (vmi_receive_start(vmi_ch4.engine, wanted(rank, tag, comm, context_offset), receive) ==
-        VMI_OK)
+    if (vmi_receive_start(vmi_ch4.engine, wanted(rank, tag, comm, attributes), receive) == VMI_OK)
         vmi_ch4_on_received(receive);
     return MPI_SUCCESS;
 }
@@ -88,23 +86,25 @@ int vmi_ch4_cancel_recv(MPIR_Request *request)
     vmi_ch4_data_close(&receive->data);
     MPIR_STATUS_SET_COUNT(request->status, 0);
     MPIR_STATUS_SET_CANCEL_BIT(request->status, TRUE);
-    MPIDIU_request_complete(request);
+    vmi_ch4_request_complete(request);
     vmi_progress_wake(vmi_ch4.engine);
     return MPI_SUCCESS;
 }
 
-int vmi_ch4_probe(int rank, int tag, MPIR_Comm *comm, int context_offset, int *found,
+int vmi_ch4_probe(int rank, int tag, MPIR_Comm *comm, int attributes, int *found,
                   MPIR_Request **message, MPI_Status *status)
 {
-    struct vmi_message *probed = vmi_probe(vmi_ch4.engine, wanted(rank, tag, comm, context_offset));
+    struct vmi_message *probed = vmi_probe(vmi_ch4.engine, wanted(rank, tag, comm, attributes));
     *found = probed != NULL;
     if (!probed)
         return MPI_SUCCESS;
     const struct vmi_arrival *arrival = vmi_message_arrival(probed);
     vmi_ch4_fill_status(status, arrival, arrival->size);
     if (message) {
-        vmi_message_reserve(probed);
         *message = vmi_ch4_request_create(MPIR_REQUEST_KIND__MPROBE, comm);
+        if (!*message)
+            return vmi_ch4_out_of_requests();
+        vmi_message_reserve(probed);
         *(struct vmi_message **) vmi_ch4_storage(*message) = probed;
     }
     return MPI_SUCCESS;

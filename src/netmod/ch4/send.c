@@ -8,77 +8,66 @@ static void on_sent(struct vmi_send *send)
     MPIR_Request *request = vmi_ch4_request_of(send);
     vmi_ch4_data_close(&send->data);
     MPIR_STATUS_SET_CANCEL_BIT(request->status, send->cancelled);
-    MPIDIU_request_complete(request);
+    vmi_ch4_request_complete(request);
 }
 
-VMI_NOINLINE static MPIR_Request *start_request(struct vmi_peer *peer, struct vmi_envelope envelope,
-                                                struct vmi_data data, unsigned flags,
-                                                MPIR_Comm *comm)
+VMI_NOINLINE static int start_request(struct vmi_peer *peer, struct vmi_envelope envelope,
+                                      struct vmi_data data, unsigned flags, MPIR_Comm *comm,
+                                      MPIR_Request **request)
 {
-    MPIR_Request *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__SEND, comm);
-    struct vmi_send *send = vmi_ch4_storage(request);
+    *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__SEND, comm);
+    if (VMI_UNLIKELY(!*request)) {
+        vmi_ch4_data_close(&data);
+        return vmi_ch4_out_of_requests();
+    }
+    struct vmi_send *send = vmi_ch4_storage(*request);
     send->envelope = envelope;
     send->flags = flags;
     send->data = data;
     send->done = on_sent;
     if (vmi_send_start(peer, send) == VMI_OK)
         on_sent(send);
-    return request;
+    return MPI_SUCCESS;
 }
 
+static inline unsigned flags_of(int attributes)
+{
+    return (vmi_ch4_context_offset(attributes) ? VMI_MESSAGE_COLLECTIVE : 0) |
+           (vmi_ch4_is_synchronous(attributes) ? VMI_MESSAGE_SYNCHRONOUS : 0) |
+           (vmi_ch4_reports_failure(attributes) ? VMI_CH4_MARK_FAILED : 0);
+}
+
+/* plain_flags are for a standard send of the application's. */
 static inline __attribute__((always_inline)) int
 start(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int tag, MPIR_Comm *comm,
-      int context_offset, struct vmi_peer *peer, unsigned flags, MPIR_Request **request)
+      int attributes, struct vmi_peer *peer, unsigned plain_flags, MPIR_Request **request)
 {
-    const struct vmi_envelope envelope = {comm->context_id + (uint32_t) context_offset, comm->rank,
-                                          tag};
-    if (context_offset != MPIR_CONTEXT_INTRA_PT2PT)
-        flags |= VMI_MESSAGE_COLLECTIVE;
+    const struct vmi_envelope envelope = {comm->context_id + vmi_ch4_context_offset(attributes),
+                                          comm->rank, tag};
+    unsigned flags = VMI_LIKELY(attributes == 0) ? plain_flags : flags_of(attributes);
     struct vmi_data data = vmi_ch4_data_open(buffer, count, datatype);
-    if (VMI_LIKELY(!(flags & VMI_MESSAGE_SYNCHRONOUS) && !data.packer &&
-                   vmi_send_now(peer, envelope, data.bytes, data.size, flags)))
-        *request = MPIR_Request_create_complete(MPIR_REQUEST_KIND__SEND);
-    else
-        *request = start_request(peer, envelope, data, flags, comm);
+    if (VMI_UNLIKELY(flags & VMI_MESSAGE_SYNCHRONOUS || data.packer ||
+                     !vmi_send_now(peer, envelope, data.bytes, data.size, flags)))
+        return start_request(peer, envelope, data, flags, comm, request);
+    *request = MPIR_Request_create_complete(MPIR_REQUEST_KIND__SEND);
     return MPI_SUCCESS;
 }
 
 __attribute__((flatten)) int vmi_ch4_send(const void *buffer, MPI_Aint count, MPI_Datatype datatype,
-                                          int rank, int tag, MPIR_Comm *comm, int context_offset,
+                                          int rank, int tag, MPIR_Comm *comm, int attributes,
                                           MPIR_Request **request)
 {
-    return start(buffer, count, datatype, tag, comm, context_offset, vmi_ch4_peer(comm, rank), 0,
+    return start(buffer, count, datatype, tag, comm, attributes, vmi_ch4_peer(comm, rank), 0,
                  request);
 }
 
 __attribute__((flatten)) int vmi_ch4_isend(const void *buffer, MPI_Aint count,
                                            MPI_Datatype datatype, int tag, MPIR_Comm *comm,
-                                           int context_offset, MPIDI_av_entry_t *address,
+                                           int attributes, MPIDI_av_entry_t *address,
                                            MPIR_Request **request)
 {
-    return start(buffer, count, datatype, tag, comm, context_offset, vmi_ch4_peer_at(address),
+    return start(buffer, count, datatype, tag, comm, attributes, vmi_ch4_peer_at(address),
                  VMI_MESSAGE_NONBLOCKING, request);
-}
-
-int vmi_ch4_issend(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int tag,
-                   MPIR_Comm *comm, int context_offset, MPIDI_av_entry_t *address,
-                   MPIR_Request **request)
-{
-    return start(buffer, count, datatype, tag, comm, context_offset, vmi_ch4_peer_at(address),
-                 VMI_MESSAGE_SYNCHRONOUS, request);
-}
-
-int vmi_ch4_isend_coll(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int tag,
-                       MPIR_Comm *comm, int context_offset, MPIDI_av_entry_t *address,
-                       MPIR_Request **request, MPIR_Errflag_t error)
-{
-    if (error == MPIR_ERR_PROC_FAILED)
-        MPIR_TAG_SET_PROC_FAILURE_BIT(tag);
-    else if (error != MPIR_ERR_NONE)
-        MPIR_TAG_SET_ERROR_BIT(tag);
-    unsigned marks = (unsigned) tag >> VMI_CH4_MARKS_SHIFT & VMI_MESSAGE_MARKS;
-    return start(buffer, count, datatype, tag & VMI_CH4_TAG_MASK, comm, context_offset,
-                 vmi_ch4_peer_at(address), marks, request);
 }
 
 int vmi_ch4_cancel_send(MPIR_Request *request)

@@ -4,12 +4,9 @@
 #include "util/log.h"
 #include "util/memory.h"
 
-static const char *info_value(const MPIR_Info *info, const char *key)
+static const char *info_value(MPIR_Info *info, const char *key)
 {
-    for (; info; info = info->next)
-        if (info->key && strcmp(info->key, key) == 0)
-            return info->value;
-    return NULL;
+    return info ? MPIR_Info_lookup(info, key) : NULL;
 }
 
 /* The one value that MPICH hands on is the parent's port. */
@@ -19,7 +16,7 @@ int MPIR_pmi_spawn_multiple(int count, char *commands[], char **argvs[], const i
 {
     struct vmi_spawn_program *programs = vmi_allocate_zeroed((size_t) count, sizeof *programs);
     for (int index = 0; index < count; index++) {
-        const MPIR_Info *info = info_ptrs ? info_ptrs[index] : NULL;
+        MPIR_Info *info = info_ptrs ? info_ptrs[index] : NULL;
         programs[index] = (struct vmi_spawn_program){.command = commands[index],
                                                      .arguments = argvs ? argvs[index] : NULL,
                                                      .count = (uint32_t) maxprocs[index],
@@ -37,7 +34,7 @@ int MPIR_pmi_spawn_multiple(int count, char *commands[], char **argvs[], const i
     return vmi_ch4_error(MPI_ERR_SPAWN, error.text);
 }
 
-int MPIR_pmi_kvs_get(int src VMI_UNUSED, const char *key, char *val, int val_size)
+int MPIR_pmi_kvs_parent_get(const char *key, char *val, int val_size)
 {
     if (strcmp(key, MPIDI_PARENT_PORT_KVSKEY) != 0 || !vmi_job_parent_port())
         return vmi_ch4_error(MPI_ERR_INTERN, "the launcher holds no such value");

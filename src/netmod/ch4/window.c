@@ -36,9 +36,8 @@ int MPIDI_VMI_mpi_win_create_hook(MPIR_Win *win)
         memcpy(own->key, region.key, region.key_size);
         vmi_link_withdraw(own_link, &region);
     }
-    MPIR_Errflag_t failed = MPIR_ERR_NONE;
     return MPIR_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, window->exposures, sizeof *own,
-                          MPI_BYTE, host, &failed);
+                          MPI_BYTE, host, MPIR_ERR_NONE);
 }
 
 /* Every rank gets the same answer. */
@@ -52,7 +51,8 @@ static bool is_mapped_by_all(MPIR_Win *win)
     return vmi_link_device(vmi_peer_link(other)) == VMI_DEVICE_SHM;
 }
 
-static void create_locks(struct vmi_shared_memory *memory, int count, struct vmi_shared_name *name)
+static void create_locks(struct vmi_shared_memory *memory, MPI_Aint count,
+                         struct vmi_shared_name *name)
 {
     struct vmi_error error;
     if (vmi_shared_memory_create((size_t) count * sizeof(struct vmi_ch4_target_lock), memory, name,
@@ -74,15 +74,14 @@ int MPIDI_VMI_mpi_win_allocate_hook(MPIR_Win *win)
         return MPI_SUCCESS;
     struct vmi_shared_name name;
     struct vmi_error error;
-    MPIR_Errflag_t failed = MPIR_ERR_NONE;
     if (comm->rank == 0)
         create_locks(&window->locks, comm->local_size, &name);
-    int result = MPIR_Bcast(&name, sizeof name, MPI_BYTE, 0, comm, &failed);
+    int result = MPIR_Bcast(&name, sizeof name, MPI_BYTE, 0, comm, MPIR_ERR_NONE);
     if (result != MPI_SUCCESS)
         return result;
     if (comm->rank != 0 && vmi_shared_memory_attach(&name, &window->locks, &error) != VMI_OK)
         vmi_fatal("cannot make a window: %s", error.text);
-    result = MPIR_Barrier(comm, &failed);
+    result = MPIR_Barrier(comm, MPIR_ERR_NONE);
     if (comm->rank == 0)
         vmi_shared_memory_unname(&window->locks);
     return result;
@@ -125,7 +124,7 @@ fn_fail:
     return mpi_errno;
 }
 
-void vmi_ch4_window_count(MPIR_Win *win, int rank, int count, MPI_Datatype type)
+void vmi_ch4_window_count(MPIR_Win *win, int rank, MPI_Aint count, MPI_Datatype type)
 {
     MPI_Aint element_size;
     MPIR_Datatype_get_size_macro(type, element_size);

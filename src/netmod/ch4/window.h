@@ -38,7 +38,7 @@ static inline struct vmi_ch4_window *vmi_ch4_window_of(MPIR_Win *win)
 char *vmi_ch4_window_address(MPIR_Win *win, int rank, MPI_Aint displacement);
 /* An error if no epoch allows an access to the rank. */
 int vmi_ch4_window_check_epoch(int target_rank, MPIR_Win *win);
-void vmi_ch4_window_count(MPIR_Win *win, int rank, int count, MPI_Datatype type);
+void vmi_ch4_window_count(MPIR_Win *win, int rank, MPI_Aint count, MPI_Datatype type);
 /* For a request-based call that is already over. Returns the error. */
 int vmi_ch4_window_finished(int error, MPIR_Request **request);
 /* Takes MPICH's active message for MPI_Win_post. */

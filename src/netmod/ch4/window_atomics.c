@@ -6,7 +6,7 @@
 
 struct elements {
     void *bytes;
-    int count;
+    MPI_Aint count;
     MPI_Datatype type;
 };
 
@@ -47,7 +47,7 @@ static int apply(struct elements origin, struct elements target, MPI_Op op)
 }
 
 static int update(struct elements origin, struct elements result, int rank, MPI_Aint displacement,
-                  int count, MPI_Datatype type, MPI_Op op, MPIR_Win *win)
+                  MPI_Aint count, MPI_Datatype type, MPI_Op op, MPIR_Win *win)
 {
     int error = vmi_ch4_window_check_epoch(rank, win);
     const struct elements target = {vmi_ch4_window_address(win, rank, displacement), count, type};
@@ -63,8 +63,8 @@ static int update(struct elements origin, struct elements result, int rank, MPI_
     return error;
 }
 
-int vmi_ch4_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
-                       int target_rank, MPI_Aint displacement, int target_count,
+int vmi_ch4_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                       int target_rank, MPI_Aint displacement, MPI_Aint target_count,
                        MPI_Datatype target_type, MPI_Op op, MPIR_Win *win)
 {
     if (!is_direct(win))
@@ -75,8 +75,8 @@ int vmi_ch4_accumulate(const void *origin, int origin_count, MPI_Datatype origin
                   win);
 }
 
-int vmi_ch4_raccumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
-                        int target_rank, MPI_Aint displacement, int target_count,
+int vmi_ch4_raccumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                        int target_rank, MPI_Aint displacement, MPI_Aint target_count,
                         MPI_Datatype target_type, MPI_Op op, MPIR_Win *win, MPIR_Request **request)
 {
     if (!is_direct(win))
@@ -88,9 +88,9 @@ int vmi_ch4_raccumulate(const void *origin, int origin_count, MPI_Datatype origi
                                    request);
 }
 
-int vmi_ch4_get_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
-                           void *result, int result_count, MPI_Datatype result_type,
-                           int target_rank, MPI_Aint displacement, int target_count,
+int vmi_ch4_get_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                           void *result, MPI_Aint result_count, MPI_Datatype result_type,
+                           int target_rank, MPI_Aint displacement, MPI_Aint target_count,
                            MPI_Datatype target_type, MPI_Op op, MPIR_Win *win)
 {
     if (!is_direct(win))
@@ -102,9 +102,9 @@ int vmi_ch4_get_accumulate(const void *origin, int origin_count, MPI_Datatype or
                   target_count, target_type, op, win);
 }
 
-int vmi_ch4_rget_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
-                            void *result, int result_count, MPI_Datatype result_type,
-                            int target_rank, MPI_Aint displacement, int target_count,
+int vmi_ch4_rget_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                            void *result, MPI_Aint result_count, MPI_Datatype result_type,
+                            int target_rank, MPI_Aint displacement, MPI_Aint target_count,
                             MPI_Datatype target_type, MPI_Op op, MPIR_Win *win,
                             MPIR_Request **request)
 {

@@ -9,11 +9,11 @@
 
 struct access {
     void *origin;
-    int origin_count;
+    MPI_Aint origin_count;
     MPI_Datatype origin_type;
     int target_rank;
     MPI_Aint displacement;
-    int target_count;
+    MPI_Aint target_count;
     MPI_Datatype target_type;
     bool is_put;
 };
@@ -79,8 +79,9 @@ static bool access_directly(const struct access *access, MPIR_Win *win, int *err
     return true;
 }
 
-int vmi_ch4_put(const void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
-                MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win)
+int vmi_ch4_put(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                int target_rank, MPI_Aint displacement, MPI_Aint target_count,
+                MPI_Datatype target_type, MPIR_Win *win)
 {
     const struct access access = {(void *) origin, origin_count, origin_type, target_rank,
                                   displacement,    target_count, target_type, true};
@@ -91,8 +92,9 @@ int vmi_ch4_put(const void *origin, int origin_count, MPI_Datatype origin_type, 
                           target_count, target_type, win);
 }
 
-int vmi_ch4_get(void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
-                MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win)
+int vmi_ch4_get(void *origin, MPI_Aint origin_count, MPI_Datatype origin_type, int target_rank,
+                MPI_Aint displacement, MPI_Aint target_count, MPI_Datatype target_type,
+                MPIR_Win *win)
 {
     const struct access access = {origin,       origin_count, origin_type, target_rank,
                                   displacement, target_count, target_type, false};
@@ -103,9 +105,9 @@ int vmi_ch4_get(void *origin, int origin_count, MPI_Datatype origin_type, int ta
                           target_count, target_type, win);
 }
 
-int vmi_ch4_rput(const void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
-                 MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win,
-                 MPIR_Request **request)
+int vmi_ch4_rput(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                 int target_rank, MPI_Aint displacement, MPI_Aint target_count,
+                 MPI_Datatype target_type, MPIR_Win *win, MPIR_Request **request)
 {
     const struct access access = {(void *) origin, origin_count, origin_type, target_rank,
                                   displacement,    target_count, target_type, true};
@@ -116,9 +118,9 @@ int vmi_ch4_rput(const void *origin, int origin_count, MPI_Datatype origin_type,
                            target_count, target_type, win, request);
 }
 
-int vmi_ch4_rget(void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
-                 MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win,
-                 MPIR_Request **request)
+int vmi_ch4_rget(void *origin, MPI_Aint origin_count, MPI_Datatype origin_type, int target_rank,
+                 MPI_Aint displacement, MPI_Aint target_count, MPI_Datatype target_type,
+                 MPIR_Win *win, MPIR_Request **request)
 {
     const struct access access = {origin,       origin_count, origin_type, target_rank,
                                   displacement, target_count, target_type, false};

@@ -168,13 +168,6 @@ static inline void count_call(const MPIR_Comm *comm)
         comm->hierarchy_kind <= MPIR_COMM_HIERARCHY_KIND__PARENT;
 }
 
-static inline int report(int error, MPIR_Errflag_t *failure)
-{
-    if (VMI_UNLIKELY(error))
-        *failure = MPIR_ERR_OTHER;
-    return error;
-}
-
 static inline bool allreduce_at_once(struct data send, void *result, MPI_Op op, MPIR_Comm *comm)
 {
     struct vmi_board *board = vmi_ch4_collectives_of(comm)->board;
@@ -212,8 +205,8 @@ static inline bool allreduce_at_once(struct data send, void *result, MPI_Op op, 
 #define COLLECTIVE(...) COLLECTIVE_UNLESS(false, __VA_ARGS__)
 /* The blocking form is over if short_cut is true. */
 #define COLLECTIVE_UNLESS(short_cut, name, nonblocking_name, kind, parameters, names, describe)    \
-    FORM(name, kind, (UNWRAP parameters, MPIR_Errflag_t * errflag), (UNWRAP names, errflag),       \
-         describe, true, short_cut, report(vmi_ch4_run_blocking(arguments, comm_ptr), errflag))    \
+    FORM(name, kind, (UNWRAP parameters, MPIR_Errflag_t errflag), (UNWRAP names, errflag),         \
+         describe, true, short_cut, vmi_ch4_run_blocking(arguments, comm_ptr))                     \
     FORM(nonblocking_name, kind, (UNWRAP parameters, MPIR_Request * *request),                     \
          (UNWRAP names, request), describe, true, false,                                           \
          vmi_ch4_run_nonblocking(arguments, comm_ptr, request))                                    \

@@ -5,12 +5,11 @@
 #include "netmod/ch4/datatype.h"
 #include "util/memory.h"
 
-/* Our messages have contexts of their own, above MPICH's 16 bits. A call's number is spread over
+/* Our messages have contexts of their own, above MPICH's. A call's number is spread over
  * what is left of the context and of the tag. */
 #define CONTEXT_OURS (UINT32_C(1) << 31)
 #define CONTEXT_PERSISTENT (UINT32_C(1) << 30)
-enum { CONTEXT_BITS = 16, NUMBER_BITS_IN_TAG = 29 - VMI_EXECUTION_TAG_BITS };
-_Static_assert(sizeof(MPIR_Context_id_t) * CHAR_BIT == CONTEXT_BITS, "contexts leave us room");
+enum { NUMBER_BITS_IN_TAG = 29 - VMI_EXECUTION_TAG_BITS };
 
 /* A larger message dwarfs its handshake, and would be a burden to a receiver that is not ready. */
 #define LARGEST_WITHOUT_HANDSHAKE (4 * VMI_MIB)
@@ -218,8 +217,10 @@ static void prepare(struct operation *operation, struct vmi_ch4_arguments *argum
     uint32_t number = persistent ? collectives->persistent_count++ : collectives->call_count++;
     operation->arguments = arguments;
     operation->comm = comm;
-    operation->context = CONTEXT_OURS | (persistent ? CONTEXT_PERSISTENT : 0) |
-                         number >> NUMBER_BITS_IN_TAG << CONTEXT_BITS | comm->context_id;
+    operation->context =
+        CONTEXT_OURS | (persistent ? CONTEXT_PERSISTENT : 0) |
+        (number >> NUMBER_BITS_IN_TAG << VMI_CH4_CONTEXT_BITS) % CONTEXT_PERSISTENT |
+        comm->context_id;
     operation->first_tag =
         (int32_t) (number % (1U << NUMBER_BITS_IN_TAG) << VMI_EXECUTION_TAG_BITS);
     operation->is_running = operation->free_when_finished = false;
@@ -345,43 +346,50 @@ static struct operation *prepare_lasting(const struct vmi_ch4_arguments *argumen
     return &lasting->operation;
 }
 
-static MPIR_Request *start_with_request(struct operation *operation)
-{
-    MPIR_Request *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__COLL, operation->comm);
-    operation->request = request;
-    start(operation);
-    return request;
-}
-
 int vmi_ch4_run_nonblocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
                             MPIR_Request **request)
 {
+    *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__COLL, comm);
+    if (!*request) {
+        close_arguments(arguments);
+        return vmi_ch4_out_of_requests();
+    }
     struct operation *operation = prepare_lasting(arguments, comm, false);
     operation->free_when_finished = true;
-    *request = start_with_request(operation);
+    operation->request = *request;
+    start(operation);
     return MPI_SUCCESS;
 }
 
 int vmi_ch4_run_persistent(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
                            MPIR_Request **request)
 {
-    MPIR_Request *made = MPIR_Request_create(MPIR_REQUEST_KIND__PREQUEST_COLL);
+    MPIR_Request *made = vmi_ch4_request_allocate(MPIR_REQUEST_KIND__PREQUEST_COLL, 1);
+    if (!made) {
+        close_arguments(arguments);
+        return vmi_ch4_out_of_requests();
+    }
     MPIR_Comm_add_ref(comm);
     made->comm = comm;
+    MPIR_Comm_save_inactive_request(comm, made);
     made->u.persist_coll.sched_type = MPIR_SCHED_INVALID;
     made->u.persist_coll.sched = prepare_lasting(arguments, comm, true);
     made->u.persist_coll.real_request = NULL;
-    /* It is inactive; and MPI_Start skips any request whose rank is MPI_PROC_NULL. */
     MPIR_cc_set(&made->cc, 0);
-    MPIDI_PREQUEST(made, rank) = 0;
     *request = made;
     return MPI_SUCCESS;
 }
 
-void vmi_ch4_persistent_start(void *operation, MPIR_Request **request)
+int vmi_ch4_persistent_start(void *operation, MPIR_Request **request)
 {
+    struct operation *persistent = operation;
+    *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__COLL, persistent->comm);
+    if (!*request)
+        return vmi_ch4_out_of_requests();
     vmi_engine_counters(vmi_ch4.engine)->collective_calls++;
-    *request = start_with_request(operation);
+    persistent->request = *request;
+    start(persistent);
+    return MPI_SUCCESS;
 }
 
 void vmi_ch4_persistent_free(void *operation)

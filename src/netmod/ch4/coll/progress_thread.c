@@ -25,7 +25,7 @@ void vmi_ch4_progress_thread_start(void)
 {
     if (!vmi_ch4.config.progress_thread)
         return;
-    MPIR_ThreadInfo.isThreaded = 1;
+    vmi_ch4_allow_threads();
     should_stop = false;
     int error = vmi_thread_start(&thread, make_progress, NULL);
     if (error)

@@ -116,7 +116,7 @@ static void apply_unpacked(const struct vmi_reducer *base, const void *left, con
 {
     struct vmi_ch4_reducer *reducer = VMI_CONTAINER_OF(base, struct vmi_ch4_reducer, base);
     struct shape shape = shape_of(reducer->datatype);
-    MPI_Aint size = (MPI_Aint) length, count = size / shape.size, moved;
+    MPI_Aint size = (MPI_Aint) length, count = size / shape.size;
     MPI_Aint stride = labs(shape.extent), reach = (count - 1) * stride;
     /* An operation may assign whole structures, with their padding. */
     MPI_Aint margin = VMI_ROUND_UP(stride, VMI_CACHE_LINE) + VMI_CACHE_LINE;
@@ -126,10 +126,10 @@ static void apply_unpacked(const struct vmi_reducer *base, const void *left, con
     void *first = MPIR_get_contig_ptr(memory, margin - (lowest - lowest % VMI_CACHE_LINE));
     void *second = MPIR_get_contig_ptr(first, room);
 
-    MPIR_Typerep_unpack(left, size, first, count, reducer->datatype, 0, &moved);
-    MPIR_Typerep_unpack(right, size, second, count, reducer->datatype, 0, &moved);
+    vmi_ch4_unpack(left, size, first, count, reducer->datatype, 0);
+    vmi_ch4_unpack(right, size, second, count, reducer->datatype, 0);
     call_op(reducer, first, second, count);
-    MPIR_Typerep_pack(second, count, reducer->datatype, 0, target, size, &moved);
+    vmi_ch4_pack(second, count, reducer->datatype, 0, target, size);
     free(memory);
 }
 

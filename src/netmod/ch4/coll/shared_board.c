@@ -89,11 +89,10 @@ static void map_memory(MPIR_Comm *comm, struct vmi_shared_memory *memory)
 {
     struct vmi_shared_name name = {0};
     struct vmi_error error = {""};
-    MPIR_Errflag_t failure = MPIR_ERR_NONE;
     if (comm->rank == 0 && may_have_board())
         vmi_shared_memory_create(vmi_board_memory_size((uint32_t) comm->local_size), memory, &name,
                                  &error);
-    MPIR_Bcast(&name, sizeof name, MPI_BYTE, 0, comm, &failure);
+    MPIR_Bcast(&name, sizeof name, MPI_BYTE, 0, comm, MPIR_ERR_NONE);
     if (comm->rank != 0 && name.process != 0 && may_have_board())
         vmi_shared_memory_attach(&name, memory, &error);
     if (error.text[0])
@@ -107,8 +106,7 @@ static struct vmi_board *open_board(MPIR_Comm *comm)
     made->comm = comm;
     map_memory(comm, &made->memory);
     int all_have_it = made->memory.base != NULL;
-    MPIR_Errflag_t failure = MPIR_ERR_NONE;
-    MPIR_Allreduce(MPI_IN_PLACE, &all_have_it, 1, MPI_INT, MPI_MIN, comm, &failure);
+    MPIR_Allreduce(MPI_IN_PLACE, &all_have_it, 1, MPI_INT, MPI_MIN, comm, MPIR_ERR_NONE);
     vmi_engine_counters(vmi_ch4.engine)->collective_calls -= 2; /* those two were our own */
     if (!all_have_it) {
         vmi_ch4_board_close(&made->board);

@@ -33,32 +33,16 @@
 #undef MPIDIG_mpi_compare_and_swap
 #include "vmi_noinline.h"
 
-static inline int MPIDI_NM_progress(int vci, int blocking)
+static inline int MPIDI_NM_progress(int vci, int *made_progress)
 {
-    return vmi_ch4_progress();
+    return vmi_ch4_progress(made_progress);
 }
 
 static inline int MPIDI_NM_mpi_isend(const void *buffer, MPI_Aint count, MPI_Datatype datatype,
-                                     int rank, int tag, MPIR_Comm *comm, int context_offset,
+                                     int rank, int tag, MPIR_Comm *comm, int attributes,
                                      MPIDI_av_entry_t *address, MPIR_Request **request)
 {
-    return vmi_ch4_isend(buffer, count, datatype, tag, comm, context_offset, address, request);
-}
-
-static inline int MPIDI_NM_mpi_issend(const void *buffer, MPI_Aint count, MPI_Datatype datatype,
-                                      int rank, int tag, MPIR_Comm *comm, int context_offset,
-                                      MPIDI_av_entry_t *address, MPIR_Request **request)
-{
-    return vmi_ch4_issend(buffer, count, datatype, tag, comm, context_offset, address, request);
-}
-
-static inline int MPIDI_NM_isend_coll(const void *buffer, MPI_Aint count, MPI_Datatype datatype,
-                                      int rank, int tag, MPIR_Comm *comm, int context_offset,
-                                      MPIDI_av_entry_t *address, MPIR_Request **request,
-                                      MPIR_Errflag_t *error)
-{
-    return vmi_ch4_isend_coll(buffer, count, datatype, tag, comm, context_offset, address, request,
-                              *error);
+    return vmi_ch4_isend(buffer, count, datatype, tag, comm, attributes, address, request);
 }
 
 static inline int MPIDI_NM_mpi_cancel_send(MPIR_Request *request)
@@ -67,11 +51,11 @@ static inline int MPIDI_NM_mpi_cancel_send(MPIR_Request *request)
 }
 
 static inline int MPIDI_NM_mpi_irecv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank,
-                                     int tag, MPIR_Comm *comm, int context_offset,
+                                     int tag, MPIR_Comm *comm, int attributes,
                                      MPIDI_av_entry_t *address, MPIR_Request **request,
                                      MPIR_Request *partner)
 {
-    return vmi_ch4_irecv(buffer, count, datatype, rank, tag, comm, context_offset, request);
+    return vmi_ch4_irecv(buffer, count, datatype, rank, tag, comm, attributes, request);
 }
 
 static inline int MPIDI_NM_mpi_imrecv(void *buffer, MPI_Aint count, MPI_Datatype datatype,
@@ -80,22 +64,22 @@ static inline int MPIDI_NM_mpi_imrecv(void *buffer, MPI_Aint count, MPI_Datatype
     return vmi_ch4_imrecv(buffer, count, datatype, message);
 }
 
-static inline int MPIDI_NM_mpi_cancel_recv(MPIR_Request *request)
+static inline int MPIDI_NM_mpi_cancel_recv(MPIR_Request *request, bool is_blocking)
 {
     return vmi_ch4_cancel_recv(request);
 }
 
-static inline int MPIDI_NM_mpi_iprobe(int rank, int tag, MPIR_Comm *comm, int context_offset,
+static inline int MPIDI_NM_mpi_iprobe(int rank, int tag, MPIR_Comm *comm, int attributes,
                                       MPIDI_av_entry_t *address, int *found, MPI_Status *status)
 {
-    return vmi_ch4_probe(rank, tag, comm, context_offset, found, NULL, status);
+    return vmi_ch4_probe(rank, tag, comm, attributes, found, NULL, status);
 }
 
-static inline int MPIDI_NM_mpi_improbe(int rank, int tag, MPIR_Comm *comm, int context_offset,
+static inline int MPIDI_NM_mpi_improbe(int rank, int tag, MPIR_Comm *comm, int attributes,
                                        MPIDI_av_entry_t *address, int *found,
                                        MPIR_Request **message, MPI_Status *status)
 {
-    return vmi_ch4_probe(rank, tag, comm, context_offset, found, message, status);
+    return vmi_ch4_probe(rank, tag, comm, attributes, found, message, status);
 }
 
 static inline int MPIDI_NM_am_send_hdr(int rank, MPIR_Comm *comm, int handler, const void *header,
@@ -172,7 +156,7 @@ static inline int MPIDI_NM_comm_get_gpid(MPIR_Comm *comm, int rank, uint64_t *id
 
 static inline int MPIDI_NM_rank_is_local(int rank, MPIR_Comm *comm)
 {
-    return MPIDIU_rank_is_local(rank, comm);
+    return MPIDIU_av_is_local(MPIDIU_comm_rank_to_av(comm, rank));
 }
 
 #endif

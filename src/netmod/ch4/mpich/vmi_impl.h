@@ -4,34 +4,25 @@
 
 #include <mpidimpl.h>
 
-int vmi_ch4_progress(void);
-/* One round of a blocking call: makes progress, and spins or sleeps if there was none.
- * It may release MPICH's global lock. */
-int vmi_ch4_wait_step(MPIDI_VMI_wait_t *storage);
+int vmi_ch4_progress(int *made_progress);
 
 /* The blocking forms may finish the operation and give no request. */
 int vmi_ch4_send(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, int tag,
-                 MPIR_Comm *comm, int context_offset, MPIR_Request **request);
+                 MPIR_Comm *comm, int attributes, MPIR_Request **request);
 int vmi_ch4_recv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, int tag,
-                 MPIR_Comm *comm, int context_offset, MPI_Status *status, MPIR_Request **request);
+                 MPIR_Comm *comm, int attributes, MPI_Status *status, MPIR_Request **request);
 
 int vmi_ch4_isend(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int tag,
-                  MPIR_Comm *comm, int context_offset, MPIDI_av_entry_t *address,
+                  MPIR_Comm *comm, int attributes, MPIDI_av_entry_t *address,
                   MPIR_Request **request);
-int vmi_ch4_issend(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int tag,
-                   MPIR_Comm *comm, int context_offset, MPIDI_av_entry_t *address,
-                   MPIR_Request **request);
-int vmi_ch4_isend_coll(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int tag,
-                       MPIR_Comm *comm, int context_offset, MPIDI_av_entry_t *address,
-                       MPIR_Request **request, MPIR_Errflag_t error);
 int vmi_ch4_cancel_send(MPIR_Request *request);
 
 int vmi_ch4_irecv(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, int tag,
-                  MPIR_Comm *comm, int context_offset, MPIR_Request **request);
+                  MPIR_Comm *comm, int attributes, MPIR_Request **request);
 int vmi_ch4_imrecv(void *buffer, MPI_Aint count, MPI_Datatype datatype, MPIR_Request *message);
 int vmi_ch4_cancel_recv(MPIR_Request *request);
 /* With message, a matched probe. */
-int vmi_ch4_probe(int rank, int tag, MPIR_Comm *comm, int context_offset, int *found,
+int vmi_ch4_probe(int rank, int tag, MPIR_Comm *comm, int attributes, int *found,
                   MPIR_Request **message, MPI_Status *status);
 
 /* With no request, a header alone, which is copied. */
@@ -41,29 +32,31 @@ int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *head
 MPI_Aint vmi_ch4_active_header_limit(void);
 
 int vmi_ch4_win_start(MPIR_Group *group, int assertions, MPIR_Win *win);
-int vmi_ch4_put(const void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
-                MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win);
-int vmi_ch4_rput(const void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
-                 MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win,
-                 MPIR_Request **request);
-int vmi_ch4_get(void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
-                MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win);
-int vmi_ch4_rget(void *origin, int origin_count, MPI_Datatype origin_type, int target_rank,
-                 MPI_Aint displacement, int target_count, MPI_Datatype target_type, MPIR_Win *win,
-                 MPIR_Request **request);
-int vmi_ch4_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
-                       int target_rank, MPI_Aint displacement, int target_count,
+int vmi_ch4_put(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                int target_rank, MPI_Aint displacement, MPI_Aint target_count,
+                MPI_Datatype target_type, MPIR_Win *win);
+int vmi_ch4_rput(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                 int target_rank, MPI_Aint displacement, MPI_Aint target_count,
+                 MPI_Datatype target_type, MPIR_Win *win, MPIR_Request **request);
+int vmi_ch4_get(void *origin, MPI_Aint origin_count, MPI_Datatype origin_type, int target_rank,
+                MPI_Aint displacement, MPI_Aint target_count, MPI_Datatype target_type,
+                MPIR_Win *win);
+int vmi_ch4_rget(void *origin, MPI_Aint origin_count, MPI_Datatype origin_type, int target_rank,
+                 MPI_Aint displacement, MPI_Aint target_count, MPI_Datatype target_type,
+                 MPIR_Win *win, MPIR_Request **request);
+int vmi_ch4_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                       int target_rank, MPI_Aint displacement, MPI_Aint target_count,
                        MPI_Datatype target_type, MPI_Op op, MPIR_Win *win);
-int vmi_ch4_raccumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
-                        int target_rank, MPI_Aint displacement, int target_count,
+int vmi_ch4_raccumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                        int target_rank, MPI_Aint displacement, MPI_Aint target_count,
                         MPI_Datatype target_type, MPI_Op op, MPIR_Win *win, MPIR_Request **request);
-int vmi_ch4_get_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
-                           void *result, int result_count, MPI_Datatype result_type,
-                           int target_rank, MPI_Aint displacement, int target_count,
+int vmi_ch4_get_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                           void *result, MPI_Aint result_count, MPI_Datatype result_type,
+                           int target_rank, MPI_Aint displacement, MPI_Aint target_count,
                            MPI_Datatype target_type, MPI_Op op, MPIR_Win *win);
-int vmi_ch4_rget_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
-                            void *result, int result_count, MPI_Datatype result_type,
-                            int target_rank, MPI_Aint displacement, int target_count,
+int vmi_ch4_rget_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                            void *result, MPI_Aint result_count, MPI_Datatype result_type,
+                            int target_rank, MPI_Aint displacement, MPI_Aint target_count,
                             MPI_Datatype target_type, MPI_Op op, MPIR_Win *win,
                             MPIR_Request **request);
 int vmi_ch4_fetch_and_op(const void *origin, void *result, MPI_Datatype type, int target_rank,
@@ -73,5 +66,15 @@ int vmi_ch4_compare_and_swap(const void *origin, const void *compared, void *res
                              MPIR_Win *win);
 
 int vmi_ch4_process_id(MPIR_Comm *comm, int rank, uint64_t *id, bool is_remote);
+
+/* A persistent collective that has no schedule of MPICH's. */
+int vmi_ch4_persistent_start(void *operation, MPIR_Request **request);
+void vmi_ch4_persistent_free(void *operation);
+
+/* These do nothing without -progress thread. */
+void vmi_ch4_progress_thread_start(void);
+void vmi_ch4_progress_thread_stop(void);
+/* From now on, several threads may call MPI at once. No other may be inside it yet. */
+void vmi_ch4_allow_threads(void);
 
 #endif

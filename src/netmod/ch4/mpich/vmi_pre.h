@@ -26,6 +26,13 @@ typedef struct {
     uint64_t storage[2];
 } MPIDI_VMI_wait_t;
 
+/* One round of a blocking call: makes progress, and spins or sleeps if there was none.
+ * It may release MPICH's global lock. */
+int vmi_ch4_wait_step(MPIDI_VMI_wait_t *storage);
+
+/* Counts every request that MPICH releases, which is how a schedule shows that it has moved. */
+extern unsigned vmi_ch4_released_requests __attribute__((visibility("hidden")));
+
 typedef struct {
     char unused;
 } MPIDI_VMI_am_request_t, MPIDI_VMI_part_t, MPIDI_VMI_dt_t, MPIDI_VMI_op_t;
