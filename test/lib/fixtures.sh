@@ -5,17 +5,35 @@ source "$TEST_TOP/maint/script.sh"
 # shellcheck source=test/lib/processes.sh
 source "$TEST_TOP/test/lib/processes.sh"
 
-# mpi_program NAME [FLAG...]: prints the path of test/programs/NAME.c, compiled once in each run.
-mpi_program() {
+# compile_once NAME COMMAND...: prints the path of what COMMAND builds, which it does once in each run.
+compile_once() {
     local program=$TEST_RUN/programs/$1
     if [[ ! -x $program ]]; then
         mkdir -p "${program%/*}"
-        mpicc -std=c11 -D_GNU_SOURCE -O1 -g -Wall -Wextra -Werror -pthread \
-            -I"$TEST_TOP/test/programs" "$TEST_TOP/test/programs/$1.c" "${@:2}" -lm \
-            -o "$program.$BASHPID" >&"$TEST_LOG_FD" 2>&1 || fail "could not compile $1"
+        "${@:2}" -o "$program.$BASHPID" >&"$TEST_LOG_FD" 2>&1 || fail "could not compile $1"
         mv "$program.$BASHPID" "$program"
     fi
     echo "$program"
+}
+
+# mpi_program NAME [FLAG...]: prints the path of test/programs/NAME.c, compiled.
+mpi_program() {
+    compile_once "$1" mpicc -std=c11 -D_GNU_SOURCE -O1 -g -Wall -Wextra -Werror -pthread \
+        -I"$TEST_TOP/test/programs" "$TEST_TOP/test/programs/$1.c" "${@:2}" -lm
+}
+
+# cxx_program NAME: likewise for test/programs/NAME.cc.
+cxx_program() {
+    compile_once "$1" mpicxx -O1 -g -Wall -Wextra -Werror "$TEST_TOP/test/programs/$1.cc"
+}
+
+# fortran_program NAME mpif|mpi|mpi_f08: likewise for test/programs/NAME.F90, which is told the
+# binding as BINDING_mpif and so on. The compiler leaves its modules in the test's folder.
+fortran_program() {
+    local flags=(-g -ffree-line-length-none "-DBINDING_$2")
+    # mpif.h has no interfaces, so each second type of buffer draws a warning.
+    [[ $2 != mpif ]] || flags+=(-w)
+    compile_once "$1-$2" mpifort "${flags[@]}" "$TEST_TOP/test/programs/$1.F90"
 }
 
 # fetch_software NAME: prints the folder that maint/fetch-software gives, or skips the test.
