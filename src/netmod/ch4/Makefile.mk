@@ -28,6 +28,8 @@ libglue_a_SOURCES = \
     src/netmod/ch4/defaults.c \
     src/netmod/ch4/describe.c src/netmod/ch4/describe.h \
     src/netmod/ch4/dynamic.c \
+    src/netmod/ch4/fortran/section.h \
+    src/netmod/ch4/fortran/section_copy.c src/netmod/ch4/fortran/section_type.c \
     src/netmod/ch4/glue.h \
     src/netmod/ch4/guests.c src/netmod/ch4/guests.h \
     src/netmod/ch4/lifecycle.c \
