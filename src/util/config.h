@@ -23,6 +23,7 @@ enum vmi_device_kind {
 enum vmi_tls_scope { VMI_TLS_WAN, VMI_TLS_ALL, VMI_TLS_OFF };
 enum vmi_grid_route { VMI_ROUTE_AUTO, VMI_ROUTE_DIRECT, VMI_ROUTE_GATEWAY };
 
+enum { VMI_LARGEST_EAGERLEN = 64 << 20 };
 enum { VMI_RAIL_LIMIT = 4, VMI_CONFIG_TEXT = 256 };
 
 /* Empty text and -1 mean "find out". */
@@ -59,6 +60,7 @@ struct vmi_config {
     char specfile_note[VMI_CONFIG_TEXT]; /* for -v; often empty */
     uint64_t wan_eagerlen; /* as given; links[VMI_LINK_WAN].eagerlen is what applies */
     uint64_t eagerunexcount;
+    uint64_t unexpected_limit;
     uint64_t mmapthreshold;
     uint64_t registration_cache;
     bool disable_single_copy;

@@ -3,6 +3,7 @@
 #include "netmod/ch4/notes.h"
 #include "netmod/link/link.h"
 #include "util/clock.h"
+#include "util/options.h"
 
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -87,6 +88,10 @@ void vmi_ch4_answer(void)
         description.text = open_memstream(&answer, &size);
     if (description.text) {
         print_call(description.text);
+        if (vmi_engine_is_at_unexpected_limit(vmi_ch4.engine))
+            fprintf(description.text,
+                    "has used up -unexpected-limit %s, so its senders wait until it receives\n",
+                    vmi_size_text(vmi_ch4.config.unexpected_limit).text);
         vmi_engine_survey(vmi_ch4.engine, print_unfinished, &description);
         size_t unlisted = 0;
         for (unsigned kind = 0; kind < VMI_UNFINISHED_KINDS; kind++)

@@ -141,6 +141,7 @@ vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_wr
     vmi_list_init(&made->readable);
     vmi_posted_init(&made->posted);
     vmi_unexpected_init(&made->unexpected);
+    vmi_budget_init(made);
     made->scratch = vmi_allocate(VMI_SCRATCH_SIZE);
     *engine = made;
     return VMI_OK;

@@ -2,6 +2,7 @@
 #ifndef VMI_NETMOD_PROTOCOL_ENGINE_H
 #define VMI_NETMOD_PROTOCOL_ENGINE_H
 
+#include "netmod/protocol/budget.h"
 #include "netmod/protocol/frames.h"
 #include "netmod/protocol/posted.h"
 #include "netmod/protocol/unexpected.h"
@@ -63,6 +64,7 @@ struct vmi_engine {
     struct vmi_list readable;   /* incoming transfers of which we can copy a share ourselves */
     struct vmi_posted posted;
     struct vmi_unexpected unexpected;
+    struct vmi_budget budget;
 
     struct vmi_id_table sends, transfers;
     struct vmi_peer **peers;
@@ -102,6 +104,12 @@ static inline void vmi_peer_count(struct vmi_peer *peer, unsigned flags, enum vm
         &peer->traffic.sent[vmi_traffic_cell(origin, path, vmi_size_bucket(size))];
     tally->messages++;
     tally->bytes += size;
+}
+
+static inline bool vmi_send_is_eager_size(const struct vmi_send *send)
+{
+    return send->data.size <= send->peer->config->eagerlen ||
+           send->flags & VMI_MESSAGE_NO_HANDSHAKE;
 }
 
 static inline enum vmi_path vmi_path_of(enum vmi_sent sent)

@@ -6,9 +6,11 @@
  *   MORE                   offset          the next bytes of that message, or of an offered one
  *   OFFER        context   source, tag     struct vmi_offer_body, then a key if it may be read
  *   PUBLISH      send      offset          struct vmi_publish_body, then a key if it may be
- * written; `extra` is 1 if the offer had to wait for its receive DATA         transfer  offset
- * bytes of a published chunk WRITTEN      transfer  offset          (that chunk was put) RELEASE
- * send                      (matched, if the data came unasked; or else read) CANCEL       send
+ *                                          written. `extra`: 1 if the offer had to wait
+ *   DATA         transfer  offset          bytes of a published chunk
+ *   WRITTEN      transfer  offset          (that chunk was put)
+ *   RELEASE      send                      (matched, if the data came unasked; or else read)
+ *   CANCEL       send
  *   CANCELLED    send
  *   THROTTLE               1 or 0          (use rendezvous, or stop doing so)
  *   ACTIVE       handler   size of data    `extra` bytes of header, padded to 8; data if it fits
@@ -48,7 +50,8 @@ struct vmi_offer_body {
     uint64_t size;
     uint32_t send, chunk_size, pipeline;
     uint8_t is_direct, awaits_release;
-    uint16_t data_follows; /* as MORE, which a receiver that is not ready drops */
+    uint8_t data_follows; /* as MORE, which a receiver that is not ready drops */
+    uint8_t is_held_back; /* it would have been eager, so it may be fetched before its receive */
 };
 
 struct vmi_publish_body {

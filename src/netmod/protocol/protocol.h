@@ -129,6 +129,11 @@ struct vmi_unfinished {
 };
 typedef void vmi_unfinished_visitor(const struct vmi_unfinished *unfinished, void *context);
 void vmi_engine_survey(struct vmi_engine *engine, vmi_unfinished_visitor *visit, void *context);
+/* True while senders hold messages back because -unexpected-limit is used up. */
+bool vmi_engine_is_at_unexpected_limit(const struct vmi_engine *engine);
+/* Forgets the unexpected messages of a context that has ended, but for those that their senders may
+ * still cancel. */
+void vmi_engine_drop_context(struct vmi_engine *engine, uint32_t context);
 
 /* By rank in the job. The first call opens the link. */
 struct vmi_peer *vmi_engine_peer(struct vmi_engine *engine, uint32_t rank);

@@ -133,6 +133,9 @@ void vmi_receive_on_offer(struct vmi_peer *peer, struct vmi_head head, const uin
     if (!receive) {
         struct vmi_message *message = vmi_unexpected_add(peer, arrival, size, true);
         message->send = offer.send;
+        message->is_held_back =
+            offer.is_held_back && !offer.data_follows && offer.size <= VMI_LARGEST_EAGERLEN;
+        peer->engine->budget.held_back += message->is_held_back;
         memcpy(message->bytes, body, size);
     } else if (offer.data_follows) {
         struct vmi_counters *counters = &peer->engine->counters;
@@ -162,6 +165,8 @@ vmi_status vmi_receive_reserved(struct vmi_message *message, struct vmi_receive 
     receive->posted = false;
     receive->arrival = message->arrival;
     if (message->is_offer) {
+        if (VMI_UNLIKELY(message->fetch))
+            return vmi_budget_take_fetched(message, receive);
         status = vmi_rendezvous_accept(peer, receive, message->bytes, message->kept, true);
     } else {
         release_sender(peer, message->send);

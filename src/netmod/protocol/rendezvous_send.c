@@ -85,7 +85,9 @@ bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
                                          (uint32_t) peer->config->rdmapipeline,
                                          send->transfer->is_direct,
                                          awaits_release(send->transfer),
-                                         send->transfer->data_follows};
+                                         send->transfer->data_follows,
+                                         vmi_send_is_eager_size(send) &&
+                                             !(send->flags & VMI_MESSAGE_SYNCHRONOUS)};
     size_t key_size = send->transfer->is_exposed ? send->transfer->region.key_size : 0;
     uint8_t body[sizeof offer + VMI_REGION_KEY_LIMIT];
     memcpy(body, &offer, sizeof offer);

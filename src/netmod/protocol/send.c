@@ -44,12 +44,6 @@ bool vmi_send_now(struct vmi_peer *peer, struct vmi_envelope envelope, const voi
     return true;
 }
 
-static bool is_eager_size(const struct vmi_send *send)
-{
-    return send->data.size <= send->peer->config->eagerlen ||
-           send->flags & VMI_MESSAGE_NO_HANDSHAKE;
-}
-
 static void await_receiver(struct vmi_send *send)
 {
     if (!send->id)
@@ -62,7 +56,7 @@ static bool push_offer(struct vmi_send *send, unsigned flags)
     if (!vmi_rendezvous_offer(send, flags))
         return false;
     send->begun = send->awaits_receiver = true;
-    send->peer->engine->counters.budget_rendezvous += is_eager_size(send);
+    send->peer->engine->counters.budget_rendezvous += vmi_send_is_eager_size(send);
     vmi_peer_count(send->peer, send->flags, VMI_PATH_RENDEZVOUS, send->data.size);
     return true;
 }
@@ -102,7 +96,8 @@ static bool push(struct vmi_send *send, unsigned extra_flags)
     unsigned flags = link_flags(peer, send->flags) | extra_flags;
     if (!send->begun) {
         /* What has been packed once cannot go back to become a rendezvous. */
-        if (send->transfer || (!send->flow.refused && (!is_eager_size(send) || peer->over_budget)))
+        if (send->transfer ||
+            (!send->flow.refused && (!vmi_send_is_eager_size(send) || peer->over_budget)))
             return push_offer(send, flags) && vmi_rendezvous_follow_offer(send, flags);
         if (!(send->flags & VMI_MESSAGE_SYNCHRONOUS) &&
             send->data.size <= vmi_flow_frame_limit(peer, &send->data))
@@ -165,7 +160,8 @@ unsigned vmi_send_push(struct vmi_peer *peer)
 static bool is_eager_isend(const struct vmi_send *send)
 {
     unsigned manner = send->flags & (VMI_MESSAGE_NONBLOCKING | VMI_MESSAGE_SYNCHRONOUS);
-    return manner == VMI_MESSAGE_NONBLOCKING && is_eager_size(send) && !send->peer->over_budget;
+    return manner == VMI_MESSAGE_NONBLOCKING && vmi_send_is_eager_size(send) &&
+           !send->peer->over_budget;
 }
 
 /* To keep their order, copying the last send means copying all that are queued before it. */
@@ -178,7 +174,7 @@ static bool may_copy(const struct vmi_send *last)
     for (struct vmi_list *node = peer->sends.next;
          node != &peer->sends && copied <= COPIED_SENDS_LIMIT; node = node->next) {
         const struct vmi_send *send = VMI_CONTAINER_OF(node, struct vmi_send, queue);
-        copied += VMI_MESSAGE_OVERHEAD + (is_eager_size(send) ? send->data.size : 0);
+        copied += VMI_MESSAGE_OVERHEAD + (vmi_send_is_eager_size(send) ? send->data.size : 0);
     }
     return copied - last->data.size <= COPIED_SENDS_LIMIT;
 }
@@ -207,7 +203,7 @@ VMI_NOINLINE vmi_status vmi_send_start(struct vmi_peer *peer, struct vmi_send *s
     send->peer = peer;
     send->flow = (struct vmi_outflow){.data = send->data};
     send->transfer = NULL;
-    vmi_progress_before_send(peer, is_eager_size(send) ? send->data.size : 0);
+    vmi_progress_before_send(peer, vmi_send_is_eager_size(send) ? send->data.size : 0);
 
     vmi_list_append(&peer->sends, &send->queue);
     peer->direct_below = 0;

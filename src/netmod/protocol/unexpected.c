@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 
-#define BUDGET (8 * VMI_MIB)
 #define POOL_IDLE_LIMIT (4 * VMI_MIB)
 
 static struct vmi_message *message_of(struct vmi_list *node)
@@ -15,7 +14,6 @@ static struct vmi_message *message_of(struct vmi_list *node)
 void vmi_unexpected_init(struct vmi_unexpected *unexpected)
 {
     vmi_list_init(&unexpected->in_order);
-    vmi_list_init(&unexpected->throttled);
     vmi_match_table_init(&unexpected->table);
     for (unsigned pool = 0; pool < VMI_POOLS; pool++)
         vmi_list_init(&unexpected->pools[pool]);
@@ -23,8 +21,10 @@ void vmi_unexpected_init(struct vmi_unexpected *unexpected)
 
 static void free_messages(struct vmi_list *list)
 {
-    vmi_list_for_each (node, list)
+    vmi_list_for_each (node, list) {
+        free(message_of(node)->fetch);
         free(message_of(node));
+    }
 }
 
 void vmi_unexpected_free(struct vmi_unexpected *unexpected)
@@ -64,24 +64,6 @@ static void index_message(struct vmi_unexpected *unexpected, struct vmi_message 
     vmi_match_table_append(&unexpected->table, &message->nodes[pattern]);
 }
 
-static void tell_budget(struct vmi_peer *peer, bool exceeded)
-{
-    vmi_peer_control(peer, vmi_head_of(VMI_FRAME_THROTTLE, 0, exceeded), NULL, 0, 0);
-}
-
-static void charge(struct vmi_message *message)
-{
-    struct vmi_peer *peer = message->peer;
-    struct vmi_unexpected *unexpected = &peer->engine->unexpected;
-    struct vmi_counters *counters = &peer->engine->counters;
-    unexpected->bytes += sizeof *message + message->capacity;
-    counters->unexpected_peak_bytes = VMI_MAX(counters->unexpected_peak_bytes, unexpected->bytes);
-    if (unexpected->bytes > BUDGET && vmi_list_is_empty(&peer->in_throttled)) {
-        vmi_list_append(&unexpected->throttled, &peer->in_throttled);
-        tell_budget(peer, true);
-    }
-}
-
 struct vmi_message *vmi_unexpected_add(struct vmi_peer *peer, struct vmi_arrival arrival,
                                        size_t kept, bool is_offer)
 {
@@ -101,11 +83,13 @@ struct vmi_message *vmi_unexpected_add(struct vmi_peer *peer, struct vmi_arrival
     message->peer = peer;
     message->send = 0;
     message->is_offer = is_offer;
+    message->is_held_back = false;
+    message->fetch = NULL;
     message->kept = kept;
     vmi_list_append(&unexpected->in_order, &message->in_order);
     for (unsigned patterns = unexpected->indexed; patterns; patterns &= patterns - 1)
         index_message(unexpected, message, (unsigned) __builtin_ctz(patterns));
-    charge(message);
+    vmi_budget_charge(peer, sizeof *message + message->capacity);
     return message;
 }
 
@@ -139,6 +123,7 @@ void vmi_message_reserve(struct vmi_message *message)
     for (unsigned patterns = unexpected->indexed; patterns; patterns &= patterns - 1)
         vmi_match_table_remove(&unexpected->table, &message->nodes[__builtin_ctz(patterns)]);
     vmi_list_remove(&message->in_order);
+    message->peer->engine->budget.held_back -= message->is_held_back;
     if (vmi_list_is_empty(&unexpected->in_order))
         unexpected->indexed = 0;
 }
@@ -147,7 +132,12 @@ void vmi_unexpected_release(struct vmi_message *message)
 {
     struct vmi_unexpected *unexpected = &message->peer->engine->unexpected;
     size_t footprint = sizeof *message + message->capacity;
-    unexpected->bytes -= footprint;
+    size_t fetched = 0;
+    if (VMI_UNLIKELY(message->fetch)) {
+        fetched = sizeof *message->fetch + message->arrival.size;
+        free(message->fetch);
+    }
+    vmi_budget_refund(&message->peer->engine->budget, footprint + fetched);
     unexpected->pooled_in_use -= message->is_pooled;
     if (message->is_pooled && unexpected->pooled_idle_bytes + footprint <= POOL_IDLE_LIMIT) {
         unexpected->pooled_idle_bytes += footprint;
@@ -155,11 +145,26 @@ void vmi_unexpected_release(struct vmi_message *message)
     } else {
         free(message);
     }
-    if (unexpected->bytes < BUDGET / 2)
-        vmi_list_for_each (node, &unexpected->throttled) {
-            vmi_list_remove(node);
-            tell_budget(VMI_CONTAINER_OF(node, struct vmi_peer, in_throttled), false);
+}
+
+/* Nobody waits for it, and nothing more of it is to come. */
+static bool is_settled(const struct vmi_message *message)
+{
+    return message->fetch ? message->fetch->is_over
+                          : !message->send && message != message->peer->inflow.message;
+}
+
+void vmi_engine_drop_context(struct vmi_engine *engine, uint32_t context)
+{
+    if (!vmi_probe(engine, (struct vmi_envelope){context, VMI_ANY, VMI_ANY}))
+        return;
+    vmi_list_for_each (node, &engine->unexpected.in_order) {
+        struct vmi_message *message = message_of(node);
+        if (message->arrival.envelope.context == context && is_settled(message)) {
+            vmi_message_reserve(message);
+            vmi_unexpected_release(message);
         }
+    }
 }
 
 struct vmi_message *vmi_unexpected_find_send(struct vmi_peer *peer, uint32_t send)

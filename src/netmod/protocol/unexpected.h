@@ -1,5 +1,4 @@
-/* Messages that arrived before their receive: where they are kept, how they are found, and the
- * budget past which their senders are told to use rendezvous. */
+/* Messages that arrived before their receive: where they are kept, and how they are found. */
 #ifndef VMI_NETMOD_PROTOCOL_UNEXPECTED_H
 #define VMI_NETMOD_PROTOCOL_UNEXPECTED_H
 
@@ -8,9 +7,11 @@
 struct vmi_message {
     struct vmi_arrival arrival;
     struct vmi_peer *peer;
-    uint32_t send; /* the sender's id for it, or 0 */
-    bool is_offer; /* bytes holds the offer, not the content */
+    uint32_t send;     /* the sender's id for it, or 0 */
+    bool is_offer;     /* bytes holds the offer, not the content */
+    bool is_held_back; /* an offer, only because we were over budget */
     bool is_pooled;
+    struct vmi_fetch *fetch; /* NULL unless it was held back, and we have asked for it */
     size_t kept, capacity;
     struct vmi_list in_order; /* or in its pool */
     struct vmi_match_node nodes[VMI_PATTERNS];
@@ -26,11 +27,9 @@ struct vmi_unexpected {
      */
     unsigned indexed;
     struct vmi_match_table table;
-    size_t bytes;
     uint64_t pooled_in_use;
     size_t pooled_idle_bytes;
     struct vmi_list pools[VMI_POOLS];
-    struct vmi_list throttled; /* peers */
 };
 
 void vmi_unexpected_init(struct vmi_unexpected *unexpected);

@@ -121,6 +121,10 @@ VMI_NOINLINE static void look_around(struct vmi_engine *engine, struct vmi_wait 
         wait->idle_since = now;
     account(engine, wait, now);
     uint64_t idle = now - wait->idle_since;
+    if (VMI_UNLIKELY(engine->budget.held_back > 0) && vmi_budget_relieve(engine, now, idle)) {
+        *wait = (struct vmi_wait){0};
+        return;
+    }
     bool is_hogged = now < engine->contention.hogged_until;
 
     /* Some polls first, since a caller's own state may need a few rounds to settle. */
@@ -172,6 +176,8 @@ void vmi_wait_in_passing(struct vmi_engine *engine)
         return;
     contention->passing_polls = 0;
     uint64_t now = vmi_clock_now();
+    if (VMI_UNLIKELY(engine->budget.held_back > 0))
+        vmi_budget_relieve(engine, now, 0);
     if (now >= contention->hogged_until)
         yield(engine, NULL, now);
 }

@@ -319,6 +319,79 @@ static void last_send_can_be_received_first_past_the_budget(void **state VMI_UNU
     free(sends);
 }
 
+static void wait_at_the_receiver(struct vmi_wait *wait)
+{
+    vmi_progress(pair.engines[SENDER]);
+    if (vmi_progress(pair.engines[RECEIVER]) == 0)
+        vmi_wait_idle(pair.engines[RECEIVER], wait, NULL);
+}
+
+/* Returns how many it sent. The last is held back, and its tag is one less than that. */
+static int send_until_held_back(struct vmi_send *send, size_t size)
+{
+    int count = 0;
+    do {
+        start_send(send, count++, size, 0);
+        settle();
+    } while (pair.sent == (unsigned) count);
+    return count;
+}
+
+static void blocked_receiver_fetches_what_was_held_back(void **state VMI_UNUSED)
+{
+    enum { SIZE = 16384 };
+    struct vmi_send send, synchronous;
+    struct vmi_receive receive;
+    int count = send_until_held_back(&send, SIZE);
+    start_send(&synchronous, count, SIZE, VMI_MESSAGE_SYNCHRONOUS);
+    for (struct vmi_wait wait = {0}; pair.sent < (unsigned) count;)
+        wait_at_the_receiver(&wait);
+    settle();
+    assert_int_equal(pair.sent, count);
+    for (int tag = count - 1; tag <= count; tag++) {
+        memset(pair.in, 0, SIZE);
+        start_receive(&receive, tag, SIZE);
+        settle();
+        assert_memory_equal(pair.in, pair.out, SIZE);
+    }
+    assert_int_equal(pair.received, 2);
+    assert_int_equal(pair.sent, count + 1);
+}
+
+static void receive_takes_over_a_fetch_that_is_under_way(void **state VMI_UNUSED)
+{
+    enum { SIZE = 16384 };
+    struct vmi_send send;
+    struct vmi_receive receive;
+    int count = send_until_held_back(&send, SIZE);
+    const struct vmi_counters *counters = vmi_engine_counters(pair.engines[RECEIVER]);
+    uint64_t peak = counters->unexpected_peak_bytes;
+    for (struct vmi_wait wait = {0}; counters->unexpected_peak_bytes == peak;)
+        vmi_wait_idle(pair.engines[RECEIVER], &wait, NULL);
+    start_receive(&receive, count - 1, SIZE);
+    assert_int_equal(pair.received, 0);
+    vmi_send_cancel(&send);
+    settle();
+    assert_false(send.cancelled);
+    assert_int_equal(pair.received, 1);
+    assert_memory_equal(pair.in, pair.out, SIZE);
+}
+
+static void ended_context_keeps_only_what_may_be_cancelled(void **state VMI_UNUSED)
+{
+    struct vmi_send eager, offered;
+    const struct vmi_envelope any = {1, VMI_ANY, VMI_ANY};
+    start_send(&eager, 0, 8, 0);
+    start_send(&offered, 1, LARGE, 0);
+    settle();
+    vmi_engine_drop_context(pair.engines[RECEIVER], any.context);
+    assert_int_equal(vmi_message_arrival(vmi_probe(pair.engines[RECEIVER], any))->size, LARGE);
+    vmi_send_cancel(&offered);
+    settle();
+    assert_true(offered.cancelled);
+    assert_null(vmi_probe(pair.engines[RECEIVER], any));
+}
+
 static void active_messages_keep_their_order_behind_a_large_one(void **state VMI_UNUSED)
 {
     const size_t sizes[] = {5, LARGE, 0, 4000};
@@ -346,6 +419,9 @@ int main(void)
         PAIR_TEST(modest_message_is_asked_for_while_it_is_half_sent),
         PAIR_TEST(cancelled_send_that_is_half_sent_leaves_no_trace),
         PAIR_TEST(last_send_can_be_received_first_past_the_budget),
+        PAIR_TEST(blocked_receiver_fetches_what_was_held_back),
+        PAIR_TEST(receive_takes_over_a_fetch_that_is_under_way),
+        PAIR_TEST(ended_context_keeps_only_what_may_be_cancelled),
         PAIR_TEST(active_messages_keep_their_order_behind_a_large_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
