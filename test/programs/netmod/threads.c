@@ -28,6 +28,22 @@ static void *play(void *argument)
     return NULL;
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): MPI gives the types */
+static void add_through_mpi(void *in, void *inout, int *count, MPI_Datatype *datatype)
+{
+    MPI_Reduce_local(in, inout, *count, *datatype, MPI_SUM);
+}
+
+static void check_that_a_callback_may_call_mpi(void)
+{
+    MPI_Op op;
+    int value = 1;
+    MPI_Op_create(add_through_mpi, 1, &op);
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, op, MPI_COMM_WORLD);
+    CHECK(value == 2);
+    MPI_Op_free(&op);
+}
+
 int main(int argc, char **argv)
 {
     int provided, tags[THREADS];
@@ -40,5 +56,6 @@ int main(int argc, char **argv)
     }
     for (int tag = 0; tag < THREADS; tag++)
         pthread_join(threads[tag], NULL);
+    check_that_a_callback_may_call_mpi();
     return finish();
 }

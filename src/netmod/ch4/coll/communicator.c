@@ -77,6 +77,7 @@ int MPIDI_VMI_mpi_comm_commit_pre_hook(MPIR_Comm *comm)
 int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
 {
     vmi_ch4_guests_on_comm_free(comm);
+    vmi_engine_drop_context(vmi_ch4.engine, comm->recvcontext_id);
     vmi_ch4_routes_forget();
     struct vmi_ch4_collectives *collectives = comm->dev.ch4.netmod.vmi.collectives;
     if (!collectives)
