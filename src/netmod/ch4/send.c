@@ -1,4 +1,4 @@
-/* MPI's sends. One that finishes at once makes no request. */
+/* MPI's sends. One that blocks, or finishes at once, makes no request. */
 #include "netmod/ch4/datatype.h"
 
 _Static_assert(sizeof(struct vmi_send) <= sizeof(MPIDI_VMI_request_t), "a send fits a request");
@@ -37,28 +37,47 @@ static inline unsigned flags_of(int attributes)
            (vmi_ch4_reports_failure(attributes) ? VMI_CH4_MARK_FAILED : 0);
 }
 
-/* plain_flags are for a standard send of the application's. */
-static inline __attribute__((always_inline)) int
-start(const void *buffer, MPI_Aint count, MPI_Datatype datatype, int tag, MPIR_Comm *comm,
-      int attributes, struct vmi_peer *peer, unsigned plain_flags, MPIR_Request **request)
+static inline struct vmi_envelope envelope_of(MPIR_Comm *comm, int attributes, int tag)
 {
-    const struct vmi_envelope envelope = {comm->context_id + vmi_ch4_context_offset(attributes),
-                                          comm->rank, tag};
-    unsigned flags = VMI_LIKELY(attributes == 0) ? plain_flags : flags_of(attributes);
-    struct vmi_data data = vmi_ch4_data_open(buffer, count, datatype);
-    if (VMI_UNLIKELY(flags & VMI_MESSAGE_SYNCHRONOUS || data.packer ||
-                     !vmi_send_now(peer, envelope, data.bytes, data.size, flags)))
-        return start_request(peer, envelope, data, flags, comm, request);
-    *request = MPIR_Request_create_complete(MPIR_REQUEST_KIND__SEND);
-    return MPI_SUCCESS;
+    return (struct vmi_envelope){comm->context_id + vmi_ch4_context_offset(attributes), comm->rank,
+                                 tag};
 }
 
+static void on_blocking_sent(struct vmi_send *send)
+{
+    send->done = NULL;
+}
+
+VMI_NOINLINE static int send_and_wait(struct vmi_peer *peer, struct vmi_envelope envelope,
+                                      struct vmi_data data)
+{
+    struct vmi_send send;
+    send.envelope = envelope;
+    send.flags = 0;
+    send.data = data;
+    send.done = on_blocking_sent;
+    int error = MPI_SUCCESS;
+    if (vmi_send_start(peer, &send) == VMI_PENDING)
+        for (MPIDI_VMI_wait_t wait = {{0}}; send.done;) {
+            int step_error = vmi_ch4_wait_step(&wait);
+            error = error ? error : step_error;
+        }
+    vmi_ch4_data_close(&send.data);
+    return error;
+}
+
+/* Only a standard send of the application's comes here. */
 __attribute__((flatten)) int vmi_ch4_send(const void *buffer, MPI_Aint count, MPI_Datatype datatype,
                                           int rank, int tag, MPIR_Comm *comm, int attributes,
                                           MPIR_Request **request)
 {
-    return start(buffer, count, datatype, tag, comm, attributes, vmi_ch4_peer(comm, rank), 0,
-                 request);
+    struct vmi_peer *peer = vmi_ch4_peer(comm, rank);
+    struct vmi_envelope envelope = envelope_of(comm, attributes, tag);
+    struct vmi_data data = vmi_ch4_data_open(buffer, count, datatype);
+    *request = NULL;
+    if (VMI_LIKELY(!data.packer && vmi_send_now(peer, envelope, data.bytes, data.size, 0)))
+        return MPI_SUCCESS;
+    return send_and_wait(peer, envelope, data);
 }
 
 __attribute__((flatten)) int vmi_ch4_isend(const void *buffer, MPI_Aint count,
@@ -66,8 +85,15 @@ __attribute__((flatten)) int vmi_ch4_isend(const void *buffer, MPI_Aint count,
                                            int attributes, MPIDI_av_entry_t *address,
                                            MPIR_Request **request)
 {
-    return start(buffer, count, datatype, tag, comm, attributes, vmi_ch4_peer_at(address),
-                 VMI_MESSAGE_NONBLOCKING, request);
+    struct vmi_peer *peer = vmi_ch4_peer_at(address);
+    struct vmi_envelope envelope = envelope_of(comm, attributes, tag);
+    unsigned flags = VMI_LIKELY(attributes == 0) ? VMI_MESSAGE_NONBLOCKING : flags_of(attributes);
+    struct vmi_data data = vmi_ch4_data_open(buffer, count, datatype);
+    if (VMI_UNLIKELY(flags & VMI_MESSAGE_SYNCHRONOUS || data.packer ||
+                     !vmi_send_now(peer, envelope, data.bytes, data.size, flags)))
+        return start_request(peer, envelope, data, flags, comm, request);
+    *request = MPIR_Request_create_complete(MPIR_REQUEST_KIND__SEND);
+    return MPI_SUCCESS;
 }
 
 int vmi_ch4_cancel_send(MPIR_Request *request)
