@@ -121,7 +121,8 @@ void vmi_plan_allreduce(struct vmi_plan *plan)
         plan->write = write_doubling;
         return;
     }
-    uint64_t saved_by_shares = sites > 2 ? size / sites * (sites - 1) * (sites - 2) : 0;
+    bool can_share = sites > 2 && plan->round_count > 1;
+    uint64_t saved_by_shares = can_share ? size / sites * (sites - 1) * (sites - 2) : 0;
     plan->write = saved_by_shares > plan->limits->wan_latency ? write_shares : write_exchange;
 }
 

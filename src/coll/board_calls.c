@@ -46,6 +46,32 @@ static const char *fold(const struct parts *parts, uint32_t first, uint32_t coun
     return target;
 }
 
+/* The same for a scan, grouped as its plan does it: each lower half that is passed on the way down
+ * to this rank, from left to right, and last the rank's own part if count includes it. */
+static const char *fold_prefix(const struct parts *parts, uint32_t count, char *target, char *room)
+{
+    const struct vmi_reducer *reducer = parts->call->reducer;
+    uint32_t rank = parts->call->board->rank, span = parts->call->board->size;
+    const char *prefix = NULL;
+    for (uint32_t first = 0; first < count;) {
+        uint32_t half = first == rank ? 1 : span / 2;
+        if (first < rank && rank < first + half) {
+            span = half;
+            continue;
+        }
+        if (first == 0) {
+            prefix = fold(parts, 0, half, target, room);
+        } else {
+            reducer->apply(reducer, prefix, fold(parts, first, half, room, room + parts->length),
+                           target, parts->length);
+            prefix = target;
+        }
+        first += half;
+        span -= half;
+    }
+    return prefix;
+}
+
 /* The bytes in one piece: where they are, or else at the start of the workspace. */
 static inline const char *view(const struct vmi_board_call *call, uint64_t offset, uint64_t length)
 {
@@ -65,7 +91,10 @@ static inline void reduce_parts(struct parts *parts, uint32_t count, uint64_t in
     char *target = vmi_coll_stream_locate(call->output, output, parts->length);
     parts->own = view(call, input, parts->length);
     bool is_safe = target && (target != parts->own || call->board->rank < 2);
-    const char *total = fold(parts, 0, count, is_safe ? target : spare, spare + parts->length);
+    bool scans = call->call->collective == VMI_SCAN || call->call->collective == VMI_EXSCAN;
+    char *result = is_safe ? target : spare, *room = spare + parts->length;
+    const char *total =
+        scans ? fold_prefix(parts, count, result, room) : fold(parts, 0, count, result, room);
     if (total != target)
         vmi_coll_stream_write(call->output, output, parts->length, total);
 }
@@ -383,12 +412,12 @@ vmi_board_method *vmi_board_method_for(const struct vmi_coll_call *call, uint32_
         return if_within(call->output.size, VMI_BOARD_NOTE_BYTES, gather);
     case VMI_SCAN:
     case VMI_EXSCAN:
-        if (ranks <= MOST_RANKS_OF_LONG_SCAN && total > 0 && !call->is_users_operation)
+        if (ranks <= MOST_RANKS_OF_LONG_SCAN && total > 0)
             return if_within(call->element, VMI_BOARD_NOTE_BYTES, reduce_notes);
         return if_within(total, VMI_BOARD_NOTE_BYTES, reduce_notes);
     case VMI_REDUCE:
         /* Shares would send half of the data back again. */
-        if (ranks == 2 && total > 0 && !call->is_users_operation)
+        if (ranks == 2 && total > 0)
             return if_within(call->element, VMI_BOARD_NOTE_BYTES, reduce_notes);
         return total > VMI_BOARD_NOTE_BYTES ? in_cells(call, ranks, reduce_in_shares)
                                             : if_within(total, total, reduce_notes);

@@ -1,5 +1,5 @@
-/* Blocking collectives on a board. Reduce and Allreduce group their operands as the plans do, so
- * both give the same bits. */
+/* Blocking collectives on a board. Reductions group their operands as the plans do, so both give
+ * the same bits. */
 #ifndef VMI_COLL_BOARD_CALLS_H
 #define VMI_COLL_BOARD_CALLS_H
 

@@ -288,3 +288,23 @@ bool vmi_execution_advance(struct vmi_execution *execution)
     execution->advancing = false;
     return execution->flight_count == 0;
 }
+
+static bool reads(const struct vmi_coll_region *region, enum vmi_space space)
+{
+    return region->space == space && region->length > 0;
+}
+
+bool vmi_execution_will_read(const struct vmi_execution *execution, enum vmi_space space)
+{
+    if (execution->next_round < execution->plan.round_count)
+        return true;
+    vmi_list_for_each (node, &execution->flights) {
+        const struct vmi_round *round = &VMI_CONTAINER_OF(node, struct vmi_flight, node)->round;
+        for (uint32_t i = 0; i < round->step_count; i++) {
+            const struct vmi_step *step = &round->steps[i];
+            if (step->waits > 0 && (reads(&step->source, space) || reads(&step->operand, space)))
+                return true;
+        }
+    }
+    return false;
+}

@@ -51,6 +51,9 @@ void vmi_execution_arrived(const struct vmi_task *task);
  * thread in; its call returns false at once, and leaves the work to the first. */
 bool vmi_execution_advance(struct vmi_execution *execution);
 
+/* Between advances: whether a step that has not begun may read this space. */
+bool vmi_execution_will_read(const struct vmi_execution *execution, enum vmi_space space);
+
 /* Frees the memory kept for later executions. */
 void vmi_execution_drop_spares(void);
 

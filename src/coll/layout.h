@@ -25,6 +25,7 @@ struct vmi_layout {
     /* The nearest layout whose positions are the ranks themselves, for operations that must keep
      * rank order. It is this one unless ranks are interleaved. */
     struct vmi_layout *in_rank_order;
+    struct vmi_layout_users *users; /* NULL unless it is shared */
 };
 
 struct vmi_layout *vmi_layout_create(const struct vmi_place *places, uint32_t size);

@@ -70,6 +70,32 @@ void vmi_plan_free(struct vmi_plan *plan)
     plan->by_position.starts = NULL;
 }
 
+struct vmi_plan_source vmi_plan_source(const struct vmi_plan *plan)
+{
+    const struct vmi_coll_call *call = &plan->call;
+    const struct vmi_plan_source none = {VMI_INPUT, 0, 0};
+    bool is_root = plan->rank == call->root, gives;
+    switch (call->collective) {
+    case VMI_BCAST:
+        return is_root ? (struct vmi_plan_source){VMI_OUTPUT, call->size, call->size} : none;
+    case VMI_SCATTER:
+    case VMI_SCATTERV:
+        gives = is_root;
+        break;
+    case VMI_REDUCE_SCATTER:
+    case VMI_ALLTOALL:
+    case VMI_ALLTOALLV:
+        gives = !call->in_place;
+        break;
+    default:
+        return call->in_place ? none : (struct vmi_plan_source){VMI_INPUT, call->size, call->size};
+    }
+    if (!gives)
+        return none;
+    return (struct vmi_plan_source){VMI_INPUT, vmi_blocks_start(&call->input, plan->layout->size),
+                                    vmi_blocks_largest(&call->input, plan->layout->size)};
+}
+
 void vmi_plan_choose_segment(struct vmi_plan *plan, uint64_t total)
 {
     const struct vmi_plan_limits *limits = plan->limits;
@@ -90,6 +116,14 @@ void vmi_plan_cut(struct vmi_plan *plan)
 {
     vmi_plan_choose_segment(plan, plan->call.size);
     plan->round_count = vmi_divide_up(plan->call.size, plan->segment);
+}
+
+uint64_t vmi_blocks_largest(const struct vmi_blocks *blocks, uint32_t count)
+{
+    uint64_t largest = blocks->size;
+    for (uint32_t block = 0; blocks->starts && block < count; block++)
+        largest = VMI_MAX(largest, vmi_blocks_size(blocks, block));
+    return largest;
 }
 
 uint32_t vmi_blocks_find(const struct vmi_blocks *blocks, uint32_t count, uint64_t offset)

@@ -40,7 +40,7 @@ struct vmi_coll_call {
     /* A reduction, or Alltoall: the input is the output. Otherwise: the rank's own block is
      * already where it belongs. */
     bool in_place;
-    bool commutative, is_users_operation;
+    bool commutative;
     uint64_t element; /* bytes that a reduction cannot divide */
     uint64_t size;    /* of a buffer that has no blocks */
     struct vmi_blocks input, output;
@@ -74,6 +74,14 @@ void vmi_plan_init(struct vmi_plan *plan, const struct vmi_coll_call *call,
 void vmi_plan_round(const struct vmi_plan *plan, uint64_t index, struct vmi_round *round);
 void vmi_plan_free(struct vmi_plan *plan);
 
+/* The data that the planning rank gives, where the call only reads it. */
+struct vmi_plan_source {
+    enum vmi_space space;
+    uint64_t size, largest_block; /* 0 if there is none */
+};
+
+struct vmi_plan_source vmi_plan_source(const struct vmi_plan *plan);
+
 static inline uint64_t vmi_blocks_start(const struct vmi_blocks *blocks, uint32_t block)
 {
     return blocks->starts ? blocks->starts[block] : block * blocks->size;
@@ -84,6 +92,7 @@ static inline uint64_t vmi_blocks_size(const struct vmi_blocks *blocks, uint32_t
     return blocks->starts ? blocks->starts[block + 1] - blocks->starts[block] : blocks->size;
 }
 
+uint64_t vmi_blocks_largest(const struct vmi_blocks *blocks, uint32_t count);
 /* The block, among count, that holds a byte. */
 uint32_t vmi_blocks_find(const struct vmi_blocks *blocks, uint32_t count, uint64_t offset);
 

@@ -38,8 +38,9 @@ static void write_reduce(const struct vmi_plan *plan, uint64_t index, struct vmi
     struct vmi_draft draft = vmi_draft(plan, round, index);
     struct vmi_segment segment = vmi_plan_segment(plan, index);
     uint32_t me = plan->position, root = plan->layout->position_of[plan->call.root];
-    struct vmi_crossing crossing =
-        vmi_crossing_at(&draft, root, worth_a_relay(plan, segment.offset + segment.length));
+    /* A lone segment would load its relay's link as much as the root's. */
+    bool relayed = plan->round_count > 1 && worth_a_relay(plan, segment.offset + segment.length);
+    struct vmi_crossing crossing = vmi_crossing_at(&draft, root, relayed);
     struct vmi_tree tree;
     vmi_crossing_tree(&draft, &crossing, &tree);
 

@@ -81,6 +81,15 @@ struct vmi_value vmi_round_receive(struct vmi_round *round, uint64_t length, uin
     return (struct vmi_value){receive.target, add(round, receive)};
 }
 
+struct vmi_value vmi_round_receive_over(struct vmi_round *round, struct vmi_value spent,
+                                        uint32_t peer, enum vmi_coll_channel channel)
+{
+    uint32_t receive =
+        add(round, (struct vmi_step){VMI_STEP_RECEIVE, channel, peer, .target = spent.region});
+    order(round, spent.producer, receive);
+    return (struct vmi_value){spent.region, receive};
+}
+
 static struct vmi_value reduce(struct vmi_round *round, struct vmi_value left,
                                struct vmi_value right, struct vmi_coll_region target)
 {

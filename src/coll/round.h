@@ -84,6 +84,9 @@ void vmi_round_send(struct vmi_round *round, struct vmi_value value, uint32_t pe
                     enum vmi_coll_channel channel);
 struct vmi_value vmi_round_receive(struct vmi_round *round, uint64_t length, uint32_t peer,
                                    enum vmi_coll_channel channel);
+/* Into scratch that is no longer needed once its producer has run. */
+struct vmi_value vmi_round_receive_over(struct vmi_round *round, struct vmi_value spent,
+                                        uint32_t peer, enum vmi_coll_channel channel);
 
 /* left (op) right. It may reuse the memory of either, so neither can be used afterwards. */
 struct vmi_value vmi_round_combine(struct vmi_round *round, struct vmi_value left,

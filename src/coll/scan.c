@@ -95,11 +95,5 @@ static void write_scan(const struct vmi_plan *plan, uint64_t index, struct vmi_r
 void vmi_plan_scan(struct vmi_plan *plan)
 {
     vmi_plan_cut(plan);
-    /* MPICH's Scan never gives an operation part of a vector, and some operations count on that. */
-    if (plan->call.is_users_operation && plan->round_count > 1 &&
-        plan->call.size <= plan->limits->wan_segment_most) {
-        plan->segment = plan->call.size;
-        plan->round_count = 1;
-    }
     plan->write = write_scan;
 }

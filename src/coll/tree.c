@@ -27,11 +27,21 @@ void vmi_tree_find(const struct vmi_draft *draft, struct vmi_span span, uint32_t
 struct vmi_value vmi_tree_fold(const struct vmi_draft *draft, const struct vmi_tree *tree,
                                struct vmi_value own)
 {
+    /* Parts too long for a segment cannot be cut, so they take turns in two buffers. */
+    bool takes_turns = own.region.length > draft->plan->limits->site_segment_most;
+    struct vmi_value spent = vmi_value_at(VMI_INPUT, 0, 0);
     for (uint32_t i = tree->child_count; i-- > 0;) {
-        uint32_t child = tree->children[i].top;
-        struct vmi_value part = vmi_draft_receive(draft, own.region.length, child, VMI_CHANNEL_UP);
-        own = child < draft->plan->position ? vmi_round_combine(draft->round, part, own)
-                                            : vmi_round_combine(draft->round, own, part);
+        uint32_t child = tree->children[i].top, rank = draft->layout->rank_at[child];
+        struct vmi_value part =
+            takes_turns && spent.region.space == VMI_SCRATCH
+                ? vmi_round_receive_over(draft->round, spent, rank, VMI_CHANNEL_UP)
+                : vmi_round_receive(draft->round, own.region.length, rank, VMI_CHANNEL_UP);
+        struct vmi_value total = child < draft->plan->position
+                                     ? vmi_round_combine(draft->round, part, own)
+                                     : vmi_round_combine(draft->round, own, part);
+        spent.region = total.region.offset == part.region.offset ? own.region : part.region;
+        spent.producer = total.producer;
+        own = total;
     }
     if (tree->parent != VMI_NOBODY)
         vmi_draft_send(draft, own, tree->parent, VMI_CHANNEL_UP);

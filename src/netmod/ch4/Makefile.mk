@@ -18,11 +18,13 @@ libglue_a_SOURCES = \
     src/netmod/ch4/active.c src/netmod/ch4/active.h \
     src/netmod/ch4/coll/buffer.c src/netmod/ch4/coll/buffer.h \
     src/netmod/ch4/coll/communicator.c src/netmod/ch4/coll/communicator.h \
-    src/netmod/ch4/coll/entry.c src/netmod/ch4/coll/hooks.h \
+    src/netmod/ch4/coll/describe.h src/netmod/ch4/coll/entry.c src/netmod/ch4/coll/hooks.h \
     src/netmod/ch4/coll/operation.c src/netmod/ch4/coll/operation.h \
     src/netmod/ch4/coll/progress_thread.c \
     src/netmod/ch4/coll/reducer.c src/netmod/ch4/coll/reducer.h \
     src/netmod/ch4/coll/shared_board.c src/netmod/ch4/coll/shared_board.h \
+    src/netmod/ch4/coll/small_input.c src/netmod/ch4/coll/small_input.h \
+    src/netmod/ch4/coll/traffic.c src/netmod/ch4/coll/traffic.h \
     src/netmod/ch4/datatype.c src/netmod/ch4/datatype.h \
     src/netmod/ch4/site_split.c \
     src/netmod/ch4/defaults.c \

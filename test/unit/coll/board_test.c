@@ -150,6 +150,18 @@ static void the_board_and_the_plans_give_the_same_bits(void **state VMI_UNUSED)
         }
 }
 
+static void the_board_and_the_plans_group_a_scan_alike(void **state VMI_UNUSED)
+{
+    for (uint32_t ranks = 2; ranks <= MOST_RANKS; ranks++)
+        for (enum vmi_collective collective = VMI_SCAN; collective <= VMI_EXSCAN; collective++) {
+            struct scenario scenario = {one_host,   ranks,        &vmi_plan_defaults,
+                                        collective, .symbols = 9, .operation = OPERATION_ROUNDING};
+            uint64_t digest;
+            assert_true(run_on_board(&scenario, &digest));
+            assert_int_equal(digest, simulate(&scenario).digest);
+        }
+}
+
 int main(void)
 {
     if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) != 0)
@@ -160,6 +172,7 @@ int main(void)
         cmocka_unit_test(every_call_is_right_and_keeps_rank_order),
         cmocka_unit_test(an_element_as_wide_as_allowed_is_reduced_whole),
         cmocka_unit_test(the_board_and_the_plans_give_the_same_bits),
+        cmocka_unit_test(the_board_and_the_plans_group_a_scan_alike),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 /* Every plan, in the simulator: results on random layouts, and what each costs the wide area. */
 #include "../unit.h"
 
+#include "coll/shared_layout.h"
 #include "simulator.h"
 #include "util/base.h"
 
@@ -189,6 +190,54 @@ static void scratch_does_not_grow_with_the_data(void **state VMI_UNUSED)
         assert_in_range(passes(scenario, collective, symbols).most_scratch, 0, 6 * window);
 }
 
+static void a_vector_that_cannot_be_cut_is_reduced_whole(void **state VMI_UNUSED)
+{
+    for (uint64_t seed = 1; seed <= RANDOM_SCENARIOS / 4; seed++) {
+        struct scenario scenario = random_scenario(seed);
+        scenario.uneven = false;
+        scenario.element = 1 + seed % 40;
+        passes(scenario, VMI_REDUCE + seed / 40 % (VMI_REDUCE_SCATTER + 1 - VMI_REDUCE),
+               scenario.element);
+    }
+}
+
+static void a_whole_vector_needs_two_buffers_within_a_site(void **state VMI_UNUSED)
+{
+    struct scenario scenario = grid(1, 64, 8, false);
+    scenario.limits = &tiny_limits;
+    scenario.element = 1000;
+    scenario.root = 21;
+    for (enum vmi_collective collective = VMI_REDUCE; collective <= VMI_ALLREDUCE; collective++)
+        assert_in_range(passes(scenario, collective, scenario.element).most_scratch, 1,
+                        2 * scenario.element * SYMBOL);
+}
+
+static void a_whole_vector_crosses_in_one_latency(void **state VMI_UNUSED)
+{
+    struct scenario scenario = grid(4, 8, 1, false);
+    scenario.element = MEGABYTE_SYMBOLS;
+    expect_cost(passes(scenario, VMI_REDUCE, MEGABYTE_SYMBOLS), 3 * VMI_MIB, 1);
+    expect_cost(passes(scenario, VMI_ALLREDUCE, MEGABYTE_SYMBOLS), 3 * VMI_MIB, 1);
+}
+
+static void communicators_in_the_same_places_share_a_layout(void **state VMI_UNUSED)
+{
+    enum { LAYOUTS = 3000 };
+    static const struct vmi_layout *held[LAYOUTS];
+    for (uint32_t pass = 0; pass < 2; pass++)
+        for (uint32_t i = 0; i < LAYOUTS; i++) {
+            const struct vmi_place three[] = {{0, 0}, {i % 2, i}, {0, 0}};
+            const struct vmi_layout *layout = vmi_layout_share(three, 3);
+            assert_int_equal(layout->site_count, 1 + i % 2);
+            assert_true(pass == 0 || layout == held[i]);
+            held[i] = layout;
+        }
+    for (uint32_t i = 0; i < 2 * LAYOUTS; i++) {
+        assert_int_equal(held[i % LAYOUTS]->size, 3);
+        vmi_layout_release(held[i % LAYOUTS]);
+    }
+}
+
 static void sixteen_sites_of_256_ranks_pay_one_latency(void **state VMI_UNUSED)
 {
     struct scenario scenario = grid(16, MOST_RANKS, 16, false);
@@ -218,7 +267,7 @@ static uint64_t planning_work(uint32_t ranks, enum vmi_collective collective)
 {
     grid(16, ranks, 16, true);
     struct vmi_layout *layout = vmi_layout_create(places, ranks);
-    struct vmi_coll_call call = {collective, 0, false, true, false, 8, 8, {8, NULL}, {8, NULL}};
+    struct vmi_coll_call call = {collective, 0, false, true, 8, 8, {8, NULL}, {8, NULL}};
     struct vmi_plan plan;
     struct vmi_round round = {0};
     vmi_plan_init(&plan, &call, layout, &vmi_plan_defaults, 0);
@@ -251,6 +300,10 @@ int main(void)
         cmocka_unit_test(a_large_site_lets_small_ones_relay_its_blocks),
         cmocka_unit_test(sites_of_nearly_one_size_need_no_relay),
         cmocka_unit_test(scratch_does_not_grow_with_the_data),
+        cmocka_unit_test(a_vector_that_cannot_be_cut_is_reduced_whole),
+        cmocka_unit_test(a_whole_vector_needs_two_buffers_within_a_site),
+        cmocka_unit_test(a_whole_vector_crosses_in_one_latency),
+        cmocka_unit_test(communicators_in_the_same_places_share_a_layout),
         cmocka_unit_test(sixteen_sites_of_256_ranks_pay_one_latency),
         cmocka_unit_test(sixteen_sites_of_256_ranks_share_large_data),
         cmocka_unit_test(planning_grows_no_faster_than_the_job),

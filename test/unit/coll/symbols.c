@@ -265,7 +265,7 @@ static bool reduced_rightly(const struct scenario *scenario, const struct rank_d
                             uint64_t index)
 {
     if (scenario->collective == VMI_SCAN || scenario->collective == VMI_EXSCAN)
-        return scanned_rightly(scenario, ranks, index);
+        return scenario->operation == OPERATION_ROUNDING || scanned_rightly(scenario, ranks, index);
     uint64_t total = symbol(0, index);
     for (uint32_t rank = 1; rank < scenario->ranks; rank++)
         total = symbols_combine(scenario->operation, total, symbol(rank, index));

@@ -1,5 +1,6 @@
 #include "netmod/ch4/coll/communicator.h"
 
+#include "coll/shared_layout.h"
 #include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/coll/operation.h"
 #include "netmod/ch4/coll/shared_board.h"
@@ -11,8 +12,6 @@
 enum choice { CHOICE_AUTO, CHOICE_FLAT, CHOICE_UNKNOWN };
 
 static enum choice job_choice;
-/* Every communicator with all the job's ranks in order shares this one. */
-static struct vmi_layout *world_layout;
 
 /* Subjobs may have been started with different flags, so rank 0's holds for all. */
 static bool job_is_flat(void)
@@ -31,12 +30,11 @@ static bool job_is_flat(void)
 }
 
 /* NULL if the communicator holds a process of another job. */
-static struct vmi_layout *find_layout(MPIR_Comm *comm)
+static const struct vmi_layout *find_layout(MPIR_Comm *comm)
 {
     const struct vmi_roster *roster = &vmi_ch4.job->roster;
     uint32_t size = (uint32_t) comm->local_size;
     struct vmi_place *places = vmi_allocate(size * sizeof *places);
-    bool is_world = size == roster->size;
     for (int rank = 0; rank < comm->local_size; rank++) {
         int job = 0, job_rank = 0;
         MPIDIU_comm_rank_to_pid(comm, rank, &job_rank, &job);
@@ -46,12 +44,8 @@ static struct vmi_layout *find_layout(MPIR_Comm *comm)
         }
         places[rank] = (struct vmi_place){vmi_roster_site(roster, (uint32_t) job_rank),
                                           roster->host_of_rank[job_rank]};
-        is_world &= job_rank == rank;
     }
-    struct vmi_layout *layout =
-        is_world && world_layout ? world_layout : vmi_layout_create(places, size);
-    if (is_world)
-        world_layout = layout;
+    const struct vmi_layout *layout = vmi_layout_share(places, size);
     free(places);
     return layout;
 }
@@ -84,8 +78,8 @@ int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
         return MPI_SUCCESS;
     if (collectives->board)
         vmi_ch4_board_close(collectives->board);
-    if (collectives->layout != world_layout)
-        vmi_layout_destroy(collectives->layout);
+    if (collectives->layout)
+        vmi_layout_release(collectives->layout);
     free(collectives);
     comm->dev.ch4.netmod.vmi.collectives = NULL;
     return MPI_SUCCESS;
@@ -102,6 +96,4 @@ void vmi_ch4_collectives_start(struct vmi_writer *card)
 void vmi_ch4_collectives_stop(void)
 {
     vmi_ch4_operations_stop();
-    vmi_layout_destroy(world_layout);
-    world_layout = NULL;
 }

@@ -8,7 +8,7 @@
 
 struct vmi_ch4_collectives {
     /* NULL where MPICH's own algorithms serve: between two groups or jobs, and with -coll flat. */
-    struct vmi_layout *layout;
+    const struct vmi_layout *layout;
     /* Calls are numbered to keep their messages apart. Persistent ones may be started in any order,
      * so they are numbered by themselves, as they are made. */
     uint32_t call_count, persistent_count;

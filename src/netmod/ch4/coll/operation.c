@@ -2,7 +2,8 @@
 
 #include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/coll/shared_board.h"
-#include "netmod/ch4/datatype.h"
+#include "netmod/ch4/coll/small_input.h"
+#include "netmod/ch4/coll/traffic.h"
 #include "util/memory.h"
 
 /* Our messages have contexts of their own, above MPICH's. A call's number is spread over
@@ -11,20 +12,11 @@
 #define CONTEXT_PERSISTENT (UINT32_C(1) << 30)
 enum { NUMBER_BITS_IN_TAG = 29 - VMI_EXECUTION_TAG_BITS };
 
-/* A larger message dwarfs its handshake, and would be a burden to a receiver that is not ready. */
-#define LARGEST_WITHOUT_HANDSHAKE (4 * VMI_MIB)
-
-enum { SPARE_TRANSFER_LIMIT = 256 };
-
 struct operation {
-    struct vmi_execution execution;
+    struct vmi_ch4_traffic traffic;
     struct vmi_ch4_arguments *arguments;
-    MPIR_Comm *comm;
-    uint32_t context;
-    int32_t first_tag;
-    struct vmi_list stirred;
+    struct vmi_coll_stream source_copy; /* of a small input, if its base is set */
     bool is_running, free_when_finished;
-    int error;
     MPIR_Request *request; /* NULL in a blocking call */
 };
 
@@ -34,161 +26,7 @@ struct lasting_operation {
     struct vmi_ch4_arguments arguments;
 };
 
-struct transfer {
-    union {
-        struct vmi_send send;
-        struct vmi_receive receive;
-        struct transfer *next_spare;
-    };
-    struct vmi_step_message message;
-    void *staging; /* for bytes that are scattered, and not whole elements */
-};
-
-/* Callbacks only note what has arrived. Steps run from the progress hook, where a user's operation
- * may safely be called. */
-static struct vmi_list stirred_operations = {&stirred_operations, &stirred_operations};
 static struct vmi_progress_hook advancer;
-static struct transfer *spare_transfers;
-static unsigned spare_transfer_count;
-
-static struct operation *operation_of(const struct vmi_step_message *message)
-{
-    return VMI_CONTAINER_OF(message->task.execution, struct operation, execution);
-}
-
-static struct transfer *take_transfer(const struct vmi_step_message *message)
-{
-    struct transfer *transfer = spare_transfers;
-    if (transfer) {
-        spare_transfers = transfer->next_spare;
-        spare_transfer_count--;
-    } else {
-        transfer = vmi_allocate(sizeof *transfer);
-    }
-    transfer->message = *message;
-    transfer->staging = NULL;
-    return transfer;
-}
-
-static void finish_transfer(struct transfer *transfer)
-{
-    struct operation *operation = operation_of(&transfer->message);
-    vmi_execution_arrived(&transfer->message.task);
-    if (vmi_list_is_empty(&operation->stirred))
-        vmi_list_append(&stirred_operations, &operation->stirred);
-    if (transfer->staging)
-        free(transfer->staging);
-    if (spare_transfer_count == SPARE_TRANSFER_LIMIT) {
-        free(transfer);
-        return;
-    }
-    transfer->next_spare = spare_transfers;
-    spare_transfers = transfer;
-    spare_transfer_count++;
-}
-
-static void on_sent(struct vmi_send *send)
-{
-    vmi_ch4_data_close(&send->data);
-    finish_transfer(VMI_CONTAINER_OF(send, struct transfer, send));
-}
-
-/* Like MPICH, we let a block be shorter than its receiver said, but not a broadcast or an operand.
- */
-static void check_length(struct operation *operation, const struct vmi_receive *receive)
-{
-    size_t arrived = receive->arrival.size, expected = receive->data.size;
-    if (operation->error ||
-        (arrived < expected && operation->arguments->call.collective >= VMI_GATHER))
-        return;
-    char text[128];
-    snprintf(text, sizeof text, "rank %d sent %zu bytes where this rank's arguments call for %zu",
-             receive->arrival.envelope.source, arrived, expected);
-    operation->error = vmi_ch4_error(arrived > expected ? MPI_ERR_TRUNCATE : MPI_ERR_OTHER, text);
-}
-
-static void on_received(struct vmi_receive *receive)
-{
-    struct transfer *transfer = VMI_CONTAINER_OF(receive, struct transfer, receive);
-    const struct vmi_step_message *message = &transfer->message;
-    if (VMI_UNLIKELY(receive->arrival.size != message->length))
-        check_length(operation_of(message), receive);
-    if (VMI_UNLIKELY(receive->arrival.marks) && !operation_of(message)->error)
-        operation_of(message)->error = vmi_ch4_error(
-            MPI_ERR_OTHER, "this collective failed at a rank that passed its data on to this one");
-    if (transfer->staging)
-        vmi_coll_stream_write(message->stream, message->offset,
-                              VMI_MIN(message->length, receive->arrival.size), transfer->staging);
-    vmi_ch4_data_close(&receive->data);
-    finish_transfer(transfer);
-}
-
-static struct vmi_data scattered_data(struct transfer *transfer)
-{
-    const struct vmi_step_message *message = &transfer->message;
-    struct vmi_ch4_block elements;
-    if (vmi_ch4_find_elements(message->stream, message->offset, message->length, &elements))
-        return vmi_ch4_data_open(elements.address, elements.count, elements.datatype);
-    transfer->staging = vmi_allocate(message->length);
-    if (message->sends)
-        vmi_coll_stream_read(message->stream, message->offset, message->length, transfer->staging);
-    return (struct vmi_data){transfer->staging, message->length, NULL};
-}
-
-static unsigned send_flags(const struct vmi_step_message *message, const struct vmi_peer *peer)
-{
-    bool crosses = vmi_ch4.job->roster.site_count > 1 &&
-                   vmi_roster_link_class(&vmi_ch4.job->roster, vmi_peer_rank(peer)) == VMI_LINK_WAN;
-    unsigned spoilt = operation_of(message)->error ? VMI_MESSAGE_MARKS : 0;
-    return VMI_MESSAGE_COLLECTIVE | spoilt |
-           (crosses && message->length <= LARGEST_WITHOUT_HANDSHAKE ? VMI_MESSAGE_NO_HANDSHAKE : 0);
-}
-
-static void start_send(const struct vmi_step_message *message, struct vmi_envelope envelope,
-                       struct vmi_data data)
-{
-    struct operation *operation = operation_of(message);
-    struct vmi_peer *peer = vmi_ch4_peer(operation->comm, (int) message->peer);
-    unsigned flags = send_flags(message, peer);
-    bool is_scattered = !data.bytes && data.size > 0;
-    if (!is_scattered && vmi_send_now(peer, envelope, data.bytes, data.size, flags)) {
-        vmi_execution_arrived(&message->task);
-        return;
-    }
-    struct transfer *transfer = take_transfer(message);
-    transfer->send.envelope = envelope;
-    transfer->send.flags = flags;
-    transfer->send.data = is_scattered ? scattered_data(transfer) : data;
-    transfer->send.done = on_sent;
-    if (vmi_send_start(peer, &transfer->send) == VMI_OK)
-        on_sent(&transfer->send);
-}
-
-static void start_receive(const struct vmi_step_message *message, struct vmi_envelope envelope,
-                          struct vmi_data data)
-{
-    struct transfer *transfer = take_transfer(message);
-    transfer->receive.data = !data.bytes && data.size > 0 ? scattered_data(transfer) : data;
-    transfer->receive.done = on_received;
-    if (vmi_receive_start(vmi_ch4.engine, envelope, &transfer->receive) == VMI_OK)
-        on_received(&transfer->receive);
-}
-
-static void carry(const struct vmi_step_message *message)
-{
-    const struct operation *operation = operation_of(message);
-    struct vmi_envelope envelope = {
-        operation->context, message->sends ? operation->comm->rank : (int32_t) message->peer,
-        operation->first_tag + (int32_t) message->tag};
-    struct vmi_data data = {NULL, message->length, NULL};
-    if (message->length > 0)
-        data.bytes =
-            (uint8_t *) vmi_coll_stream_locate(message->stream, message->offset, message->length);
-    if (message->sends)
-        start_send(message, envelope, data);
-    else
-        start_receive(message, envelope, data);
-}
 
 static const struct vmi_coll_stream *input_of(const struct vmi_ch4_arguments *arguments)
 {
@@ -216,29 +54,29 @@ static void prepare(struct operation *operation, struct vmi_ch4_arguments *argum
     struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
     uint32_t number = persistent ? collectives->persistent_count++ : collectives->call_count++;
     operation->arguments = arguments;
-    operation->comm = comm;
-    operation->context =
+    operation->traffic.comm = comm;
+    operation->traffic.context =
         CONTEXT_OURS | (persistent ? CONTEXT_PERSISTENT : 0) |
         (number >> NUMBER_BITS_IN_TAG << VMI_CH4_CONTEXT_BITS) % CONTEXT_PERSISTENT |
         comm->context_id;
-    operation->first_tag =
+    operation->traffic.first_tag =
         (int32_t) (number % (1U << NUMBER_BITS_IN_TAG) << VMI_EXECUTION_TAG_BITS);
     operation->is_running = operation->free_when_finished = false;
     operation->request = NULL;
-    vmi_list_init(&operation->stirred);
+    operation->source_copy = (struct vmi_coll_stream){NULL, NULL};
+    operation->traffic.fleeting = NULL;
+    vmi_list_init(&operation->traffic.stirred);
 
-    struct vmi_execution *execution = &operation->execution;
-    execution->input = input_of(arguments);
-    execution->output = &arguments->output.stream;
+    struct vmi_execution *execution = &operation->traffic.execution;
     execution->reducer = reducer_of(arguments);
-    execution->carry = carry;
+    execution->carry = vmi_ch4_traffic_carry;
     vmi_plan_init(&execution->plan, &arguments->call, collectives->layout, &vmi_plan_defaults,
                   (uint32_t) comm->rank);
 }
 
 static void close_operation(struct operation *operation)
 {
-    vmi_plan_free(&operation->execution.plan);
+    vmi_plan_free(&operation->traffic.execution.plan);
     close_arguments(operation->arguments);
 }
 
@@ -249,30 +87,35 @@ static void free_operation(struct operation *operation)
     free(VMI_CONTAINER_OF(operation, struct lasting_operation, operation));
 }
 
-/* MPICH leaves a copy of the result in the rank's own block too, where some programs read it. */
-static void unstage(const struct vmi_ch4_arguments *arguments, uint32_t rank)
+static void let_go(struct operation *operation)
 {
-    const struct vmi_coll_call *call = &arguments->call;
-    if (!arguments->output_is_staged || call->size == 0)
-        return;
-    const char *result = arguments->output.stream.base;
-    if (rank > 0 && !call->input.starts)
-        vmi_coll_stream_write(&arguments->input.stream, rank * call->size, call->size, result);
-    vmi_coll_stream_write(&arguments->input.stream, 0, call->size, result);
+    if (operation->is_running)
+        operation->free_when_finished = true;
+    else
+        free_operation(operation);
+}
+
+static void unstage(const struct vmi_ch4_arguments *arguments)
+{
+    if (arguments->output_is_staged && arguments->call.size > 0)
+        vmi_coll_stream_write(&arguments->input.stream, 0, arguments->call.size,
+                              arguments->output.stream.base);
 }
 
 static void finish(struct operation *operation)
 {
     const struct vmi_ch4_arguments *arguments = operation->arguments;
-    unstage(arguments, (uint32_t) operation->comm->rank);
-    vmi_list_remove(&operation->stirred);
+    unstage(arguments);
+    vmi_list_remove(&operation->traffic.stirred);
     operation->is_running = false;
-    if (!operation->error)
-        operation->error = arguments->reducer.error;
+    if (!operation->traffic.error)
+        operation->traffic.error = arguments->reducer.error;
     MPIR_Request *request = operation->request;
     if (!request)
         return;
-    request->status.MPI_ERROR = operation->error;
+    free(operation->source_copy.base);
+    operation->source_copy.base = NULL;
+    request->status.MPI_ERROR = operation->traffic.error;
     if (operation->free_when_finished)
         free_operation(operation);
     MPIR_Request_complete(request);
@@ -280,28 +123,25 @@ static void finish(struct operation *operation)
 
 static void advance(struct operation *operation)
 {
-    if (vmi_execution_advance(&operation->execution))
+    if (vmi_execution_advance(&operation->traffic.execution))
         finish(operation);
 }
 
 static unsigned advance_stirred(struct vmi_progress_hook *hook VMI_UNUSED)
 {
     unsigned count = 0;
-    for (; !vmi_list_is_empty(&stirred_operations); count++) {
-        struct operation *operation =
-            VMI_CONTAINER_OF(stirred_operations.next, struct operation, stirred);
-        vmi_list_remove(&operation->stirred);
-        advance(operation);
-    }
+    for (struct vmi_ch4_traffic *traffic; (traffic = vmi_ch4_traffic_take_stirred()); count++)
+        advance(VMI_CONTAINER_OF(traffic, struct operation, traffic));
     return count;
 }
 
-static void start(struct operation *operation)
+static void rewind_operation(struct operation *operation)
 {
+    operation->traffic.execution.input = input_of(operation->arguments);
+    operation->traffic.execution.output = &operation->arguments->output.stream;
     operation->is_running = true;
-    operation->error = operation->arguments->error;
-    vmi_execution_start(&operation->execution);
-    advance(operation);
+    operation->traffic.error = operation->arguments->error;
+    vmi_execution_start(&operation->traffic.execution);
 }
 
 static int run_on_board(vmi_board_method *method, struct vmi_board *board,
@@ -309,7 +149,7 @@ static int run_on_board(vmi_board_method *method, struct vmi_board *board,
 {
     method(&(struct vmi_board_call){board, &arguments->call, input_of(arguments),
                                     &arguments->output.stream, reducer_of(arguments)});
-    unstage(arguments, board->rank);
+    unstage(arguments);
     close_arguments(arguments);
     int error = vmi_ch4_board_end_call(board);
     return arguments->error ? arguments->error : error ? error : arguments->reducer.error;
@@ -328,13 +168,14 @@ int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm)
     }
     struct operation operation;
     prepare(&operation, arguments, comm, false);
-    start(&operation);
+    rewind_operation(&operation);
+    advance(&operation);
     for (MPIDI_VMI_wait_t wait = {{0}}; operation.is_running;) {
         int error = vmi_ch4_wait_step(&wait);
-        operation.error = operation.error ? operation.error : error;
+        operation.traffic.error = operation.traffic.error ? operation.traffic.error : error;
     }
     close_operation(&operation);
-    return operation.error;
+    return operation.traffic.error;
 }
 
 static struct operation *prepare_lasting(const struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
@@ -346,6 +187,31 @@ static struct operation *prepare_lasting(const struct vmi_ch4_arguments *argumen
     return &lasting->operation;
 }
 
+/* MPI forbids changing an input before the wait, but some programs do, since MPICH has by then sent
+ * or copied a small one. Whatever the first steps leave unread of it is copied. */
+static void start_with_request(struct operation *operation, MPIR_Request *request)
+{
+    struct vmi_ch4_traffic *traffic = &operation->traffic;
+    struct vmi_execution *execution = &traffic->execution;
+    operation->request = request;
+    rewind_operation(operation);
+
+    struct vmi_plan_source source = vmi_plan_source(&execution->plan);
+    const struct vmi_coll_stream **stream =
+        source.space == VMI_INPUT ? &execution->input : &execution->output;
+    bool is_small = source.largest_block <= vmi_ch4_small_input();
+    traffic->fleeting = source.size > 0 ? *stream : NULL;
+    traffic->longest_copy = is_small ? source.size : vmi_ch4_small_input();
+    advance(operation);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it is not let go of until this returns */
+    traffic->fleeting = NULL;
+    if (source.size > 0 && is_small && vmi_execution_will_read(execution, source.space)) {
+        operation->source_copy.base = vmi_allocate(source.size);
+        vmi_coll_stream_read(*stream, 0, source.size, operation->source_copy.base);
+        *stream = &operation->source_copy;
+    }
+}
+
 int vmi_ch4_run_nonblocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
                             MPIR_Request **request)
 {
@@ -355,9 +221,8 @@ int vmi_ch4_run_nonblocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm
         return vmi_ch4_out_of_requests();
     }
     struct operation *operation = prepare_lasting(arguments, comm, false);
-    operation->free_when_finished = true;
-    operation->request = *request;
-    start(operation);
+    start_with_request(operation, *request);
+    let_go(operation);
     return MPI_SUCCESS;
 }
 
@@ -383,22 +248,17 @@ int vmi_ch4_run_persistent(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
 int vmi_ch4_persistent_start(void *operation, MPIR_Request **request)
 {
     struct operation *persistent = operation;
-    *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__COLL, persistent->comm);
+    *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__COLL, persistent->traffic.comm);
     if (!*request)
         return vmi_ch4_out_of_requests();
     vmi_engine_counters(vmi_ch4.engine)->collective_calls++;
-    persistent->request = *request;
-    start(persistent);
+    start_with_request(persistent, *request);
     return MPI_SUCCESS;
 }
 
 void vmi_ch4_persistent_free(void *operation)
 {
-    struct operation *persistent = operation;
-    if (persistent->is_running)
-        persistent->free_when_finished = true;
-    else
-        free_operation(persistent);
+    let_go(operation);
 }
 
 void vmi_ch4_operations_start(void)
@@ -409,11 +269,6 @@ void vmi_ch4_operations_start(void)
 
 void vmi_ch4_operations_stop(void)
 {
-    while (spare_transfers) {
-        struct transfer *transfer = spare_transfers;
-        spare_transfers = transfer->next_spare;
-        free(transfer);
-    }
-    spare_transfer_count = 0;
+    vmi_ch4_traffic_drop_spares();
     vmi_execution_drop_spares();
 }

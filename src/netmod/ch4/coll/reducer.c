@@ -103,6 +103,19 @@ static struct shape shape_of(MPI_Datatype datatype)
     return shape;
 }
 
+void *vmi_ch4_allocate_operand(MPI_Aint count, MPI_Datatype datatype, void **address)
+{
+    struct shape shape = shape_of(datatype);
+    MPI_Aint stride = labs(shape.extent), reach = (count - 1) * stride;
+    /* An operation may assign whole structures, with their padding. */
+    MPI_Aint margin = VMI_ROUND_UP(stride, VMI_CACHE_LINE) + VMI_CACHE_LINE;
+    MPI_Aint room = VMI_ROUND_UP(reach + shape.true_extent, VMI_CACHE_LINE) + 2 * margin;
+    MPI_Aint lowest = shape.true_lb - (shape.extent < 0 ? reach : 0);
+    char *memory = vmi_allocate((size_t) room);
+    *address = MPIR_get_contig_ptr(memory, margin - (lowest - lowest % VMI_CACHE_LINE));
+    return memory;
+}
+
 static void call_op(struct vmi_ch4_reducer *reducer, const void *left, void *right_and_result,
                     MPI_Aint count)
 {
@@ -115,22 +128,16 @@ static void apply_unpacked(const struct vmi_reducer *base, const void *left, con
                            void *target, uint64_t length)
 {
     struct vmi_ch4_reducer *reducer = VMI_CONTAINER_OF(base, struct vmi_ch4_reducer, base);
-    struct shape shape = shape_of(reducer->datatype);
-    MPI_Aint size = (MPI_Aint) length, count = size / shape.size;
-    MPI_Aint stride = labs(shape.extent), reach = (count - 1) * stride;
-    /* An operation may assign whole structures, with their padding. */
-    MPI_Aint margin = VMI_ROUND_UP(stride, VMI_CACHE_LINE) + VMI_CACHE_LINE;
-    MPI_Aint room = VMI_ROUND_UP(reach + shape.true_extent, VMI_CACHE_LINE) + 2 * margin;
-    MPI_Aint lowest = shape.true_lb - (shape.extent < 0 ? reach : 0);
-    char *memory = vmi_allocate(2 * (size_t) room);
-    void *first = MPIR_get_contig_ptr(memory, margin - (lowest - lowest % VMI_CACHE_LINE));
-    void *second = MPIR_get_contig_ptr(first, room);
+    MPI_Aint size = (MPI_Aint) length, count = size / shape_of(reducer->datatype).size;
+    void *first, *first_memory = vmi_ch4_allocate_operand(count, reducer->datatype, &first);
+    void *second, *second_memory = vmi_ch4_allocate_operand(count, reducer->datatype, &second);
 
     vmi_ch4_unpack(left, size, first, count, reducer->datatype, 0);
     vmi_ch4_unpack(right, size, second, count, reducer->datatype, 0);
     call_op(reducer, first, second, count);
     vmi_ch4_pack(second, count, reducer->datatype, 0, target, size);
-    free(memory);
+    free(first_memory);
+    free(second_memory);
 }
 
 /* For a datatype whose packed form is its layout. */

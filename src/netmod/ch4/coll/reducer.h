@@ -17,6 +17,9 @@ struct vmi_ch4_reducer {
 /* The kernel of coll/kernels.h that does this, or NULL. */
 const struct vmi_reducer *vmi_ch4_kernel(MPI_Op op, MPI_Datatype datatype);
 
+/* Room for elements that an operation will see, laid out from *address. Returns what to free. */
+void *vmi_ch4_allocate_operand(MPI_Aint count, MPI_Datatype datatype, void **address);
+
 /* Holds the operation and the datatype until it is closed. */
 void vmi_ch4_reducer_open(struct vmi_ch4_reducer *reducer, MPI_Op op, MPI_Datatype datatype);
 void vmi_ch4_reducer_close(struct vmi_ch4_reducer *reducer);

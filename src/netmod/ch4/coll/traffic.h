@@ -1,0 +1,31 @@
+/* The messages of one collective call, sent and received through the protocols.
+ *
+ * Their callbacks only note what has arrived. The owner runs the steps that follow from its
+ * progress hook, where a user's operation may safely be called. */
+#ifndef VMI_NETMOD_CH4_COLL_TRAFFIC_H
+#define VMI_NETMOD_CH4_COLL_TRAFFIC_H
+
+#include "netmod/ch4/glue.h"
+
+#include "coll/execution.h"
+
+struct vmi_ch4_traffic {
+    struct vmi_execution execution;
+    MPIR_Comm *comm;
+    uint32_t context;
+    int32_t first_tag;
+    int error;
+    /* A stream that may change once the call returns, or NULL. A send from it that has to wait is
+     * copied, if it is no longer than longest_copy. */
+    const struct vmi_coll_stream *fleeting;
+    uint64_t longest_copy;
+    struct vmi_list stirred; /* in a list while arrivals have left it steps to run */
+};
+
+/* The execution's carry. */
+void vmi_ch4_traffic_carry(const struct vmi_step_message *message);
+/* The next whose execution should be advanced, or NULL. */
+struct vmi_ch4_traffic *vmi_ch4_traffic_take_stirred(void);
+void vmi_ch4_traffic_drop_spares(void);
+
+#endif
