@@ -1,343 +1,323 @@
 /* usage: sweep SEED BATCHES [LARGEST_ITEMS]
  * Random collectives, each checked against a model: every operation and form, on split and
- * reordered communicators, with several under way at once. The data are items of two words, which
- * each rank lays out in its own way. */
-#include "netmod/check.h"
+ * reordered communicators and between groups, with several under way at once. Arguments that MPI
+ * does not need at a rank are useless there, and a small input is overwritten before the wait. */
+#include "coll/model.h"
 
-#include <stdbool.h>
+enum { MOST_AT_ONCE = 3, COMMUNICATORS = 6, PERSISTENT_STARTS = 3 };
+/* The default of -eagerisendcopy. */
+enum { SMALL_ITEMS = 16384 / sizeof(struct item) };
 
-enum { MOST_RANKS = 64, MOST_AT_ONCE = 3, COMMUNICATORS = 4, UNTOUCHED = 0xee };
-
-enum trait {
-    SENDS_BLOCKS = 1,
-    RECEIVES_BLOCKS = 2,
-    UNEVEN = 4,
-    REDUCES = 8,
-    FROM_ROOT = 16,
-    TO_ROOT = 32,
+struct communicator {
+    MPI_Comm handle;
+    struct members group, peers;
 };
 
-#define KINDS(X)                                                                                   \
-    X(BARRIER, 0)                                                                                  \
-    X(BCAST, FROM_ROOT)                                                                            \
-    X(REDUCE, REDUCES | TO_ROOT)                                                                   \
-    X(ALLREDUCE, REDUCES)                                                                          \
-    X(SCAN, REDUCES)                                                                               \
-    X(EXSCAN, REDUCES)                                                                             \
-    X(REDUCE_SCATTER_BLOCK, REDUCES | SENDS_BLOCKS)                                                \
-    X(REDUCE_SCATTER, REDUCES | SENDS_BLOCKS | UNEVEN)                                             \
-    X(GATHER, RECEIVES_BLOCKS | TO_ROOT)                                                           \
-    X(GATHERV, RECEIVES_BLOCKS | TO_ROOT | UNEVEN)                                                 \
-    X(ALLGATHER, RECEIVES_BLOCKS)                                                                  \
-    X(ALLGATHERV, RECEIVES_BLOCKS | UNEVEN)                                                        \
-    X(SCATTER, SENDS_BLOCKS | FROM_ROOT)                                                           \
-    X(SCATTERV, SENDS_BLOCKS | FROM_ROOT | UNEVEN)                                                 \
-    X(ALLTOALL, SENDS_BLOCKS | RECEIVES_BLOCKS)                                                    \
-    X(ALLTOALLV, SENDS_BLOCKS | RECEIVES_BLOCKS | UNEVEN)                                          \
-    X(ALLTOALLW, SENDS_BLOCKS | RECEIVES_BLOCKS | UNEVEN)
-#define NAME(name, traits) name,
-#define ROW(name, traits) {#name, traits},
-enum kind { KINDS(NAME) KIND_COUNT };
-static const struct {
-    const char *name;
-    unsigned traits;
-} kinds[] = {KINDS(ROW)};
-
-enum form { BLOCKING, NONBLOCKING, PERSISTENT };
-enum shape { WORDS, PAIRS, SPACED_PAIRS, SHAPES };
-
-/* As an operand, the map x -> scale * x + shift. Composing maps does not commute. */
-struct item {
-    uint32_t scale, shift;
+/* One buffer, as MPI wants it. */
+struct arguments {
+    void *address;
+    int count;
+    MPI_Datatype type;
+    int *counts, *displacements;
+    MPI_Count *counts_c;
+    MPI_Aint *displacements_c;
+    MPI_Datatype *types;
 };
 
-struct buffer {
-    enum shape shape;
-    uint32_t *words;
-    size_t bytes;
-    int starts[MOST_RANKS];                            /* in items */
-    int counts[MOST_RANKS], displacements[MOST_RANKS]; /* as MPI wants them */
-    MPI_Datatype types[MOST_RANKS];
-};
+static MPI_Op composition, addition;
 
-struct call {
-    enum kind kind;
-    enum form form;
-    MPI_Comm comm;
-    int rank, size, root, items;
-    bool in_place;
-    uint64_t seed;
-    MPI_Op op;
-    struct buffer send, receive, expected;
-    MPI_Request request;
-};
-
-static MPI_Datatype type_of[SHAPES];
-static MPI_Op composition;
-
-static size_t stride_of(enum shape shape)
+static void combine_all(bool adds, char *left, char *right, int count, MPI_Datatype type)
 {
-    return shape == SPACED_PAIRS ? 3 : 2;
+    MPI_Aint start, extent, unused;
+    MPI_Type_get_extent(type, &unused, &extent);
+    MPI_Type_get_true_extent(type, &start, &unused);
+    for (MPI_Aint at = start; at < start + count * extent; at += extent) {
+        struct item *target = (struct item *) (right + at);
+        *target = combine(adds, *(struct item *) (left + at), *target);
+    }
 }
 
-static struct item compose(struct item left, struct item right)
-{
-    return (struct item){left.scale * right.scale, left.shift * right.scale + right.shift};
-}
-
-/* NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the signature */
+/* NOLINTBEGIN(readability-non-const-parameter): MPI fixes the signature */
 static void compose_all(void *left, void *right, int *count, MPI_Datatype *type)
 {
-    size_t stride = stride_of(*type == type_of[PAIRS] ? PAIRS : SPACED_PAIRS);
-    for (size_t i = 0; i < (size_t) *count; i++) {
-        struct item *target = (struct item *) ((uint32_t *) right + i * stride);
-        *target = compose(*(struct item *) ((uint32_t *) left + i * stride), *target);
+    combine_all(false, left, right, *count, *type);
+}
+
+static void add_all(void *left, void *right, int *count, MPI_Datatype *type)
+{
+    combine_all(true, left, right, *count, *type);
+}
+/* NOLINTEND(readability-non-const-parameter) */
+
+static MPI_Datatype make_type(enum shape shape, MPI_Aint start)
+{
+    if (shape == WORDS)
+        return MPI_UINT32_T;
+    MPI_Datatype pair, item;
+    MPI_Type_create_hindexed_block(1, 2, &start, MPI_UINT32_T, &pair);
+    MPI_Type_create_resized(pair, start, (MPI_Aint) (stride_of(shape) * sizeof(uint32_t)), &item);
+    MPI_Type_free(&pair);
+    MPI_Type_commit(&item);
+    return item;
+}
+
+static struct arguments describe(const struct call *call, const struct buffer *buffer)
+{
+    MPI_Aint start = buffer->shape == SHIFTED_PAIRS ? -SHIFT_BYTES : 0;
+    if (buffer->shape == ABSOLUTE_PAIRS)
+        MPI_Get_address(buffer->words, &start);
+    int per_item = buffer->shape == WORDS ? 2 : 1;
+    int unit =
+        call->kind == ALLTOALLW ? (int) (stride_of(buffer->shape) * sizeof(uint32_t)) : per_item;
+    struct arguments made = {
+        buffer->shape == ABSOLUTE_PAIRS ? MPI_BOTTOM : (char *) buffer->words - start,
+        buffer->items[0] * per_item,
+        make_type(buffer->shape, start),
+        zeroed(MOST_RANKS * sizeof(int)),
+        zeroed(MOST_RANKS * sizeof(int)),
+        zeroed(MOST_RANKS * sizeof(MPI_Count)),
+        zeroed(MOST_RANKS * sizeof(MPI_Aint)),
+        zeroed(MOST_RANKS * sizeof(MPI_Datatype)),
+    };
+    for (int block = 0; block < buffer->block_count; block++) {
+        made.counts_c[block] = made.counts[block] = buffer->items[block] * per_item;
+        made.displacements_c[block] = made.displacements[block] = buffer->starts[block] * unit;
+        made.types[block] = buffer->items[block] > 0 ? made.type : MPI_DATATYPE_NULL;
     }
+    return made;
 }
 
-static bool has(const struct call *call, unsigned traits)
+/* The arrays must last as long as the call, but the datatype need not. */
+static void let_go_of_type(struct arguments *arguments)
 {
-    return (kinds[call->kind].traits & traits) != 0;
+    if (arguments->type != MPI_UINT32_T)
+        MPI_Type_free(&arguments->type);
 }
 
-/* The same in both directions, as Alltoallv in place requires. */
-static int items_between(const struct call *call, int from, int to)
+static void free_arrays(const struct arguments *arguments)
 {
-    if (!has(call, UNEVEN))
-        return call->items;
-    uint64_t a = has(call, RECEIVES_BLOCKS) ? from : 0, b = has(call, SENDS_BLOCKS) ? to : 0;
-    uint64_t state = call->seed + (a + b) * MOST_RANKS * MOST_RANKS + a * b;
-    next_random(&state);
-    return next_random(&state) % 4 == 0 ? 0 : (int) (next_random(&state) % (call->items + 1U));
+    free(arguments->counts);
+    free(arguments->displacements);
+    free(arguments->counts_c);
+    free(arguments->displacements_c);
+    free(arguments->types);
 }
 
-static struct item item_of(const struct call *call, int from, int to, int index)
+static int root_argument(const struct call *call)
 {
-    uint32_t block = (uint32_t) (from * MOST_RANKS + (has(call, SENDS_BLOCKS) ? to : 0));
-    uint32_t mixed = ((uint32_t) call->seed + block * 7919 + (uint32_t) index) * 2654435761U;
-    return (struct item){mixed | 1, mixed >> 7 ^ block};
+    if (holds(call->peers, call->root))
+        return call->root - call->peers.first;
+    return call->me == call->root ? MPI_ROOT : MPI_PROC_NULL;
 }
 
-static struct item *slot(const struct buffer *buffer, int block, int index)
-{
-    size_t item = (size_t) buffer->starts[block] + (size_t) index;
-    return (struct item *) (buffer->words + item * stride_of(buffer->shape));
-}
+#define SEND(suffix) s.address, s.count, s.type
+#define RECEIVE(suffix) r.address, r.count, r.type
+#define SEND_V(suffix) s.address, s.counts##suffix, s.displacements##suffix, s.type
+#define RECEIVE_V(suffix) r.address, r.counts##suffix, r.displacements##suffix, r.type
+#define SEND_W(suffix) s.address, s.counts##suffix, s.displacements##suffix, s.types
+#define RECEIVE_W(suffix) r.address, r.counts##suffix, r.displacements##suffix, r.types
+#define BUFFERS(suffix) s.address, r.address
+#define OPERANDS(suffix) operand->count, operand->type, op
+#define OPERANDS_V(suffix) operand->counts##suffix, operand->type, op
+#define INVOKE(name, nonblocking_name, first, second, ...)                                         \
+    (call->has_large_counts ? IN_FORM(call->form, &call->request, _c, name, nonblocking_name,      \
+                                      first(_c), second(_c), __VA_ARGS__)                          \
+                            : IN_FORM(call->form, &call->request, , name, nonblocking_name,        \
+                                      first(), second(), __VA_ARGS__))
+#define WHOLE(suffix) whole->address
+#define WHOLE_LENGTH(suffix) whole->count, whole->type
 
-/* Uneven blocks lie in reverse order, with gaps, wherever MPI lets them. */
-static void lay_out(const struct call *call, struct buffer *buffer, bool sends)
+/* NOLINTNEXTLINE(readability-function-cognitive-complexity,readability-function-size): a table */
+static int invoke(struct call *call, const struct arguments *send, const struct arguments *receive)
 {
-    int blocks = has(call, sends ? SENDS_BLOCKS : RECEIVES_BLOCKS) ? call->size : 1;
-    int per_item = buffer->shape == WORDS ? 2 : 1, total = 0;
-    int item_bytes = (int) (stride_of(buffer->shape) * sizeof(uint32_t));
-    bool scattered = blocks > 1 && has(call, UNEVEN) && !has(call, REDUCES) && call->seed % 2;
-    for (int i = 0; i < blocks; i++) {
-        int block = scattered ? blocks - 1 - i : i;
-        int items =
-            sends ? items_between(call, call->rank, block) : items_between(call, block, call->rank);
-        buffer->starts[block] = total;
-        buffer->counts[block] = items * per_item;
-        buffer->displacements[block] = total * (call->kind == ALLTOALLW ? item_bytes : per_item);
-        buffer->types[block] = type_of[buffer->shape];
-        total += items + scattered;
-    }
-    buffer->bytes = (size_t) (total + 1) * (size_t) item_bytes;
-    buffer->words = zeroed(buffer->bytes);
-}
-
-static void fill_block(const struct call *call, struct buffer *buffer, int block, int from, int to)
-{
-    for (int i = 0, items = items_between(call, from, to); i < items; i++)
-        *slot(buffer, block, i) = item_of(call, from, to, i);
-}
-
-static bool works_in_send_buffer(const struct call *call)
-{
-    return call->in_place && has(call, REDUCES);
-}
-
-static void fill(struct call *call)
-{
-    memset(call->send.words, UNTOUCHED, call->send.bytes);
-    memset(call->receive.words, UNTOUCHED, call->receive.bytes);
-    for (int to = 0; to < (has(call, SENDS_BLOCKS) ? call->size : 1); to++) {
-        fill_block(call, &call->send, to, call->rank, to);
-        if (call->in_place && has(call, RECEIVES_BLOCKS))
-            fill_block(call, &call->receive, has(call, SENDS_BLOCKS) ? to : call->rank, call->rank,
-                       to);
-    }
-    if (call->kind == BCAST && call->rank == call->root)
-        fill_block(call, &call->receive, 0, call->root, 0);
-}
-
-static void expect_reduction(struct call *call)
-{
-    int ranks = call->kind == SCAN     ? call->rank + 1
-                : call->kind == EXSCAN ? call->rank
-                                       : call->size;
-    for (int i = 0, items = items_between(call, 0, call->rank); i < items; i++) {
-        struct item total = item_of(call, 0, call->rank, i);
-        for (int from = 1; from < ranks; from++) {
-            struct item next = item_of(call, from, call->rank, i);
-            total = call->op == MPI_SUM
-                        ? (struct item){total.scale + next.scale, total.shift + next.shift}
-                        : compose(total, next);
-        }
-        *slot(&call->expected, 0, i) = total;
-    }
-}
-
-static bool has_result(const struct call *call)
-{
-    if (has(call, TO_ROOT))
-        return call->rank == call->root;
-    if (has(call, FROM_ROOT))
-        return !call->in_place;
-    return call->kind != BARRIER && (call->kind != EXSCAN || call->rank > 0);
-}
-
-static void check(struct call *call)
-{
-    if (!has_result(call))
-        return;
-    memset(call->expected.words, UNTOUCHED, call->expected.bytes);
-    if (has(call, REDUCES))
-        expect_reduction(call);
-    else if (has(call, FROM_ROOT))
-        fill_block(call, &call->expected, 0, call->root, call->rank);
-    else
-        for (int from = 0; from < call->size; from++)
-            fill_block(call, &call->expected, from, from, call->rank);
-    /* In place, other ranks' operands follow the result. */
-    bool in_send = works_in_send_buffer(call);
-    size_t ignored = in_send ? stride_of(call->send.shape) * sizeof(uint32_t) : 0;
-    if (memcmp(in_send ? call->send.words : call->receive.words, call->expected.words,
-               call->expected.bytes - ignored) == 0)
-        return;
-    fprintf(stderr, "wrong %s at rank %d of %d: form %d, root %d, %d items, shapes %d %d%s\n",
-            kinds[call->kind].name, call->rank, call->size, call->form, call->root, call->items,
-            call->send.shape, call->receive.shape, call->in_place ? ", in place" : "");
-    MPI_Abort(MPI_COMM_WORLD, 1);
-}
-
-#define IN_ANY_FORM(name, nonblocking_name, ...)                                                   \
-    (call->form == BLOCKING      ? MPI_##name(__VA_ARGS__)                                         \
-     : call->form == NONBLOCKING ? MPI_##nonblocking_name(__VA_ARGS__, &call->request)             \
-                                 : MPI_##name##_init(__VA_ARGS__, MPI_INFO_NULL, &call->request))
-
-/* NOLINTNEXTLINE(readability-function-cognitive-complexity): one line for each collective */
-static int invoke(struct call *call)
-{
-    const struct buffer *s = &call->send, *r = &call->receive;
-    const void *from = call->in_place && !has(call, FROM_ROOT) ? MPI_IN_PLACE : s->words;
-    void *to = works_in_send_buffer(call) ? s->words : r->words;
+    const struct arguments useless = {.count = 7, .type = MPI_DATATYPE_NULL};
+    bool needs_receive = takes(call) || call->kind == EXSCAN;
+    struct arguments s = gives(call) ? *send : useless, r = needs_receive ? *receive : useless;
+    if (works_in_send_buffer(call))
+        r = s;
     if (call->in_place && has(call, FROM_ROOT))
-        to = MPI_IN_PLACE;
+        r.address = MPI_IN_PLACE;
+    else if (call->in_place)
+        s = (struct arguments){MPI_IN_PLACE, useless.count, .type = useless.type};
+    const struct arguments *operand = send, *whole = gives(call) ? send : receive;
+    MPI_Op op = call->send.shape == WORDS ? MPI_SUM : call->adds ? addition : composition;
     MPI_Comm comm = call->comm;
-    int root = call->root;
-#define SEND from, s->counts[0], s->types[0]
-#define RECEIVE to, r->counts[0], r->types[0]
-#define SEND_V from, s->counts, s->displacements
-#define RECEIVE_V to, r->counts, r->displacements
-#define REDUCTION from, RECEIVE, call->op
+    int root = root_argument(call);
     switch (call->kind) {
     case BCAST:
-        return IN_ANY_FORM(Bcast, Ibcast, RECEIVE, root, comm);
+        return INVOKE(Bcast, Ibcast, WHOLE, WHOLE_LENGTH, root, comm);
     case REDUCE:
-        return IN_ANY_FORM(Reduce, Ireduce, REDUCTION, root, comm);
+        return INVOKE(Reduce, Ireduce, BUFFERS, OPERANDS, root, comm);
     case ALLREDUCE:
-        return IN_ANY_FORM(Allreduce, Iallreduce, REDUCTION, comm);
+        return INVOKE(Allreduce, Iallreduce, BUFFERS, OPERANDS, comm);
     case SCAN:
-        return IN_ANY_FORM(Scan, Iscan, REDUCTION, comm);
+        return INVOKE(Scan, Iscan, BUFFERS, OPERANDS, comm);
     case EXSCAN:
-        return IN_ANY_FORM(Exscan, Iexscan, REDUCTION, comm);
+        return INVOKE(Exscan, Iexscan, BUFFERS, OPERANDS, comm);
     case REDUCE_SCATTER_BLOCK:
-        return IN_ANY_FORM(Reduce_scatter_block, Ireduce_scatter_block, REDUCTION, comm);
+        return INVOKE(Reduce_scatter_block, Ireduce_scatter_block, BUFFERS, OPERANDS, comm);
     case REDUCE_SCATTER:
-        return IN_ANY_FORM(Reduce_scatter, Ireduce_scatter, from, to, s->counts, s->types[0],
-                           call->op, comm);
+        return INVOKE(Reduce_scatter, Ireduce_scatter, BUFFERS, OPERANDS_V, comm);
     case GATHER:
-        return IN_ANY_FORM(Gather, Igather, SEND, RECEIVE, root, comm);
+        return INVOKE(Gather, Igather, SEND, RECEIVE, root, comm);
     case GATHERV:
-        return IN_ANY_FORM(Gatherv, Igatherv, SEND, RECEIVE_V, r->types[0], root, comm);
+        return INVOKE(Gatherv, Igatherv, SEND, RECEIVE_V, root, comm);
     case ALLGATHER:
-        return IN_ANY_FORM(Allgather, Iallgather, SEND, RECEIVE, comm);
+        return INVOKE(Allgather, Iallgather, SEND, RECEIVE, comm);
     case ALLGATHERV:
-        return IN_ANY_FORM(Allgatherv, Iallgatherv, SEND, RECEIVE_V, r->types[0], comm);
+        return INVOKE(Allgatherv, Iallgatherv, SEND, RECEIVE_V, comm);
     case SCATTER:
-        return IN_ANY_FORM(Scatter, Iscatter, SEND, RECEIVE, root, comm);
+        return INVOKE(Scatter, Iscatter, SEND, RECEIVE, root, comm);
     case SCATTERV:
-        return IN_ANY_FORM(Scatterv, Iscatterv, SEND_V, s->types[0], RECEIVE, root, comm);
+        return INVOKE(Scatterv, Iscatterv, SEND_V, RECEIVE, root, comm);
     case ALLTOALL:
-        return IN_ANY_FORM(Alltoall, Ialltoall, SEND, RECEIVE, comm);
+        return INVOKE(Alltoall, Ialltoall, SEND, RECEIVE, comm);
     case ALLTOALLV:
-        return IN_ANY_FORM(Alltoallv, Ialltoallv, SEND_V, s->types[0], RECEIVE_V, r->types[0],
-                           comm);
+        return INVOKE(Alltoallv, Ialltoallv, SEND_V, RECEIVE_V, comm);
     case ALLTOALLW:
-        return IN_ANY_FORM(Alltoallw, Ialltoallw, SEND_V, s->types, RECEIVE_V, r->types, comm);
+        return INVOKE(Alltoallw, Ialltoallw, SEND_W, RECEIVE_W, comm);
     default:
-        return IN_ANY_FORM(Barrier, Ibarrier, comm);
+        return IN_FORM(call->form, &call->request, , Barrier, Ibarrier, comm);
     }
 }
 
-static void choose(struct call *call, uint64_t *random, const MPI_Comm *comms, long largest)
+static void choose_shapes(struct call *call)
 {
-    *call = (struct call){.request = MPI_REQUEST_NULL};
-    call->kind = next_random(random) % KIND_COUNT;
+    if (has(call, REDUCES)) {
+        uint64_t common = call->seed;
+        call->send.shape = call->receive.shape = next_random(&common) % ABSOLUTE_PAIRS;
+        call->adds = call->send.shape == WORDS || next_random(&common) % 3 == 0;
+        return;
+    }
+    uint64_t own = call->seed + (uint64_t) call->me;
+    call->send.shape = next_random(&own) % SHAPES;
+    call->receive.shape = next_random(&own) % SHAPES;
+}
+
+static void choose(struct call *call, uint64_t *random, const struct communicator *comms,
+                   long largest)
+{
+    const struct communicator *comm = &comms[next_random(random) % COMMUNICATORS];
+    *call = (struct call){.comm = comm->handle,
+                          .group = comm->group,
+                          .peers = comm->peers,
+                          .request = MPI_REQUEST_NULL};
+    MPI_Comm_rank(call->comm, &call->me);
+    call->me += call->group.first;
+    do
+        call->kind = next_random(random) % KIND_COUNT;
+    while (has(call, SCANS) && is_between_groups(call));
     call->form = next_random(random) % 2 ? BLOCKING : NONBLOCKING + next_random(random) % 2;
-    call->comm = comms[next_random(random) % COMMUNICATORS];
-    MPI_Comm_rank(call->comm, &call->rank);
-    MPI_Comm_size(call->comm, &call->size);
-    call->root = (int) (next_random(random) % (uint64_t) call->size);
+    call->has_large_counts = next_random(random) % 3 == 0;
+    int members = call->group.count + (is_between_groups(call) ? call->peers.count : 0);
+    call->root = (int) (next_random(random) % (uint64_t) members);
     long limit = largest >> next_random(random) % (uint64_t) (64 - __builtin_clzl(largest));
     call->items = (int) (next_random(random) % (uint64_t) (limit + 1));
     call->in_place = next_random(random) % 3 == 0 && call->kind != BCAST &&
-                     (!has(call, FROM_ROOT | TO_ROOT) || call->rank == call->root);
-    call->seed = next_random(random);
-
-    uint64_t own = call->seed + (has(call, REDUCES) ? 0 : (uint64_t) call->rank);
-    call->send.shape = next_random(&own) % SHAPES;
-    call->receive.shape = has(call, REDUCES) ? call->send.shape : next_random(&own) % SHAPES;
-    call->expected.shape = call->receive.shape;
-    call->op = call->send.shape == WORDS ? MPI_SUM : composition;
+                     !is_between_groups(call) &&
+                     (!has(call, FROM_ROOT | TO_ROOT) || call->me == call->root);
+    call->data_seed = call->seed = next_random(random);
+    choose_shapes(call);
     lay_out(call, &call->send, true);
     lay_out(call, &call->receive, false);
-    lay_out(call, &call->expected, false);
 }
 
-static void start(struct call *call)
+static bool overwrites_input(const struct call *call)
 {
-    fill(call);
-    CHECK(invoke(call) == MPI_SUCCESS);
+    bool input_is_apart = !call->in_place || has(call, FROM_ROOT);
+    return call->form == NONBLOCKING && input_is_apart && call->send.largest_block <= SMALL_ITEMS;
+}
+
+static void require(const struct call *call, bool condition, const char *fault)
+{
+    if (condition)
+        return;
+    fprintf(stderr, "%s %s at %d of %d%s: form %d, root %d, %d items, shapes %d %d%s%s\n", fault,
+            kinds[call->kind].name, call->me, call->group.count,
+            is_between_groups(call) ? " between groups" : "", call->form, call->root, call->items,
+            call->send.shape, call->receive.shape, call->in_place ? ", in place" : "",
+            call->has_large_counts ? ", large counts" : "");
+    MPI_Abort(MPI_COMM_WORLD, 1);
+}
+
+struct running {
+    struct call call;
+    struct arguments send, receive;
+};
+
+static void start_again(struct call *call)
+{
+    call->data_seed++;
+    fill(call, &call->send, &call->receive);
+    require(call, MPI_Start(&call->request) == MPI_SUCCESS, "could not start");
+}
+
+static void start(struct running *running)
+{
+    struct call *call = &running->call;
+    running->send = describe(call, &call->send);
+    running->receive = describe(call, &call->receive);
+    fill(call, &call->send, &call->receive);
+    require(call, invoke(call, &running->send, &running->receive) == MPI_SUCCESS, "failed");
+    let_go_of_type(&running->send);
+    let_go_of_type(&running->receive);
+    if (overwrites_input(call))
+        memset(call->send.words, 0, call->send.bytes);
     if (call->form == PERSISTENT)
-        MPI_Start(&call->request);
+        start_again(call);
 }
 
-/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): the request comes from invoke */
-static void complete(struct call *call)
+static void complete(struct running *running)
 {
-    MPI_Wait(&call->request, MPI_STATUS_IGNORE);
-    check(call);
-    if (call->form == PERSISTENT) {
-        fill(call);
-        MPI_Start(&call->request);
-        MPI_Wait(&call->request, MPI_STATUS_IGNORE);
-        check(call);
-        MPI_Request_free(&call->request);
+    struct call *call = &running->call;
+    for (int run = 0; run < (call->form == PERSISTENT ? PERSISTENT_STARTS : 1); run++) {
+        if (run > 0)
+            start_again(call);
+        /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): the request comes from invoke */
+        require(call, MPI_Wait(&call->request, MPI_STATUS_IGNORE) == MPI_SUCCESS, "failed");
+        require(call, is_right(call, overwrites_input(call)), "wrong");
     }
+    if (call->form == PERSISTENT)
+        MPI_Request_free(&call->request);
+    free_arrays(&running->send);
+    free_arrays(&running->receive);
     free(call->send.words);
     free(call->receive.words);
-    free(call->expected.words);
 }
-/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
 
-static void make_communicators(MPI_Comm *comms, uint64_t seed)
+static struct communicator within_group(MPI_Comm handle)
+{
+    struct members all = {0, 0};
+    MPI_Comm_size(handle, &all.count);
+    return (struct communicator){handle, all, all};
+}
+
+static struct communicator between_groups(int first_high)
+{
+    if (first_high == 0) {
+        MPI_Comm alone;
+        MPI_Comm_dup(MPI_COMM_SELF, &alone);
+        return within_group(alone);
+    }
+    struct members low = {0, first_high}, high = {first_high, world_size() - first_high};
+    bool is_low = holds(low, world_rank());
+    return (struct communicator){join_groups(first_high), is_low ? low : high, is_low ? high : low};
+}
+
+static void make_communicators(struct communicator *comms, uint64_t seed)
 {
     uint64_t own = seed * MOST_RANKS + (uint64_t) world_rank();
-    MPI_Comm_dup(MPI_COMM_WORLD, &comms[0]);
-    MPI_Comm_split(MPI_COMM_WORLD, 0, (int) (next_random(&own) % 1000), &comms[1]);
-    MPI_Comm_split(MPI_COMM_WORLD, next_random(&own) % 3 == 0, -world_rank(), &comms[2]);
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comms[3]);
+    MPI_Comm made[4];
+    MPI_Comm_dup(MPI_COMM_WORLD, &made[0]);
+    MPI_Comm_split(MPI_COMM_WORLD, 0, (int) (next_random(&own) % 1000), &made[1]);
+    MPI_Comm_split(MPI_COMM_WORLD, next_random(&own) % 3 == 0, -world_rank(), &made[2]);
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &made[3]);
+    for (int i = 0; i < 4; i++)
+        comms[i] = within_group(made[i]);
+    comms[4] = between_groups(world_size() / 2);
+    comms[5] = between_groups(world_size() - 1);
+    for (int i = 0; i < COMMUNICATORS; i++)
+        MPI_Comm_set_errhandler(comms[i].handle, MPI_ERRORS_RETURN);
 }
 
 int main(int argc, char **argv)
@@ -345,20 +325,16 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     CHECK(argc >= 3 && world_size() <= MOST_RANKS);
     uint64_t random = (uint64_t) number(argv[1]);
-    type_of[WORDS] = MPI_UINT32_T;
-    MPI_Type_contiguous(2, MPI_UINT32_T, &type_of[PAIRS]);
-    MPI_Type_create_resized(type_of[PAIRS], 0, 3 * sizeof(uint32_t), &type_of[SPACED_PAIRS]);
-    MPI_Type_commit(&type_of[PAIRS]);
-    MPI_Type_commit(&type_of[SPACED_PAIRS]);
-    MPI_Op_create(compose_all, 0, &composition);
-    MPI_Comm comms[COMMUNICATORS];
+    MPI_Op_create(compose_all, false, &composition);
+    MPI_Op_create(add_all, true, &addition);
+    struct communicator comms[COMMUNICATORS];
     make_communicators(comms, random);
 
-    static struct call calls[MOST_AT_ONCE];
+    static struct running calls[MOST_AT_ONCE];
     for (long batch = number(argv[2]); batch > 0; batch--) {
         int count = 1 + (int) (next_random(&random) % MOST_AT_ONCE);
         for (int i = 0; i < count; i++) {
-            choose(&calls[i], &random, comms, argc > 3 ? number(argv[3]) : 1 << 17);
+            choose(&calls[i].call, &random, comms, argc > 3 ? number(argv[3]) : 1 << 17);
             start(&calls[i]);
         }
         while (count-- > 0)
@@ -366,9 +342,8 @@ int main(int argc, char **argv)
     }
 
     for (int i = 0; i < COMMUNICATORS; i++)
-        MPI_Comm_free(&comms[i]);
+        MPI_Comm_free(&comms[i].handle);
     MPI_Op_free(&composition);
-    MPI_Type_free(&type_of[PAIRS]);
-    MPI_Type_free(&type_of[SPACED_PAIRS]);
+    MPI_Op_free(&addition);
     return finish();
 }

@@ -40,6 +40,24 @@ test_random_calls_are_right_at_three_unequal_sites() {
     sweep 9 grid_job 3,1,2
 }
 
+test_random_calls_are_right_with_mpichs_algorithms() {
+    time_limit 300
+    local program
+    program=$(mpi_program coll/sweep)
+    assert_succeeds mpirun -np 4 -coll flat "$program" 12 500 65536
+    assert_succeeds grid_job 3,2 -coll flat "$program" 13 400 32768
+    assert_succeeds mpirun -np 8 -coll flat "$program" 15 200 4096
+}
+
+test_random_calls_are_right_on_64_ranks() {
+    long_only
+    time_limit 900
+    assert_succeeds grid_job 40,24 "$(mpi_program coll/sweep)" 16 100 1024
+    assert_succeeds mpirun -np 64 -coll flat "$(mpi_program coll/sweep)" 17 100 1024
+    assert_succeeds mpirun -np 64 "$(mpi_program coll/whole_vector)" 4000
+    assert_succeeds mpirun -np 64 "$(mpi_program coll/neighbours)"
+}
+
 test_random_calls_are_right_with_a_progress_thread() {
     sweep 10 mpirun -np 3 -progress thread
     sweep 11 grid_job 2,2 -progress thread
