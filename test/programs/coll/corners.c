@@ -208,6 +208,22 @@ static void a_vector_may_run_backwards_within_a_group(MPI_Comm comm, enum form f
 }
 /* NOLINTEND(readability-function-cognitive-complexity,readability-function-size) */
 
+/* Often enough for the blocking call to move to shared memory. */
+static void ranks_may_order_blocking_and_nonblocking_calls_differently(MPI_Comm comm)
+{
+    for (int call = 0; call < 20; call++) {
+        int one = 1, ranks = 0, greatest = 0;
+        MPI_Request request;
+        if (world_rank() % 2)
+            MPI_Allreduce(&call, &greatest, 1, MPI_INT, MPI_MAX, comm);
+        MPI_Iallreduce(&one, &ranks, 1, MPI_INT, MPI_SUM, comm, &request);
+        if (world_rank() % 2 == 0)
+            MPI_Allreduce(&call, &greatest, 1, MPI_INT, MPI_MAX, comm);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(greatest == call && ranks == (is_between_groups(comm) ? RANKS / 2 : RANKS));
+    }
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
@@ -226,6 +242,11 @@ int main(int argc, char **argv)
         a_vector_may_run_backwards_within_a_group(MPI_COMM_WORLD, form, argc > 1);
         a_vector_may_run_backwards_within_a_group(both, form, argc > 1);
     }
+    MPI_Comm fresh;
+    MPI_Comm_dup(MPI_COMM_WORLD, &fresh);
+    ranks_may_order_blocking_and_nonblocking_calls_differently(fresh);
+    ranks_may_order_blocking_and_nonblocking_calls_differently(both);
+    MPI_Comm_free(&fresh);
     MPI_Comm_free(&both);
     return finish();
 }

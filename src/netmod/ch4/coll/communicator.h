@@ -6,12 +6,14 @@
 
 #include "coll/layout.h"
 
+enum vmi_ch4_form { VMI_CH4_BLOCKING, VMI_CH4_NONBLOCKING, VMI_CH4_PERSISTENT, VMI_CH4_FORMS };
+
 struct vmi_ch4_collectives {
     /* NULL where MPICH's own algorithms serve: between two groups or jobs, and with -coll flat. */
     const struct vmi_layout *layout;
-    /* Calls are numbered to keep their messages apart. Persistent ones may be started in any order,
-     * so they are numbered by themselves, as they are made. */
-    uint32_t call_count, persistent_count;
+    /* Calls are numbered to keep their messages apart. As in MPICH, ranks need not agree on the
+     * order of calls of different forms. Persistent ones are numbered as they are made. */
+    uint32_t call_counts[VMI_CH4_FORMS];
     struct vmi_board *board;
     /* The use that the communicator must still see to be worth a board; 0 if it is not to ask. */
     uint32_t use_before_board;

@@ -6,10 +6,10 @@
 #include "netmod/ch4/coll/traffic.h"
 #include "util/memory.h"
 
-/* Our messages have contexts of their own, above MPICH's. A call's number is spread over
- * what is left of the context and of the tag. */
+/* Our messages have contexts of their own, above MPICH's. Each form has its own, and a
+ * call's number is spread over what is left of the context and of the tag. */
 #define CONTEXT_OURS (UINT32_C(1) << 31)
-#define CONTEXT_PERSISTENT (UINT32_C(1) << 30)
+#define CONTEXT_FORM (UINT32_C(1) << 29)
 enum { NUMBER_BITS_IN_TAG = 29 - VMI_EXECUTION_TAG_BITS };
 
 struct operation {
@@ -49,16 +49,15 @@ static void close_arguments(struct vmi_ch4_arguments *arguments)
 }
 
 static void prepare(struct operation *operation, struct vmi_ch4_arguments *arguments,
-                    MPIR_Comm *comm, bool persistent)
+                    MPIR_Comm *comm, enum vmi_ch4_form form)
 {
     struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
-    uint32_t number = persistent ? collectives->persistent_count++ : collectives->call_count++;
+    uint32_t number = collectives->call_counts[form]++;
     operation->arguments = arguments;
     operation->traffic.comm = comm;
     operation->traffic.context =
-        CONTEXT_OURS | (persistent ? CONTEXT_PERSISTENT : 0) |
-        (number >> NUMBER_BITS_IN_TAG << VMI_CH4_CONTEXT_BITS) % CONTEXT_PERSISTENT |
-        comm->context_id;
+        CONTEXT_OURS | form * CONTEXT_FORM |
+        (number >> NUMBER_BITS_IN_TAG << VMI_CH4_CONTEXT_BITS) % CONTEXT_FORM | comm->context_id;
     operation->traffic.first_tag =
         (int32_t) (number % (1U << NUMBER_BITS_IN_TAG) << VMI_EXECUTION_TAG_BITS);
     operation->is_running = operation->free_when_finished = false;
@@ -167,7 +166,7 @@ int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm)
             return run_on_board(method, collectives->board, arguments);
     }
     struct operation operation;
-    prepare(&operation, arguments, comm, false);
+    prepare(&operation, arguments, comm, VMI_CH4_BLOCKING);
     rewind_operation(&operation);
     advance(&operation);
     for (MPIDI_VMI_wait_t wait = {{0}}; operation.is_running;) {
@@ -179,11 +178,11 @@ int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm)
 }
 
 static struct operation *prepare_lasting(const struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
-                                         bool persistent)
+                                         enum vmi_ch4_form form)
 {
     struct lasting_operation *lasting = vmi_allocate(sizeof *lasting);
     lasting->arguments = *arguments;
-    prepare(&lasting->operation, &lasting->arguments, comm, persistent);
+    prepare(&lasting->operation, &lasting->arguments, comm, form);
     return &lasting->operation;
 }
 
@@ -220,7 +219,7 @@ int vmi_ch4_run_nonblocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm
         close_arguments(arguments);
         return vmi_ch4_out_of_requests();
     }
-    struct operation *operation = prepare_lasting(arguments, comm, false);
+    struct operation *operation = prepare_lasting(arguments, comm, VMI_CH4_NONBLOCKING);
     start_with_request(operation, *request);
     let_go(operation);
     return MPI_SUCCESS;
@@ -238,7 +237,7 @@ int vmi_ch4_run_persistent(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
     made->comm = comm;
     MPIR_Comm_save_inactive_request(comm, made);
     made->u.persist_coll.sched_type = MPIR_SCHED_INVALID;
-    made->u.persist_coll.sched = prepare_lasting(arguments, comm, true);
+    made->u.persist_coll.sched = prepare_lasting(arguments, comm, VMI_CH4_PERSISTENT);
     made->u.persist_coll.real_request = NULL;
     MPIR_cc_set(&made->cc, 0);
     *request = made;
