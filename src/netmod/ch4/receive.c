@@ -20,7 +20,7 @@ VMI_NOINLINE int vmi_ch4_receive_error(const struct vmi_receive *receive)
     return MPIR_Err_create_code(MPI_SUCCESS, MPIR_ERR_RECOVERABLE, __func__, __LINE__,
                                 MPI_ERR_TRUNCATE, "**truncate", "**truncate %d %d %d %d",
                                 arrival->envelope.source, arrival->envelope.tag,
-                                (int) receive->data.size, (int) arrival->size);
+                                (int) arrival->size, (int) receive->data.size);
 }
 
 VMI_NOINLINE void vmi_ch4_on_received(struct vmi_receive *receive)

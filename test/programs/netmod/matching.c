@@ -112,10 +112,13 @@ static void truncation_is_reported_and_stays_in_the_buffer(int rank, int size)
             continue;
         }
         memset(in, 0, sizeof in);
-        int error_class;
-        MPI_Error_class(MPI_Recv(in, room, MPI_BYTE, 0, 12, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
-                        &error_class);
-        CHECK(error_class == MPI_ERR_TRUNCATE);
+        char text[MPI_MAX_ERROR_STRING], cause[64];
+        int error = MPI_Recv(in, room, MPI_BYTE, 0, 12, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        int error_class, length;
+        MPI_Error_class(error, &error_class);
+        MPI_Error_string(error, text, &length);
+        snprintf(cause, sizeof cause, "buffer size is %d", room);
+        CHECK(error_class == MPI_ERR_TRUNCATE && strstr(text, cause));
         CHECK(memcmp(in, out, (size_t) room) == 0 && in[room] == 0);
     }
 }
