@@ -29,6 +29,15 @@ struct parser {
     unsigned assigned[VMI_TUNABLES];
 };
 
+/* The newest Expat prefers a 64-bit form, which older ones lack. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+static unsigned long current_line(const struct parser *parser)
+{
+    return (unsigned long) XML_GetCurrentLineNumber(parser->xml);
+}
+#pragma GCC diagnostic pop
+
 __attribute__((format(printf, 2, 3))) static void reject(struct parser *parser, const char *format,
                                                          ...)
 {
@@ -39,8 +48,7 @@ __attribute__((format(printf, 2, 3))) static void reject(struct parser *parser, 
     va_start(arguments, format);
     vsnprintf(cause.text, sizeof cause.text, format, arguments);
     va_end(arguments);
-    vmi_error_set(parser->error, "%s:%lu: %s", parser->file_name,
-                  (unsigned long) XML_GetCurrentLineNumber(parser->xml), cause.text);
+    vmi_error_set(parser->error, "%s:%lu: %s", parser->file_name, current_line(parser), cause.text);
     parser->failed = true;
     XML_StopParser(parser->xml, XML_FALSE);
 }

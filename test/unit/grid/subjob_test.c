@@ -107,7 +107,7 @@ static void signals_and_notices_reach_the_other_sites(void **state)
     assert_int_equal(sites[2]->signal_number, 0);
     vmi_subjob_tell(sites[0]->subjob, "name", 5);
     RIG_RUN_UNTIL(rig, sites[1]->gathered.size > 0 && sites[2]->gathered.size > 0);
-    assert_string_equal(sites[2]->gathered.bytes, "name");
+    assert_string_equal((const char *) sites[2]->gathered.bytes, "name");
     finish_three(rig, sites);
     assert_int_equal(rig_count_jobs(rig, 0, VMI_JOB_FINISHED, 6), 1);
 }

@@ -51,7 +51,7 @@ static struct outcome make_call(struct vmi_relay_pass pass, const char *answer, 
             continue;
         outcome.relay = vmi_switchboard_check(&board, &caller, accepted, &found, &request);
         if (outcome.relay == VMI_OK) {
-            assert_string_equal(request.bytes, "go");
+            assert_string_equal((const char *) request.bytes, "go");
             vmi_relay_answer(accepted, answer);
         }
     }
