@@ -110,7 +110,7 @@ void vmi_plan_alltoall(struct vmi_plan *plan)
     const struct vmi_layout *layout = plan->layout;
     uint64_t block = plan->call.input.size;
     if (layout->site_count == 1 || layout->largest_site == 1 || plan->call.in_place || block == 0 ||
-        block > plan->limits->small_block) {
+        block > plan->limits->small_block || block != plan->call.output.size) {
         vmi_plan_direct(plan);
         return;
     }

@@ -158,8 +158,7 @@ static void a_block_that_does_not_fit_is_reported(MPI_Comm both, enum form form)
     FAILS(MPI_ERR_BUFFER, Neighbor_alltoall, Ineighbor_alltoall, MPI_IN_PLACE, 1, MPI_INT, in, 1,
           MPI_INT, ring);
     MPI_Comm_free(&ring);
-    if (form != BLOCKING)
-        FAILS(MPI_ERR_TRUNCATE, Alltoall, Ialltoall, out, 2, MPI_INT, in, 1, MPI_INT, both);
+    FAILS(MPI_ERR_TRUNCATE, Alltoall, Ialltoall, out, 2, MPI_INT, in, 1, MPI_INT, both);
 }
 
 static void unknown_roots_and_scans_between_groups_are_refused(MPI_Comm both, enum form form)
@@ -169,6 +168,25 @@ static void unknown_roots_and_scans_between_groups_are_refused(MPI_Comm both, en
     FAILS(MPI_ERR_ROOT, Bcast, Ibcast, &word, 1, MPI_INT, MPI_ROOT, MPI_COMM_WORLD);
     FAILS(MPI_ERR_COMM, Scan, Iscan, &word, &result, 1, MPI_INT, MPI_SUM, both);
     FAILS(MPI_ERR_COMM, Exscan, Iexscan, &word, &result, 1, MPI_INT, MPI_SUM, both);
+}
+
+static void only_blocking_reductions_within_a_group_test_equality(MPI_Comm both, enum form form)
+{
+    int is_equal = 0;
+    FAILS(MPI_ERR_OP, Allreduce, Iallreduce, ones, &is_equal, 1, MPI_INT, MPIX_EQUAL, both);
+    FAILS(MPI_ERR_OP, Scan, Iscan, ones, &is_equal, 1, MPI_INT, MPIX_EQUAL, MPI_COMM_WORLD);
+    FAILS(form == BLOCKING ? MPI_SUCCESS : MPI_ERR_OP, Allreduce, Iallreduce, ones, &is_equal, 1,
+          MPI_INT, MPIX_EQUAL, MPI_COMM_WORLD);
+    CHECK(is_equal == (form == BLOCKING));
+}
+
+/* MPI wants the sizes to agree, but MPICH lets a block be shorter than its room. */
+static void a_short_block_keeps_its_place_in_an_alltoall(enum form form)
+{
+    int own = world_rank(), out[RANKS] = {own, own, own, own}, in[RANKS][2] = {{0}};
+    SUCCEEDS(Alltoall, Ialltoall, out, 1, MPI_INT, in, 2, MPI_INT, MPI_COMM_WORLD);
+    for (int rank = 0; rank < RANKS; rank++)
+        CHECK(in[rank][0] == rank && in[rank][1] == 0);
 }
 
 static void the_first_rank_of_an_exscan_needs_no_result(enum form form)
@@ -238,6 +256,8 @@ int main(int argc, char **argv)
         only_the_root_may_work_in_place(form);
         a_block_that_does_not_fit_is_reported(both, form);
         unknown_roots_and_scans_between_groups_are_refused(both, form);
+        only_blocking_reductions_within_a_group_test_equality(both, form);
+        a_short_block_keeps_its_place_in_an_alltoall(form);
         the_first_rank_of_an_exscan_needs_no_result(form);
         a_vector_may_run_backwards_within_a_group(MPI_COMM_WORLD, form, argc > 1);
         a_vector_may_run_backwards_within_a_group(both, form, argc > 1);
