@@ -16,6 +16,9 @@ libglue_a_CPPFLAGS = $(AM_CPPFLAGS) -isystem mpich/internal @mpich/include-flags
 libglue_a_CFLAGS = $(AM_CFLAGS) -std=gnu11 -fno-strict-aliasing
 libglue_a_SOURCES = \
     src/netmod/ch4/active.c src/netmod/ch4/active.h \
+    src/netmod/ch4/api/abi.c src/netmod/ch4/api/entry.h src/netmod/ch4/api/handles.c \
+    src/netmod/ch4/api/mpi5_proto.h src/netmod/ch4/api/request_state.c \
+    src/netmod/ch4/api/hardware.c src/netmod/ch4/api/status.c \
     src/netmod/ch4/coll/buffer.c src/netmod/ch4/coll/buffer.h \
     src/netmod/ch4/coll/communicator.c src/netmod/ch4/coll/communicator.h \
     src/netmod/ch4/coll/describe.h src/netmod/ch4/coll/entry.c src/netmod/ch4/coll/hooks.h \
@@ -52,14 +55,29 @@ libglue_a_SOURCES = \
 $(libglue_a_OBJECTS): mpich.stamp
 GLUE_LIBS = libglue.a $(COLL_LIBS) $(PROTOCOL_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)
 
+noinst_LIBRARIES += libfortran_glue.a
+libfortran_glue_a_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
+## Without link-time optimisation, since the Fortran compiler links it.
+libfortran_glue_a_CFLAGS = $(AM_CFLAGS) -fno-lto
+libfortran_glue_a_SOURCES = src/netmod/ch4/api/fortran.c
+$(libfortran_glue_a_OBJECTS): mpich.stamp
+
 ## The numbers are MPICH's, whose ABI this is. Debian's build of it has the other names.
 MPI_ABI = 12
 MPI_LIBRARY_NAMES = libmpi libmpicxx libmpifort
+OLDER_NAMES = $(MPI_LIBRARY_NAMES:%=lib/%.names)
+EXTRA_DIST += src/netmod/ch4/api/older_names.awk
+CLEANFILES += $(OLDER_NAMES)
+$(OLDER_NAMES): mpich.stamp src/netmod/ch4/api/older_names.awk
+	@$(MKDIR_P) lib
+	$(AM_V_GEN)nm --defined-only mpich/$(@:.names=.a) 2>/dev/null | \
+	    $(AWK) -f $(srcdir)/src/netmod/ch4/api/older_names.awk >$@
+$(MPI_LIBRARY_NAMES:%=lib/%.so.$(MPI_ABI)): $(OLDER_NAMES)
 ## With an RPATH, unlike a RUNPATH, the program's own RPATH serves our libraries too. So a program
 ## that brings a newer OpenSSL, as conda's Python does, keeps it when we are preloaded. PMIx's flags
 ## ask for a RUNPATH, so libmpi's rule says this again after them.
 LINK_SHARED = -shared -Wl,-soname,$(@F) -Wl,-z,defs -Wl,--as-needed -Wl,--disable-new-dtags \
-    -Wl,-rpath,'$$ORIGIN' $(LDFLAGS) -o $@ \
+    -Wl,-rpath,'$$ORIGIN' $(LDFLAGS) -o $@ $(@:.so.$(MPI_ABI)=.names) \
     -Wl,--whole-archive mpich/lib/$(@F:.so.$(MPI_ABI)=.a) -Wl,--no-whole-archive
 
 ## Dropping unused sections also drops MPICH's start-up code, whose PMI calls we do not supply.
@@ -71,11 +89,12 @@ lib/libmpi.so.$(MPI_ABI): mpich.stamp $(filter %.a,$(GLUE_LIBS)) src/netmod/ch4/
 	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm -Wl,--disable-new-dtags
 lib/libmpicxx.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)
 	$(AM_V_CCLD)$(CXX) $(LINK_SHARED) -Llib -lmpi
-lib/libmpifort.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)
-	$(AM_V_CCLD)$(FC) $(LINK_SHARED) -Llib -lmpi
+lib/libmpifort.so.$(MPI_ABI): mpich.stamp libfortran_glue.a | lib/libmpi.so.$(MPI_ABI)
+	$(AM_V_CCLD)$(FC) $(LINK_SHARED) \
+	    -Wl,--whole-archive libfortran_glue.a -Wl,--no-whole-archive -Llib -lmpi
 ## MVAPICH 4 has this ABI under names like libmpi.so.0. Preloading an empty library of that name
 ## keeps the real one, and all that it needs, out of the process.
-MVAPICH_NAMES = lib/vmi-mvapich-libmpi.so lib/vmi-mvapich-libmpifort.so
+MVAPICH_NAMES = $(MPI_LIBRARY_NAMES:%=lib/vmi-mvapich-%.so)
 $(MVAPICH_NAMES): | lib/libmpi.so.$(MPI_ABI)
 	$(AM_V_CCLD)$(CC) -shared -Wl,-soname,$(@F:vmi-mvapich-%=%.0) $(LDFLAGS) -xc /dev/null -o $@
 
@@ -109,7 +128,9 @@ install-libmpi: $(MPI_SHARED_OBJECTS)
 	cd '$(DESTDIR)$(libdir)' && for name in $(MPI_LIBRARY_NAMES); do \
 	    ln -sf $$name.so.$(MPI_ABI) $$name.so && \
 	    ln -sf $$name.so.$(MPI_ABI) libmpich$${name#libmpi}.so.$(MPI_ABI) || exit; done
-	$(INSTALL_DATA) mpich/include/* '$(DESTDIR)$(includedir)'
+	$(INSTALL_DATA) mpich/include/* $(srcdir)/src/netmod/ch4/api/mpi5_proto.h \
+	    '$(DESTDIR)$(includedir)'
+	$(SED) -i '/^#include <mpi_proto.h>/a #include "mpi5_proto.h"' '$(DESTDIR)$(includedir)/mpi.h'
 	$(INSTALL_DATA) mpich/COPYRIGHT '$(DESTDIR)$(docdir)/COPYRIGHT.mpich'
 	for name in $(WRAPPERS); do $(RELOCATE) -e '1r $(srcdir)/packaging/wrapper-options.sh' \
 	    mpich/bin/$$name | $(FILL_IN) >'$(DESTDIR)$(bindir)'/$$name && \
@@ -124,7 +145,8 @@ uninstall-libmpi: mpich.stamp
 	for name in $(MPI_LIBRARY_NAMES); do rm -f '$(DESTDIR)$(libdir)'/$$name.so \
 	    '$(DESTDIR)$(libdir)'/$$name.so.$(MPI_ABI) \
 	    '$(DESTDIR)$(libdir)'/libmpich$${name#libmpi}.so.$(MPI_ABI); done
-	for file in mpich/include/*; do rm -f '$(DESTDIR)$(includedir)'/$${file##*/}; done
+	for file in mpich/include/* mpi5_proto.h; do \
+	    rm -f '$(DESTDIR)$(includedir)'/$${file##*/}; done
 	for name in $(WRAPPERS) $(WRAPPER_ALIASES); do rm -f '$(DESTDIR)$(bindir)'/$${name#*:}; done
 	for name in $(PKGCONFIG_NAMES); do rm -f '$(DESTDIR)$(libdir)'/pkgconfig/$$name.pc; done
 	rm -f '$(DESTDIR)$(docdir)/COPYRIGHT.mpich' '$(DESTDIR)$(libdir)'/vmi-mvapich-*.so
