@@ -45,6 +45,7 @@ vmieyes_SOURCES = \
     src/launch/vmieyes/environment.c \
     src/launch/vmieyes/jobs.c \
     src/launch/vmieyes/main.c \
+    src/launch/vmieyes/missing_symbol.c \
     src/launch/vmieyes/other_mpi.c \
     src/launch/vmieyes/ranks.c \
     src/launch/vmieyes/server.c \

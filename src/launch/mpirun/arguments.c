@@ -65,7 +65,7 @@ static const struct vmi_option own_options[] = {
     {"l prepend-rank", "", "Start each line of output with its rank", LABEL},
     {"rsh", "COMMAND", "Remote shell, run as COMMAND HOST WORDS... (default: ssh)", REMOTE_SHELL},
     {"force-shell", "", "Use the remote shell even inside Slurm", FORCE_SHELL},
-    {"preload", "", "Put our libmpi ahead of one that the program's RPATH names", PRELOAD},
+    {"preload", "", "Put our MPI libraries ahead of those in the program's RPATH", PRELOAD},
     {"job-sync-timeout", "S", "Time for all ranks to start; 0 for ever (default: 300)",
      SYNC_TIMEOUT},
     {"timeout", "S", "End the job after this long (default: MPIEXEC_TIMEOUT)", TIMEOUT},

@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 struct job;
+struct missing_symbol;
 struct rank;
 
 struct output_pipe {
@@ -31,6 +32,7 @@ struct rank {
     struct bufferevent *input; /* NULL if it has none */
     uint32_t input_owed;       /* bytes not yet reported as taken */
     bool input_ended;
+    struct missing_symbol *missing; /* what the loader complained of, or NULL */
 };
 
 /* Jobs are never freed, so PMIx's thread may keep pointers to them and their ranks. */
@@ -64,6 +66,9 @@ struct job *job_numbered(uint32_t number);
 struct rank *job_rank(struct job *job, uint32_t number);
 
 /* environment.c */
+/* What the program would get if it had no need of our libraries. */
+struct vmi_words environment_of_user(const struct vmi_launch *launch,
+                                     const struct vmi_program *program);
 struct vmi_words environment_of_program(const struct vmi_launch *launch,
                                         const struct vmi_program *program);
 void environment_add_rank(struct vmi_words *environment, const struct rank *rank);
@@ -110,6 +115,12 @@ vmi_status server_claim_port(struct vmi_launch_ports ports, int *port, struct vm
 void upcalls_serve(void);
 void upcalls_fence_done(struct vmi_reader *message);
 void upcalls_reply(struct vmi_reader *message);
+
+/* missing_symbol.c */
+/* Looks at a piece of the rank's standard error. */
+void missing_symbol_watch(struct rank *rank, const char *bytes, size_t size);
+/* Fails the job if the rank, which has exited with this code, lacked a symbol of MPI's. */
+void missing_symbol_report(const struct rank *rank, int exit_code);
 
 /* other_mpi.c */
 /* What to give ranks as PMI_FD. */

@@ -80,18 +80,26 @@ static void prepend(struct vmi_words *environment, const char *name, const char 
     free(list);
 }
 
-struct vmi_words environment_of_program(const struct vmi_launch *launch,
-                                        const struct vmi_program *program)
+struct vmi_words environment_of_user(const struct vmi_launch *launch,
+                                     const struct vmi_program *program)
 {
     struct vmi_words environment = {0};
     carry_over(&environment, launch);
     vmi_words_set(&environment, "PWD", program->directory);
     put_all(&environment, &launch->settings);
     put_all(&environment, &program->settings);
+    return environment;
+}
+
+struct vmi_words environment_of_program(const struct vmi_launch *launch,
+                                        const struct vmi_program *program)
+{
+    struct vmi_words environment = environment_of_user(launch, program);
     prepend(&environment, "LD_LIBRARY_PATH", library_folder());
-    /* Another release's Fortran library would need that release's internals. */
-    static const char *const preloaded[] = {"vmi-mvapich-libmpifort.so", "vmi-mvapich-libmpi.so",
-                                            "libmpifort.so.12", "libmpi.so.12"};
+    /* Another release's C++ and Fortran libraries would need that release's internals. */
+    static const char *const preloaded[] = {"vmi-mvapich-libmpicxx.so", "vmi-mvapich-libmpifort.so",
+                                            "vmi-mvapich-libmpi.so",    "libmpicxx.so.12",
+                                            "libmpifort.so.12",         "libmpi.so.12"};
     for (size_t i = 0; launch->preload && i < VMI_COUNT_OF(preloaded); i++) {
         char *library = vmi_text_format("%s/%s", library_folder(), preloaded[i]);
         prepend(&environment, "LD_PRELOAD", library);

@@ -57,6 +57,8 @@ static void report_exit(struct rank *rank, int wait_status)
                                                          : strerror(*rank->start_error);
         rank_fault(rank, VMI_EXIT_NOT_EXECUTABLE, "cannot run %s: %s",
                    rank->job->executables[rank->program], cause);
+    } else if (WIFEXITED(wait_status) && WEXITSTATUS(wait_status) != 0) {
+        missing_symbol_report(rank, WEXITSTATUS(wait_status));
     }
     struct vmi_writer message = rank_message(rank);
     vmi_write_u32(&message, (uint32_t) wait_status);

@@ -52,6 +52,8 @@ static ssize_t forward(struct output_pipe *output)
     ssize_t size = read(event_get_fd(output->event), bytes, sizeof bytes);
     if (size > 0) {
         window -= size;
+        if (output->stream == VMI_STDERR)
+            missing_symbol_watch(output->rank, bytes, (size_t) size);
         send_output(output, bytes, (size_t) size);
     } else if (size == 0 || (errno != EAGAIN && errno != EINTR)) {
         close_pipe(output);
