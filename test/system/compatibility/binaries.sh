@@ -1,13 +1,7 @@
 # shellcheck shell=bash
 # Programs that others built for MPICH run unchanged, on one host and across two sites.
-
-# on_both_layouts RANKS FUNCTION: calls it with $mpirun set to start that many ranks.
-on_both_layouts() {
-    mpirun=(mpirun -np "$1")
-    "$2"
-    mpirun=(grid_job "$(($1 / 2)),$(($1 - $1 / 2))")
-    "$2"
-}
+# shellcheck source=test/lib/layouts.sh
+source "$TEST_TOP/test/lib/layouts.sh"
 
 use_libraries_of() {
     LD_LIBRARY_PATH=$(echo "$1"/usr/lib/*-linux-*)

@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# mpi4py's own tests pass, on one host and across two sites.
+# shellcheck source=test/lib/layouts.sh
+source "$TEST_TOP/test/lib/layouts.sh"
+
+export OPENBLAS_NUM_THREADS=1
+
+# A rank that fails a test ends the job, since the others would wait for it.
+selection_passes() {
+    assert_succeeds "${mpirun[@]}" -preload "$conda/bin/python" -B "$conda/source/test/main.py" \
+        --no-builddir --failfast "${selection[@]}"
+    assert_count stderr '^Ran [1-9][0-9]* tests? in' "$ranks"
+    assert_count stderr '^OK' "$ranks"
+}
+
+# check_suite RANKS ARGUMENT...: the arguments choose files by -i and -e, and tests by -k and -x.
+check_suite() {
+    conda=$(fetch_software mpi4py-suite) ranks=$1 selection=("${@:2}")
+    on_both_layouts "$ranks" selection_passes
+}
+
+test_short_files_of_mpi4pys_suite_pass() {
+    check_suite 2 -i 'test_(attributes|comm.*|err.*|file|.*request|info|op|p2p_obj.*|session|status)\.py'
+}
+
+test_mpi4pys_tests_of_collectives_pass() {
+    long_only
+    check_suite 3 -i test_cco_
+}
+
+test_mpi4pys_other_tests_pass() {
+    long_only
+    check_suite 3 -e test_cco_
+}
