@@ -18,6 +18,7 @@ test_requests_count_from_one_and_undefined_stays_undefined() { passes_in_each_bi
 test_strings_are_padded_and_never_overrun() { passes_in_each_binding strings 2; }
 test_special_constants_and_arrays_reach_mpi_intact() { passes_in_each_binding arguments 3; }
 test_callbacks_get_fortran_handles_and_values() { passes_in_each_binding callbacks 2; }
+test_each_kind_of_number_has_its_datatype() { passes_in_each_binding kinds 2; }
 
 test_every_kind_of_call_moves_the_cells_of_an_array_section() {
     local sections
