@@ -26,7 +26,7 @@ test_every_kind_of_call_moves_the_cells_of_an_array_section() {
     sections=$(fortran_program bindings/sections mpi_f08)
     passes mpirun -np 1 "$sections"
     passes mpirun -np 3 "$sections"
-    passes mpirun -np 2 -coll flat "$sections" reductions
+    passes mpirun -np 2 -coll flat "$sections"
     passes grid_job 2,1 "$sections" '' 10
 }
 
