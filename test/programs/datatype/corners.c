@@ -1,6 +1,7 @@
 /* usage: corners CASE
  * Datatypes at the edges of what MPI allows, and past them. */
 #include "datatype/cases.h"
+#include "datatype/periodic.h"
 
 #include <wchar.h>
 
@@ -166,6 +167,11 @@ static void bad_arguments(void)
     for (int dimensions = 0; dimensions < 2; dimensions++)
         CHECK(class_of(MPI_Type_create_subarray(dimensions, &size, &part, &start, MPI_ORDER_C,
                                                 MPI_INT, &type)) == MPI_ERR_ARG);
+    const int block = MPI_DISTRIBUTE_BLOCK, any = MPI_DISTRIBUTE_DFLT_DARG;
+    for (int columns = 0; columns <= 2; columns += 2)
+        CHECK(class_of(MPI_Type_create_darray(2, 0, 2, (int[]){4, 4}, (int[]){block, block},
+                                              (int[]){any, any}, (int[]){2, columns}, MPI_ORDER_C,
+                                              MPI_INT, &type)) == MPI_ERR_ARG);
 }
 
 /* No data of this size is needed. */
@@ -208,12 +214,40 @@ static void large_counts(void)
     MPI_Type_free(&face);
 }
 
+static void long_block(void)
+{
+    const MPI_Count length = (1LL << 31) + 16;
+    uint8_t *source = map_periodic(2 * length + PERIOD, false);
+    uint8_t *packed = map_periodic(2 * length, true);
+    MPI_Datatype type;
+    MPI_Count position = 0;
+    MPI_Type_create_hindexed_block_c(1, length, (MPI_Count[]){PERIOD}, MPI_SHORT, &type);
+    MPI_Pack_c(source, 1, committed(type), packed, 2 * length, &position, MPI_COMM_SELF);
+    CHECK(position == 2 * length && memcmp(packed, source, PERIOD) == 0);
+    MPI_Type_free(&type);
+}
+
+static void long_stride(void)
+{
+    const MPI_Aint stride = 3000L * PERIOD + 4;
+    uint8_t *source = map_periodic(stride + 4, false), packed[8];
+    MPI_Datatype type;
+    int position = 0;
+    MPI_Type_create_hvector(2, 1, stride, MPI_INT, &type);
+    MPI_Pack(source, 1, committed(type), packed, sizeof packed, &position, MPI_COMM_SELF);
+    CHECK(memcmp(packed, source, sizeof packed) == 0);
+    position = 0;
+    MPI_Unpack("abcdefgh", 8, &position, source, 1, type, MPI_COMM_SELF);
+    CHECK(memcmp(source, "abcdefgh", 8) == 0);
+    MPI_Type_free(&type);
+}
+
 int main(int argc, char **argv)
 {
-    const struct test_case cases[] = {TEST_CASE(padding),          TEST_CASE(block_cyclic),
-                                      TEST_CASE(sliding_windows),  TEST_CASE(deep_nesting),
-                                      TEST_CASE(empty_member),     TEST_CASE(absolute_addresses),
-                                      TEST_CASE(external_numbers), TEST_CASE(bad_arguments),
-                                      TEST_CASE(large_counts),     {NULL, NULL}};
+    const struct test_case cases[] = {
+        TEST_CASE(padding),       TEST_CASE(long_stride),        TEST_CASE(long_block),
+        TEST_CASE(block_cyclic),  TEST_CASE(sliding_windows),    TEST_CASE(deep_nesting),
+        TEST_CASE(empty_member),  TEST_CASE(absolute_addresses), TEST_CASE(external_numbers),
+        TEST_CASE(bad_arguments), TEST_CASE(large_counts),       {NULL, NULL}};
     return run_case(argc, argv, cases);
 }

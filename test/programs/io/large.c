@@ -1,29 +1,11 @@
 /* usage: large CASE
  * Reads and writes of more than INT_MAX items. */
+#include "datatype/periodic.h"
 #include "io/calls.h"
 
-#include <sys/mman.h>
-
-enum { PERIOD = 1021 * 4096 };
+#include <sys/resource.h>
 
 static const MPI_Count PAST_INT = (1LL << 31) + 16, PAST_UNSIGNED = (1LL << 32) + 16;
-
-/* The pattern repeats, at a distance that divides no power of two. All periods are the same pages,
- * so any size takes 4 MiB. */
-static uint8_t *map_periodic(MPI_Count size, bool is_blank)
-{
-    int descriptor = memfd_create("periodic", MFD_CLOEXEC);
-    CHECK(descriptor >= 0 && ftruncate(descriptor, PERIOD) == 0);
-    uint8_t *bytes = mmap(NULL, size + PERIOD, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(bytes != MAP_FAILED);
-    for (MPI_Count at = 0; at < size; at += PERIOD)
-        CHECK(mmap(bytes + at, PERIOD, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, descriptor,
-                   0) != MAP_FAILED);
-    close(descriptor);
-    for (size_t i = 0; !is_blank && i < PERIOD; i++)
-        bytes[i] = pattern_byte(1, i);
-    return bytes;
-}
 
 /* Needs no disk, and sees a count that is cut short. */
 static void counts_of_writes(void)
@@ -114,12 +96,26 @@ static void through_an_aggregator(void)
     MPI_Type_free(&ends);
 }
 
+/* A list of these blocks would take 4 GiB. */
+static void through_single_bytes(void)
+{
+    const MPI_Count count = (1LL << 28) + 16;
+    CHECK(symlink("/dev/null", "sink") == 0);
+    MPI_File file = open_file(MPI_COMM_WORLD, "sink", MPI_MODE_RDWR, MPI_INFO_NULL);
+    MPI_Datatype tile = make_tile(1, 2, MPI_BYTE);
+    set_view(file, 0, MPI_BYTE, tile, "native");
+    struct access access = {file, OWN_ALL, 0, map_periodic(count, true), count, MPI_BYTE};
+    CHECK(make_access(access, true) == count);
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0 && usage.ru_maxrss < 1 << 20);
+    MPI_File_close(&file);
+    MPI_Type_free(&tile);
+}
+
 int main(int argc, char **argv)
 {
-    const struct test_case cases[] = {TEST_CASE(counts_of_writes),
-                                      TEST_CASE(every_way),
-                                      TEST_CASE(through_views),
-                                      TEST_CASE(through_an_aggregator),
-                                      {NULL, NULL}};
+    const struct test_case cases[] = {TEST_CASE(counts_of_writes),      TEST_CASE(every_way),
+                                      TEST_CASE(through_single_bytes),  TEST_CASE(through_views),
+                                      TEST_CASE(through_an_aggregator), {NULL, NULL}};
     return run_case(argc, argv, cases);
 }

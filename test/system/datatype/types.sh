@@ -28,5 +28,12 @@ test_types_nest_a_hundred_deep() { corner_holds deep_nesting; }
 test_an_empty_member_moves_no_data() { corner_holds empty_member; }
 test_packing_takes_absolute_addresses() { corner_holds absolute_addresses; }
 test_external32_has_the_standards_numbers() { corner_holds external_numbers; }
-test_short_buffers_and_impossible_subarrays_are_refused() { corner_holds bad_arguments; }
+test_short_buffers_and_impossible_arrays_are_refused() { corner_holds bad_arguments; }
 test_sizes_and_element_counts_pass_int_max() { corner_holds large_counts; }
+test_a_stride_may_pass_int_max() { corner_holds long_stride; }
+
+test_a_block_may_have_over_int_max_elements() {
+    long_only
+    time_limit 300
+    corner_holds long_block
+}

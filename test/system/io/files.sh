@@ -30,6 +30,7 @@ test_random_views_give_the_right_file_with_one_rank() { random_views_hold 1 1; }
 test_random_views_give_the_right_file_on_one_host() { random_views_hold 3 2; }
 test_random_views_give_the_right_file_between_sites() { random_views_hold 2,2 3; }
 
+test_a_session_uses_files_without_mpi_init() { case_holds 2,1 session; }
 test_a_view_may_join_subarrays_by_index() { case_holds 4 views indexed_subarrays; }
 test_every_call_converts_to_external32() { case_holds 3 views external32; }
 test_every_call_takes_absolute_addresses() { case_holds 2 views absolute_addresses; }
@@ -51,3 +52,4 @@ test_every_write_counts_past_4_gib() { case_holds 1 large counts_of_writes; }
 test_every_call_moves_over_2_gib() { large_case_holds 1 every_way; }
 test_a_view_moves_over_2_gib() { large_case_holds 1 through_views; }
 test_an_aggregator_moves_over_4_gib() { large_case_holds 2 through_an_aggregator; }
+test_a_view_of_very_many_blocks_takes_little_memory() { large_case_holds 1 through_single_bytes; }
