@@ -46,6 +46,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/receive.c src/netmod/ch4/receive.h \
     src/netmod/ch4/routes.c src/netmod/ch4/routes.h \
     src/netmod/ch4/send.c \
+    src/netmod/ch4/sendrecv.c \
     src/netmod/ch4/shared_file.c \
     src/netmod/ch4/shortcuts.c src/netmod/ch4/shortcuts.h \
     src/netmod/ch4/spawn.c \
