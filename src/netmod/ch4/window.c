@@ -134,11 +134,11 @@ void vmi_ch4_window_count(MPIR_Win *win, int rank, MPI_Aint count, MPI_Datatype 
 
 int vmi_ch4_window_finished(int error, MPIR_Request **request)
 {
-    if (error == MPI_SUCCESS) {
-        *request = MPIR_Request_create(MPIR_REQUEST_KIND__RMA);
-        MPIR_cc_set(&(*request)->cc, 0);
-    }
-    return error;
+    if (error != MPI_SUCCESS)
+        return error;
+    *request = MPIR_Request_create_complete(MPIR_REQUEST_KIND__RMA);
+    /* Waiting for it makes no progress, which a rank that polls a window in this way still owes. */
+    return MPID_Progress_test(NULL);
 }
 
 static unsigned *posts_of(MPIR_Win *win)
@@ -165,9 +165,6 @@ int vmi_ch4_win_start(MPIR_Group *group, int assertions, MPIR_Win *win)
     if (may_start && !(assertions & MPI_MODE_NOCHECK) && group->size > 0) {
         int *ranks = vmi_allocate_zeroed((size_t) group->size, sizeof *ranks);
         error = MPIDIG_fill_ranks_in_win_grp(win, group, ranks);
-        for (int member = 0; member < group->size && !error; member++)
-            if (ranks[member] == MPI_UNDEFINED)
-                error = vmi_ch4_error(MPI_ERR_GROUP, "the group has a rank outside the window");
         for (int member = 0; member < group->size && !error; member++) {
             unsigned *posts = &posts_of(win)[ranks[member]];
             for (MPIDI_VMI_wait_t wait = {{0}}; *posts == 0 && !error;)

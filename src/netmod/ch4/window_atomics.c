@@ -10,6 +10,14 @@ struct elements {
     MPI_Datatype type;
 };
 
+struct update {
+    struct elements origin, result, target;
+    int rank;
+    MPI_Aint displacement;
+    MPI_Op op;
+    bool fetches;
+};
+
 static bool is_direct(MPIR_Win *win)
 {
     return vmi_ch4_window_of(win)->locks.base != NULL;
@@ -20,86 +28,119 @@ static pthread_mutex_t *lock_of(MPIR_Win *win, int rank)
     return &((struct vmi_ch4_target_lock *) vmi_ch4_window_of(win)->locks.base)[rank].mutex;
 }
 
-static int apply(struct elements origin, struct elements target, MPI_Op op)
+static MPI_Aint size_of(struct elements elements)
 {
-    if (MPIR_DATATYPE_IS_PREDEFINED(origin.type))
-        return MPIR_Typerep_op(origin.bytes, origin.count, origin.type, target.bytes, target.count,
-                               target.type, op, false, -1);
-    /* MPICH's operations take a plain array as their source. */
+    MPI_Aint size = 0;
+    if (elements.count > 0)
+        MPIR_Datatype_get_size_macro(elements.type, size);
+    return size * elements.count;
+}
+
+/* MPI_DATATYPE_NULL if there are several kinds. */
+static MPI_Datatype element_of(struct elements elements)
+{
+    if (MPIR_DATATYPE_IS_PREDEFINED(elements.type))
+        return elements.type;
     MPIR_Datatype *type;
-    MPI_Aint size, extent;
-    MPIR_Datatype_get_ptr(origin.type, type);
-    if (type->size == 0)
+    MPIR_Datatype_get_ptr(elements.type, type);
+    return type->basic_type;
+}
+
+/* A fault that only the target found would end the job. */
+static int check(const struct update *update)
+{
+    MPI_Aint target_size = size_of(update->target);
+    if (update->fetches && size_of(update->result) < target_size)
+        return vmi_ch4_error(MPI_ERR_TRUNCATE, "an accumulate's target does not fit its result");
+    if (update->op == MPI_NO_OP)
         return MPI_SUCCESS;
-    if (type->basic_type == MPI_DATATYPE_NULL)
-        return vmi_ch4_error(MPI_ERR_TYPE, "an accumulate's datatype mixes different elements");
-    MPIR_Datatype_get_size_macro(type->basic_type, size);
-    MPIR_Datatype_get_extent_macro(type->basic_type, extent);
-    MPI_Aint count = type->size / VMI_MAX(size, 1) * origin.count;
-    void *array = vmi_allocate((size_t) (count * extent));
-    int error =
-        MPIR_Localcopy(origin.bytes, origin.count, origin.type, array, count, type->basic_type);
-    if (!error)
-        error = MPIR_Typerep_op(array, count, type->basic_type, target.bytes, target.count,
-                                target.type, op, false, -1);
-    free(array);
-    return error;
+    if (size_of(update->origin) > target_size)
+        return vmi_ch4_error(MPI_ERR_TRUNCATE, "an accumulate's data does not fit its target");
+    MPI_Datatype element = element_of(update->origin);
+    if (element == MPI_DATATYPE_NULL || element != element_of(update->target))
+        return vmi_ch4_error(MPI_ERR_TYPE, "an accumulate's datatypes mix different elements");
+    return MPIR_OP_HDL_TO_DTYPE_FN(update->op)(element);
 }
 
-static int update(struct elements origin, struct elements result, int rank, MPI_Aint displacement,
-                  MPI_Aint count, MPI_Datatype type, MPI_Op op, MPIR_Win *win)
+/* MPICH's operations take a plain array as their source. It is also safe from the result. */
+static int copy_origin(struct elements origin, struct elements *array)
 {
-    int error = vmi_ch4_window_check_epoch(rank, win);
-    const struct elements target = {vmi_ch4_window_address(win, rank, displacement), count, type};
-    if (error || count == 0 || !target.bytes)
+    MPI_Datatype element = element_of(origin);
+    MPI_Aint extent, count = size_of(origin) / size_of((struct elements){NULL, 1, element});
+    MPIR_Datatype_get_extent_macro(element, extent);
+    *array = (struct elements){vmi_allocate((size_t) (count * extent)), count, element};
+    return MPIR_Localcopy(origin.bytes, origin.count, origin.type, array->bytes, count, element);
+}
+
+static int update_directly(const struct update *update, MPIR_Win *win)
+{
+    struct elements origin = update->origin, result = update->result, target = update->target;
+    int error = vmi_ch4_window_check_epoch(update->rank, win);
+    target.bytes = vmi_ch4_window_address(win, update->rank, update->displacement);
+    if (error || size_of(target) == 0 || !target.bytes)
         return error;
-    pthread_mutex_lock(lock_of(win, rank));
-    if (result.count > 0)
-        error = MPIR_Localcopy(target.bytes, count, type, result.bytes, result.count, result.type);
-    if (!error && op != MPI_NO_OP && origin.count > 0)
-        error = apply(origin, target, op);
-    pthread_mutex_unlock(lock_of(win, rank));
-    vmi_ch4_window_count(win, rank, count, type);
+    bool copies = update->op != MPI_NO_OP &&
+                  (!MPIR_DATATYPE_IS_PREDEFINED(origin.type) || origin.bytes == result.bytes);
+    if (copies)
+        error = copy_origin(update->origin, &origin);
+    pthread_mutex_lock(lock_of(win, update->rank));
+    if (!error && update->fetches)
+        error = MPIR_Localcopy(target.bytes, target.count, target.type, result.bytes, result.count,
+                               result.type);
+    if (!error && update->op != MPI_NO_OP)
+        error = MPIR_Typerep_op(origin.bytes, origin.count, origin.type, target.bytes, target.count,
+                                target.type, update->op, false, -1);
+    pthread_mutex_unlock(lock_of(win, update->rank));
+    if (copies)
+        free(origin.bytes);
+    vmi_ch4_window_count(win, update->rank, target.count, target.type);
     return error;
 }
 
-int vmi_ch4_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
-                       int target_rank, MPI_Aint displacement, MPI_Aint target_count,
-                       MPI_Datatype target_type, MPI_Op op, MPIR_Win *win)
+static int update_by_message(const struct update *update, MPIR_Win *win, MPIR_Request **request)
 {
+    struct elements origin = update->origin, result = update->result, target = update->target;
+    if (!update->fetches)
+        return MPIDIG_do_accumulate(origin.bytes, origin.count, origin.type, update->rank,
+                                    update->displacement, target.count, target.type, update->op,
+                                    win, 0, request);
+    return MPIDIG_do_get_accumulate(origin.bytes, origin.count, origin.type, result.bytes,
+                                    result.count, result.type, update->rank, update->displacement,
+                                    target.count, target.type, update->op, win, 0, request);
+}
+
+/* `request` is NULL for a call that gives none. */
+static int start(struct update *update, MPIR_Win *win, MPIR_Request **request)
+{
+    if (update->op != MPI_NO_OP && size_of(update->origin) == 0)
+        update->op = MPI_NO_OP;
+    int error = check(update);
+    if (error)
+        return error;
     if (!is_direct(win))
-        return MPIDIG_mpi_accumulate(origin, origin_count, origin_type, target_rank, displacement,
-                                     target_count, target_type, op, win);
-    return update((struct elements){(void *) origin, origin_count, origin_type},
-                  (struct elements){0}, target_rank, displacement, target_count, target_type, op,
-                  win);
+        return update_by_message(update, win, request);
+    error = update_directly(update, win);
+    return request ? vmi_ch4_window_finished(error, request) : error;
 }
 
 int vmi_ch4_raccumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
                         int target_rank, MPI_Aint displacement, MPI_Aint target_count,
                         MPI_Datatype target_type, MPI_Op op, MPIR_Win *win, MPIR_Request **request)
 {
-    if (!is_direct(win))
-        return MPIDIG_mpi_raccumulate(origin, origin_count, origin_type, target_rank, displacement,
-                                      target_count, target_type, op, win, request);
-    return vmi_ch4_window_finished(vmi_ch4_accumulate(origin, origin_count, origin_type,
-                                                      target_rank, displacement, target_count,
-                                                      target_type, op, win),
-                                   request);
+    struct update update = {.origin = {(void *) origin, origin_count, origin_type},
+                            .target = {NULL, target_count, target_type},
+                            .rank = target_rank,
+                            .displacement = displacement,
+                            .op = op};
+    return start(&update, win, request);
 }
 
-int vmi_ch4_get_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
-                           void *result, MPI_Aint result_count, MPI_Datatype result_type,
-                           int target_rank, MPI_Aint displacement, MPI_Aint target_count,
-                           MPI_Datatype target_type, MPI_Op op, MPIR_Win *win)
+int vmi_ch4_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                       int target_rank, MPI_Aint displacement, MPI_Aint target_count,
+                       MPI_Datatype target_type, MPI_Op op, MPIR_Win *win)
 {
-    if (!is_direct(win))
-        return MPIDIG_mpi_get_accumulate(origin, origin_count, origin_type, result, result_count,
-                                         result_type, target_rank, displacement, target_count,
-                                         target_type, op, win);
-    return update((struct elements){(void *) origin, origin_count, origin_type},
-                  (struct elements){result, result_count, result_type}, target_rank, displacement,
-                  target_count, target_type, op, win);
+    return vmi_ch4_raccumulate(origin, origin_count, origin_type, target_rank, displacement,
+                               target_count, target_type, op, win, NULL);
 }
 
 int vmi_ch4_rget_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
@@ -108,14 +149,24 @@ int vmi_ch4_rget_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datat
                             MPI_Datatype target_type, MPI_Op op, MPIR_Win *win,
                             MPIR_Request **request)
 {
-    if (!is_direct(win))
-        return MPIDIG_mpi_rget_accumulate(origin, origin_count, origin_type, result, result_count,
-                                          result_type, target_rank, displacement, target_count,
-                                          target_type, op, win, request);
-    return vmi_ch4_window_finished(
-        vmi_ch4_get_accumulate(origin, origin_count, origin_type, result, result_count, result_type,
-                               target_rank, displacement, target_count, target_type, op, win),
-        request);
+    struct update update = {.origin = {(void *) origin, origin_count, origin_type},
+                            .result = {result, result_count, result_type},
+                            .target = {NULL, target_count, target_type},
+                            .rank = target_rank,
+                            .displacement = displacement,
+                            .op = op,
+                            .fetches = true};
+    return start(&update, win, request);
+}
+
+int vmi_ch4_get_accumulate(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
+                           void *result, MPI_Aint result_count, MPI_Datatype result_type,
+                           int target_rank, MPI_Aint displacement, MPI_Aint target_count,
+                           MPI_Datatype target_type, MPI_Op op, MPIR_Win *win)
+{
+    return vmi_ch4_rget_accumulate(origin, origin_count, origin_type, result, result_count,
+                                   result_type, target_rank, displacement, target_count,
+                                   target_type, op, win, NULL);
 }
 
 int vmi_ch4_fetch_and_op(const void *origin, void *result, MPI_Datatype type, int target_rank,
