@@ -52,6 +52,25 @@ static void handlers_that_call_mpi(void)
     MPI_Session_finalize(&session);
 }
 
+static void rewind_file(MPI_File *file, int *code, ...)
+{
+    CHECK(MPI_File_seek(*file, 0, MPI_SEEK_SET) == MPI_SUCCESS);
+    use_mpi(*code);
+}
+
+static void handler_that_uses_its_file(void)
+{
+    MPI_Errhandler handler;
+    MPI_File file;
+    MPI_File_open(MPI_COMM_WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+    MPI_File_create_errhandler(rewind_file, &handler);
+    MPI_File_set_errhandler(file, handler);
+    MPI_Errhandler_free(&handler);
+    handled = MPI_SUCCESS;
+    CHECK(MPI_File_seek(file, -1, MPI_SEEK_SET) && handled == MPI_ERR_ARG);
+    CHECK(MPI_File_close(&file) == MPI_SUCCESS);
+}
+
 static bool has_string(int code, const char *expected)
 {
     char text[MPI_MAX_ERROR_STRING];
@@ -159,6 +178,7 @@ int main(int argc, char **argv)
     MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
     return_errors();
     RUN(handlers_that_call_mpi);
+    RUN(handler_that_uses_its_file);
     RUN(replaced_strings);
     RUN(predefined_strings);
     RUN(unknown_codes);
