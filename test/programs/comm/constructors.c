@@ -2,6 +2,8 @@
  * At least 4 ranks. */
 #include "requests/cases.h"
 
+#include <pthread.h>
+
 static int size_of(MPI_Comm comm, bool is_remote)
 {
     int size;
@@ -261,6 +263,42 @@ static void intercommunicators_join_groups(void)
     free_group(lower), free_group(upper);
 }
 
+struct joining {
+    MPI_Comm local, inter;
+    int tag;
+};
+
+static void *join_halves(void *argument)
+{
+    struct joining *joining = argument;
+    /* The two leaders begin with different tags. */
+    if (joining->tag == is_upper())
+        usleep(100000);
+    MPI_Intercomm_create(joining->local, 0, MPI_COMM_WORLD, is_upper() ? 0 : world_size() / 2,
+                         joining->tag, &joining->inter);
+    return NULL;
+}
+
+static void tags_keep_the_joins_of_two_threads_apart(void)
+{
+    struct joining halves = {.tag = 0}, leaders = {.local = MPI_COMM_SELF, .tag = 1};
+    pthread_t thread;
+    int level;
+    MPI_Query_thread(&level);
+    if (level != MPI_THREAD_MULTIPLE)
+        return;
+    MPI_Comm_split(MPI_COMM_WORLD, is_upper(), 0, &halves.local);
+    CHECK(pthread_create(&thread, NULL, join_halves, &halves) == 0);
+    if (rank_in(halves.local) == 0) {
+        join_halves(&leaders);
+        CHECK(size_of(leaders.inter, true) == 1);
+        use(leaders.inter);
+    }
+    pthread_join(thread, NULL);
+    CHECK(size_of(halves.inter, true) == world_size() / 2);
+    use(halves.inter), use(halves.local);
+}
+
 static void the_empty_group_is_a_group(void)
 {
     MPI_Group all = world_ranks(0, world_size()), results[5];
@@ -306,6 +344,7 @@ int main(int argc, char **argv)
         CASE(a_group_may_come_from_another_communicator),
         CASE(new_communicators_inherit_the_error_handler),
         CASE(intercommunicators_join_groups),
+        CASE(tags_keep_the_joins_of_two_threads_apart),
         CASE(the_empty_group_is_a_group),
         CASE(repeated_ranks_are_refused),
     };

@@ -7,6 +7,10 @@ test_constructors_take_intercommunicators_and_empty_groups() {
     passes_everywhere 4 comm/constructors
 }
 
+test_constructors_work_with_threads() {
+    passes_quietly mpirun -np 4 "$(mpi_program comm/constructors)" threads
+}
+
 test_groups_that_share_no_host_have_no_shared_communicator() {
     use_bed lab 1 2 0 1000
     passes_quietly on s1h1 mpirun -rsh "$LAB/on" -np 4 -host s1h1:2,s1h2:2 \
