@@ -5,6 +5,7 @@ libutil_a_SOURCES = \
     src/util/account.c src/util/account.h \
     src/util/config.c src/util/config.h \
     src/util/counters.c src/util/counters.h \
+    src/util/descriptor_service.c src/util/descriptor_service.h \
     src/util/job_data.c src/util/job_data.h \
     src/util/id_table.c src/util/id_table.h \
     src/util/log.c src/util/log.h \

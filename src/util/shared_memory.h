@@ -3,7 +3,7 @@
 #ifndef VMI_UTIL_SHARED_MEMORY_H
 #define VMI_UTIL_SHARED_MEMORY_H
 
-#include "util/status.h"
+#include "util/descriptor_service.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -11,13 +11,16 @@
 /* Valid until the creator calls vmi_shared_memory_unname or _close. */
 struct vmi_shared_name {
     uint32_t process, descriptor;
-    uint64_t inode; /* tells our segment from whatever another PID namespace shows by that name */
+    uint64_t pid_namespace; /* in which process means the creator; 0 if unknown */
+    uint64_t device, inode;
+    struct vmi_descriptor_ticket ticket;
 };
 
 struct vmi_shared_memory {
     void *base;
     size_t size;
     int descriptor; /* -1 unless we made it and it still has its name */
+    pid_t creator;  /* in our PID namespace; 0 if it has no id there */
 };
 
 /* The memory starts as zeros. */

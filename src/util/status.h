@@ -27,4 +27,10 @@ void vmi_error_set(struct vmi_error *error, const char *format, ...)
 /* Fills error and yields status. A macro, so that analysers see which status comes back. */
 #define vmi_fail(error, status, ...) (vmi_error_set(error, __VA_ARGS__), (status))
 
+/* strerror's text, which also names the limit where one was reached. */
+struct vmi_cause {
+    char text[128];
+};
+struct vmi_cause vmi_cause_of(int error_number);
+
 #endif

@@ -37,6 +37,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/fortran/section_copy.c src/netmod/ch4/fortran/section_type.c \
     src/netmod/ch4/glue.h \
     src/netmod/ch4/guests.c src/netmod/ch4/guests.h \
+    src/netmod/ch4/host_memory.c src/netmod/ch4/host_memory.h \
     src/netmod/ch4/lifecycle.c \
     src/netmod/ch4/mpich_release.h \
     src/netmod/ch4/name_service.c \

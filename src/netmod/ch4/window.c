@@ -1,6 +1,7 @@
 /* A window's life, and its posts. */
 #include "netmod/ch4/window.h"
 
+#include "netmod/ch4/host_memory.h"
 #include "netmod/link/link.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -51,18 +52,14 @@ static bool is_mapped_by_all(MPIR_Win *win)
     return vmi_link_device(vmi_peer_link(other)) == VMI_DEVICE_SHM;
 }
 
-static void create_locks(struct vmi_shared_memory *memory, MPI_Aint count,
-                         struct vmi_shared_name *name)
+static void init_locks(void *base, size_t size)
 {
-    struct vmi_error error;
-    if (vmi_shared_memory_create((size_t) count * sizeof(struct vmi_ch4_target_lock), memory, name,
-                                 &error) != VMI_OK)
-        vmi_fatal("cannot make a window: %s", error.text);
+    struct vmi_ch4_target_lock *locks = base;
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    for (struct vmi_ch4_target_lock *lock = memory->base; count-- > 0; lock++)
-        pthread_mutex_init(&lock->mutex, &attributes);
+    for (size_t index = 0; index < size / sizeof *locks; index++)
+        pthread_mutex_init(&locks[index].mutex, &attributes);
     pthread_mutexattr_destroy(&attributes);
 }
 
@@ -72,19 +69,12 @@ int MPIDI_VMI_mpi_win_allocate_hook(MPIR_Win *win)
     MPIR_Comm *comm = win->comm_ptr;
     if (!is_mapped_by_all(win))
         return MPI_SUCCESS;
-    struct vmi_shared_name name;
     struct vmi_error error;
-    if (comm->rank == 0)
-        create_locks(&window->locks, comm->local_size, &name);
-    int result = MPIR_Bcast(&name, sizeof name, MPI_BYTE, 0, comm, MPIR_ERR_NONE);
-    if (result != MPI_SUCCESS)
-        return result;
-    if (comm->rank != 0 && vmi_shared_memory_attach(&name, &window->locks, &error) != VMI_OK)
-        vmi_fatal("cannot make a window: %s", error.text);
-    result = MPIR_Barrier(comm, MPIR_ERR_NONE);
-    if (comm->rank == 0)
-        vmi_shared_memory_unname(&window->locks);
-    return result;
+    size_t size = (size_t) comm->local_size * sizeof(struct vmi_ch4_target_lock);
+    if (!vmi_ch4_host_memory_open(comm, size, true, init_locks, &window->locks, &error) &&
+        error.text[0])
+        vmi_log(VMI_LOG_WARNING, "accumulates will use messages: %s", error.text);
+    return MPI_SUCCESS;
 }
 
 int MPIDI_VMI_mpi_win_allocate_shared_hook(MPIR_Win *win)

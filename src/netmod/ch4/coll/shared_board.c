@@ -1,8 +1,8 @@
 #include "netmod/ch4/coll/shared_board.h"
 
+#include "netmod/ch4/host_memory.h"
 #include "util/log.h"
 #include "util/memory.h"
-#include "util/shared_memory.h"
 
 /* A call counts as one use, and as one more for each so many bytes. */
 enum { BYTES_PER_USE = 16384 };
@@ -84,35 +84,22 @@ static bool may_have_board(void)
     return board_count <= BOARD_LIMIT && host->devices[0].kind == VMI_DEVICE_SHM;
 }
 
-/* Rank 0 makes the memory, and the others attach. A name with no process says that it could not. */
-static void map_memory(MPIR_Comm *comm, struct vmi_shared_memory *memory)
-{
-    struct vmi_shared_name name = {0};
-    struct vmi_error error = {""};
-    if (comm->rank == 0 && may_have_board())
-        vmi_shared_memory_create(vmi_board_memory_size((uint32_t) comm->local_size), memory, &name,
-                                 &error);
-    MPIR_Bcast(&name, sizeof name, MPI_BYTE, 0, comm, MPIR_ERR_NONE);
-    if (comm->rank != 0 && name.process != 0 && may_have_board())
-        vmi_shared_memory_attach(&name, memory, &error);
-    if (error.text[0])
-        vmi_log(VMI_LOG_WARNING, "collectives will use messages: %s", error.text);
-}
-
 static struct vmi_board *open_board(MPIR_Comm *comm)
 {
     struct shared_board *made = vmi_allocate_zeroed(1, sizeof *made);
     board_count++;
     made->comm = comm;
-    map_memory(comm, &made->memory);
-    int all_have_it = made->memory.base != NULL;
-    MPIR_Allreduce(MPI_IN_PLACE, &all_have_it, 1, MPI_INT, MPI_MIN, comm, MPIR_ERR_NONE);
-    vmi_engine_counters(vmi_ch4.engine)->collective_calls -= 2; /* those two were our own */
+    struct vmi_error error;
+    bool all_have_it =
+        vmi_ch4_host_memory_open(comm, vmi_board_memory_size((uint32_t) comm->local_size),
+                                 may_have_board(), NULL, &made->memory, &error);
+    if (error.text[0])
+        vmi_log(VMI_LOG_WARNING, "collectives will use messages: %s", error.text);
+    vmi_engine_counters(vmi_ch4.engine)->collective_calls -= 2; /* that took two of our own */
     if (!all_have_it) {
         vmi_ch4_board_close(&made->board);
         return NULL;
     }
-    vmi_shared_memory_unname(&made->memory);
     vmi_board_init(&made->board, &ops, made->memory.base, (uint32_t) comm->rank,
                    (uint32_t) comm->local_size);
     return &made->board;

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <linux/membarrier.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -26,7 +25,7 @@ vmi_status vmi_doorbell_open(struct vmi_doorbell *bell, int *descriptor, struct 
     bell->address_size = sizeof bell->address;
     if (opened < 0 || bind(opened, address, sizeof(sa_family_t)) != 0 ||
         getsockname(opened, address, &bell->address_size) != 0) {
-        vmi_error_set(error, "cannot open a socket to sleep on: %s", strerror(errno));
+        vmi_error_set(error, "cannot open a socket to sleep on: %s", vmi_cause_of(errno).text);
         if (opened >= 0)
             close(opened);
         return VMI_FAILED;

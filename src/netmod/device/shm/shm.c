@@ -105,9 +105,7 @@ static vmi_status open_device(const struct vmi_device_setup *setup, struct vmi_w
         return status;
     }
     vmi_shm_single_copy_start(shm, !setup->config->disable_single_copy);
-    vmi_write_u32(card, name.process);
-    vmi_write_u32(card, name.descriptor);
-    vmi_write_u64(card, name.inode);
+    vmi_write_raw(card, &name, sizeof name); /* only this host reads it */
     *device = &shm->device;
     return VMI_OK;
 }
@@ -117,9 +115,7 @@ static vmi_status attach(const struct vmi_shared_name *name, struct vmi_shared_m
 {
     vmi_status status = vmi_shared_memory_attach(name, memory, error);
     if (status != VMI_OK)
-        return vmi_fail(error, status,
-                        "%s. Ranks that cannot see each other in /proc need -specfile tcp-only",
-                        error->text);
+        return status;
     const struct vmi_shm_header *header = memory->base;
     if (memory->size >= sizeof *header && header->version == LAYOUT_VERSION)
         return VMI_OK;
@@ -139,9 +135,7 @@ static vmi_status connect_rail(struct vmi_device *device, uint32_t peer, struct 
     struct vmi_shm *shm = vmi_shm_of(device);
     const uint32_t *found = bsearch(&peer, shm->ranks, shm->rank_count, sizeof peer, compare_ranks);
     struct vmi_shared_name name;
-    name.process = vmi_read_u32(card);
-    name.descriptor = vmi_read_u32(card);
-    name.inode = vmi_read_u64(card);
+    vmi_read_raw(card, &name, sizeof name);
     if (!found || card->failed)
         return vmi_fail(error, VMI_INVALID, "rank %u offers no shared memory on this host", peer);
     uint32_t index = (uint32_t) (found - shm->ranks);
@@ -161,8 +155,8 @@ static vmi_status connect_rail(struct vmi_device *device, uint32_t peer, struct 
     opened->header = header;
     opened->queue = vmi_lane_at(header + 1, header->queue_shape);
     opened->own_index = (uint16_t) shm->own_index;
-    opened->process = (pid_t) name.process;
-    opened->single_copy = shm->single_copy;
+    opened->process = memory.base ? memory.creator : getpid();
+    opened->single_copy = shm->single_copy && opened->process != 0;
     opened->fenced = !header->doorbell.has_membarrier || !shm->header->doorbell.has_membarrier;
     if (header->credits > 0 && shm->header->credits > 0)
         opened->sends_until_ring = shm->rank_count <= VMI_SHM_RINGS ? 1 : BUSY_PEER_SENDS;
