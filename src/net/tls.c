@@ -11,10 +11,14 @@
 #include <string.h>
 #include <sys/socket.h>
 
+/* AES-GCM keeps its margin of safety for about 2^24.5 full records under one key. */
+enum { RECORDS_PER_KEY = 1 << 16 };
+
 struct vmi_tls {
     SSL *session;
     int descriptor;
     int socket_error;
+    unsigned records_written; /* under the present key */
     bool at_end;
     bool key_unknown;
     vmi_tls_find_key *find_key;
@@ -216,7 +220,16 @@ vmi_status vmi_tls_write(struct vmi_tls *tls, const void *bytes, size_t size, si
                          struct vmi_error *error)
 {
     forget_old_errors();
-    return SSL_write_ex(tls->session, bytes, size, taken) ? VMI_OK : explain(tls, 0, error);
+    /* The count changes only after a whole record, so none is half written. */
+    if (tls->records_written == RECORDS_PER_KEY) {
+        tls->records_written = 0;
+        if (!SSL_key_update(tls->session, SSL_KEY_UPDATE_NOT_REQUESTED))
+            return explain(tls, 0, error);
+    }
+    if (!SSL_write_ex(tls->session, bytes, size, taken))
+        return explain(tls, 0, error);
+    tls->records_written++;
+    return VMI_OK;
 }
 
 bool vmi_tls_wants_write(const struct vmi_tls *tls)

@@ -151,6 +151,26 @@ static void writing_to_a_closed_socket_raises_no_signal(VMI_UNUSED void **state)
     close_both(ends);
 }
 
+static void count_key_updates(int is_sent, VMI_UNUSED int version, int type, const void *bytes,
+                              VMI_UNUSED size_t size, VMI_UNUSED SSL *session, void *count)
+{
+    *(int *) count +=
+        !is_sent && type == SSL3_RT_HANDSHAKE && *(const uint8_t *) bytes == SSL3_MT_KEY_UPDATE;
+}
+
+static void a_long_session_changes_its_key(VMI_UNUSED void **state)
+{
+    struct end ends[2];
+    int updates = 0;
+    shake(ends, "me", right_key);
+    SSL_set_msg_callback(vmi_tls_session(ends[SERVER].tls), count_key_updates);
+    SSL_set_msg_callback_arg(vmi_tls_session(ends[SERVER].tls), &updates);
+    for (int record = 0; record < 2 * 65536 + 1; record++)
+        assert_int_equal(transfer(ends, -1), VMI_OK);
+    assert_int_equal(updates, 2);
+    close_both(ends);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -158,6 +178,7 @@ int main(void)
         cmocka_unit_test(a_wrong_key_or_identity_is_refused_at_both_ends),
         cmocka_unit_test(a_replayed_handshake_is_refused),
         cmocka_unit_test(no_flipped_bit_reaches_the_reader),
+        cmocka_unit_test(a_long_session_changes_its_key),
         cmocka_unit_test(writing_to_a_closed_socket_raises_no_signal),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
