@@ -180,8 +180,7 @@ vmi_status vmi_sql_open(const char *path, enum vmi_store_mode mode, const struct
         sqlite3_busy_timeout(opened->database,
                              mode == VMI_STORE_QUICK ? QUICK_BUSY_MILLISECONDS : BUSY_MILLISECONDS);
     /* The journal stays a rollback journal: a write-ahead log fails on an NFS home. */
-    if (mode == VMI_STORE_QUICK)
-        execute(opened, "PRAGMA synchronous = OFF");
+    execute(opened, "PRAGMA synchronous = FULL");
     execute(opened, "PRAGMA foreign_keys = ON");
     vmi_status status = prepare_schema(opened, wanted, error);
     if (status == VMI_OK)

@@ -25,10 +25,11 @@ struct vmi_job_list {
 };
 void vmi_job_list_free(struct vmi_job_list *list);
 
+/* In each, a commit survives a power cut. */
 enum vmi_store_mode {
     VMI_STORE_EXISTING, /* VMI_NOT_FOUND if there is no file */
-    VMI_STORE_QUICK,    /* makes the file; never waits for the disk */
-    VMI_STORE_DURABLE,  /* makes the file; a commit survives a power cut */
+    VMI_STORE_QUICK,    /* makes the file; waits only briefly for another writer */
+    VMI_STORE_PATIENT,  /* makes the file */
 };
 
 struct vmi_store;

@@ -82,7 +82,7 @@ int main(int argc, char **argv)
     struct desk desk;
     struct vmi_error error;
     vmi_list_init(&desk.clients);
-    if (vmi_store_open(database, VMI_STORE_DURABLE, &desk.store, &error) != VMI_OK)
+    if (vmi_store_open(database, VMI_STORE_PATIENT, &desk.store, &error) != VMI_OK)
         vmi_fatal("%s", error.text);
     const struct vmi_server_setup setup = {.protocol = &vmi_profile_protocol,
                                            .secrets = &service.secrets,
