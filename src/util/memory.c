@@ -58,6 +58,8 @@ void vmi_heap_set_mmap_threshold(size_t threshold)
 {
     /* The most that glibc would come to keep by itself, were the threshold left to it. */
     enum { SPARE_HEAP = 64 * 1024 * 1024 };
+    if (threshold == VMI_GLIBC_MMAP_THRESHOLD)
+        return;
     mallopt(M_MMAP_THRESHOLD, (int) threshold);
     mallopt(M_TRIM_THRESHOLD, SPARE_HEAP);
 }

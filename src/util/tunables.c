@@ -1,6 +1,7 @@
 #include "util/tunables.h"
 
 #include "util/base.h"
+#include "util/memory.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -46,7 +47,8 @@ const struct vmi_tunable vmi_tunables[] = {
      .help = "Rendezvous chunks in flight per transfer"},
     {"disable-single-copy", JOB(disable_single_copy), SWITCH,
      .help = "Inside a host, move large messages through shared memory, in two copies"},
-    {"mmapthreshold", JOB(mmapthreshold), SIZE(0, 32 * VMI_MIB), DEFAULT(4 * VMI_MIB),
+    {"mmapthreshold", JOB(mmapthreshold), SIZE(0, VMI_GLIBC_MMAP_THRESHOLD),
+     DEFAULT(VMI_GLIBC_MMAP_THRESHOLD),
      .help = "malloc uses mmap from this size; smaller blocks stay registered"},
     {"registration-cache", JOB(registration_cache), SIZE(0, VMI_MIB * VMI_MIB),
      DEFAULT(1024 * VMI_MIB),
