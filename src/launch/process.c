@@ -29,6 +29,7 @@ struct event_base *vmi_process_start(void)
             inherited[descriptor] = open("/dev/null", O_RDWR) == descriptor;
     }
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);

@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
-static const char *recorded_name = "unknown", *recorded_home = "/nonexistent";
+static const char no_home[] = "/nonexistent";
+static const char *recorded_name = "unknown", *recorded_home = no_home;
 
 static void look_up(void)
 {
@@ -36,4 +37,9 @@ const char *vmi_user_name(void)
 const char *vmi_user_home(void)
 {
     return from_environment_or("HOME", &recorded_home);
+}
+
+bool vmi_user_lend_home(void)
+{
+    return !getenv("HOME") && vmi_user_home() == no_home && setenv("HOME", no_home, 0) == 0;
 }

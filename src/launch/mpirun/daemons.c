@@ -6,6 +6,7 @@
  *   any       the channel closes          wait briefly for the process           CLOSING
  *   CLOSING   the process has ended       after a failed srun, try the shell     QUEUED
  *                                         else tell the jobs                     GONE
+ *   STARTING  silent for -link-timeout    kill the process                       CLOSING
  *   READY     silent for -link-timeout    kill the process                       CLOSING
  */
 #include "launch/mpirun/launcher.h"
@@ -28,6 +29,7 @@ enum {
     LOGIN_LIMIT = 8,
     SRUN_LIMIT = 64,
     CLOSING_SECONDS = 2,
+    SLOW_START_SECONDS = 10,
     LEAST_SILENCE_SECONDS = 3 * VMI_HEARTBEAT_SECONDS,
     COMPLAINT_LIMIT = 700,
 };
@@ -163,6 +165,7 @@ static void on_ready(void *context)
     struct daemon *daemon = context;
     daemon->state = DAEMON_READY;
     daemon->was_ready = true;
+    daemon->silent_seconds = 0;
     char *complaints = quote_complaints(daemon);
     if (*complaints)
         vmi_log(VMI_LOG_WARNING, "while starting, host %s said:%s", daemon->host, complaints);
@@ -189,6 +192,7 @@ static void start(struct daemon *daemon)
     daemon->channel =
         vmi_channel_open(launcher.base, channel[0], channel[0], &vmi_control_protocol, &handlers);
     daemon->state = DAEMON_STARTING;
+    daemon->silent_seconds = 0;
 }
 
 void daemons_start_queued(void)
@@ -270,11 +274,25 @@ static void check_silence(struct daemon *daemon)
     give_up(daemon);
 }
 
+static void check_start(struct daemon *daemon)
+{
+    uint64_t limit = VMI_MAX(launcher.arguments.config.link_timeout, (uint64_t) SLOW_START_SECONDS);
+    if (++daemon->silent_seconds >= limit) {
+        vmi_error_set(&daemon->loss, "%s has not answered in %" PRIu64 " s (-link-timeout)",
+                      shell_name(daemon), limit);
+        give_up(daemon);
+    } else if (daemon->silent_seconds == SLOW_START_SECONDS) {
+        say("still waiting for %s to reach host %s", shell_name(daemon), daemon->host);
+    }
+}
+
 void daemons_tick(void)
 {
     for (struct daemon *daemon = launcher.daemons; daemon; daemon = daemon->next) {
         if (daemon->state == DAEMON_READY) {
             check_silence(daemon);
+        } else if (daemon->state == DAEMON_STARTING && daemon->method != START_HERE) {
+            check_start(daemon);
         } else if (daemon->state == DAEMON_CLOSING && ++daemon->silent_seconds > CLOSING_SECONDS) {
             if (!daemon->loss.text[0])
                 vmi_error_set(&daemon->loss, "%s closed the connection", shell_name(daemon));

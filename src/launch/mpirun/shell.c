@@ -68,8 +68,9 @@ static struct vmi_words environment_for(const struct daemon *daemon)
 {
     /* With these, srun would change the daemon's output, or its share of the node. */
     static const char *const srun_settings[] = {
-        "SLURM_LABELIO",      "SLURM_STDINMODE",    "SLURM_STDOUTMODE",    "SLURM_STDERRMODE",
-        "SLURM_DISTRIBUTION", "SRUN_CPUS_PER_TASK", "SLURM_CPUS_PER_TASK", "SLURM_EXACT",
+        "SLURM_LABELIO",       "SLURM_STDINMODE",     "SLURM_STDOUTMODE",    "SLURM_STDERRMODE",
+        "SLURM_DISTRIBUTION",  "SRUN_CPUS_PER_TASK",  "SLURM_CPUS_PER_TASK", "SLURM_EXACT",
+        "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_CPUS_PER_GPU",  "SLURM_NTASKS_PER_GPU",
     };
     struct vmi_words environment = {0};
     vmi_words_add_all(&environment, launcher.environment.items);

@@ -2,6 +2,7 @@
 #include "launch/vmieyes/daemon.h"
 
 #include "launch/vmieyes/upcalls.h"
+#include "util/account.h"
 #include "util/job_data.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -61,6 +62,7 @@ static void configure_library(void)
         putenv((char *) shared_settings[i]);
     for (size_t i = 0; i < VMI_COUNT_OF(server_settings); i++)
         putenv((char *) server_settings[i]);
+    vmi_user_lend_home();
 }
 
 static void ignore_registration(VMI_UNUSED pmix_status_t status, VMI_UNUSED size_t handler,
@@ -155,9 +157,27 @@ static pmix_proc_t process_of(const struct job *job, pmix_rank_t rank)
     return process;
 }
 
+/* PMIx stops listening for good when it finds no descriptor for a rank, which then waits for ever.
+ */
+static vmi_status check_descriptors(const struct job *added, struct vmi_error *error)
+{
+    enum { OWN = 32, FOR_EACH_RANK = 3 }; /* two pipes, and PMIx's socket */
+    long ranks = added->rank_count, limit = sysconf(_SC_OPEN_MAX);
+    for (const struct job *job = host.jobs; job; job = job->next)
+        for (uint32_t i = 0; i < job->rank_count; i++)
+            ranks += job->ranks[i].process > 0;
+    if (OWN + FOR_EACH_RANK * ranks <= limit)
+        return VMI_OK;
+    return vmi_fail(error, VMI_FAILED,
+                    "%ld ranks need %ld open files, and the limit is %ld. Raise \"ulimit -n\"",
+                    ranks, OWN + FOR_EACH_RANK * ranks, limit);
+}
+
 vmi_status server_add_job(struct job *job, struct vmi_reader job_data, struct vmi_error *error)
 {
     struct vmi_job_data data;
+    if (check_descriptors(job, error) != VMI_OK)
+        return VMI_FAILED;
     if (vmi_job_data_read(job_data, &data, error) != VMI_OK)
         return VMI_INVALID;
     job->size = data.roster.size;

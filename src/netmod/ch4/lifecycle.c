@@ -4,9 +4,11 @@
 #include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/describe.h"
 #include "netmod/ch4/guests.h"
+#include "netmod/ch4/notes.h"
 #include "netmod/ch4/shortcuts.h"
 #include "netmod/ch4/tool_variables.h"
 #include "netmod/link/link.h"
+#include "util/clock.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -92,11 +94,26 @@ static void wait_for_all_ranks(void)
         sched_yield();
 }
 
+/* A dissemination barrier, which may take as long as the slowest rank does. */
+static void wait_until_all_finalize(void)
+{
+    const struct vmi_roster *roster = &vmi_ch4.job->roster;
+    struct vmi_note note;
+    for (int round = 0; UINT32_C(1) << round < roster->size; round++) {
+        uint32_t next = (roster->rank + (UINT32_C(1) << round)) % roster->size;
+        vmi_ch4_note_send(vmi_engine_peer(vmi_ch4.engine, next), VMI_NOTE_FINALIZING, round, NULL,
+                          0);
+        vmi_ch4_note_receive(VMI_NOTE_FINALIZING, round, VMI_NEVER, &note);
+    }
+}
+
 int MPIDI_VMI_mpi_finalize_hook(void)
 {
     vmi_progress(vmi_ch4.engine);
     send_report();
     vmi_ch4_guests_stop();
+    if (vmi_ch4.job->fences_expire)
+        wait_until_all_finalize();
     vmi_links_expect_end(vmi_engine_links(vmi_ch4.engine));
     wait_for_all_ranks();
     vmi_ch4_shortcuts_stop();

@@ -4,7 +4,7 @@
 
 #include "netmod/ch4/glue.h"
 
-/* MPICH's contexts have 16 bits, and those of our collectives have the top bit set. */
+/* Above MPICH's contexts; those of our collectives have the top bit set. */
 enum { VMI_NOTES_CONTEXT = 1 << VMI_CH4_CONTEXT_BITS, VMI_NOTE_LIMIT = 1024 };
 
 enum vmi_note_kind {
@@ -13,6 +13,7 @@ enum vmi_note_kind {
     VMI_NOTE_INVITATION,
     VMI_NOTE_ENTRY,
     VMI_NOTE_WELCOME,
+    VMI_NOTE_FINALIZING,
 };
 
 struct vmi_note {

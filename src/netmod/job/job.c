@@ -1,8 +1,10 @@
 #include "netmod/job/job.h"
 
 #include "netmod/job/client.h"
+#include "util/account.h"
 #include "util/log.h"
 #include "util/memory.h"
+#include "util/thread.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -127,7 +129,10 @@ static vmi_status connect_to_launcher(struct vmi_error *error)
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
+    bool has_lent_home = vmi_user_lend_home();
     pmix_status_t status = PMIx_Init(&state.self, NULL, 0);
+    if (has_lent_home)
+        unsetenv("HOME");
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (status != PMIX_SUCCESS)
         return vmi_pmix_failure(status, "reach the launcher that PMIX_NAMESPACE names", error);
@@ -156,7 +161,8 @@ vmi_status vmi_job_join(const struct vmi_job **job, struct vmi_error *error)
                                    &state.data, error);
     if (status != VMI_OK)
         return status;
-    state.job = (struct vmi_job){state.data.roster, state.self.nspace, state.data.universe_size, 0};
+    state.job = (struct vmi_job){state.data.roster, state.self.nspace, state.data.universe_size, 0,
+                                 state.launcher == VMI_LAUNCHER_FOREIGN};
     state.job.roster.rank = state.self.rank;
     if (state.launcher == VMI_LAUNCHER_NONE)
         state.job.name = "alone";
@@ -246,9 +252,23 @@ const char *vmi_job_parent_port(void)
     return port && *port ? port : NULL;
 }
 
-void vmi_job_abort(int exit_code, const char *reason)
+static void *flush_files(void *unused VMI_UNUSED)
 {
     fflush(NULL);
+    return NULL;
+}
+
+/* A thread that waits to read a stream holds its lock, for which fflush(NULL) would wait. */
+static void flush_before_abort(void)
+{
+    enum { FLUSH_SECONDS = 2 };
+    __fsetlocking(stdin, FSETLOCKING_BYCALLER);
+    vmi_thread_run_within(FLUSH_SECONDS, flush_files, NULL, NULL);
+}
+
+void vmi_job_abort(int exit_code, const char *reason)
+{
+    flush_before_abort();
     if (state.launcher != VMI_LAUNCHER_VMIEYES)
         vmi_log(VMI_LOG_ALWAYS, "%s", reason);
     if (state.launcher != VMI_LAUNCHER_NONE)

@@ -11,6 +11,7 @@ struct vmi_job {
     const char *name; /* the PMIx namespace */
     uint32_t universe_size;
     uint32_t application; /* which of mpirun's programs this rank runs */
+    bool fences_expire;   /* as Slurm's do, after some minutes */
 };
 
 /* *job lasts until vmi_job_leave. */

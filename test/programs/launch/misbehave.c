@@ -1,6 +1,7 @@
 /* usage: misbehave RANK HOW
  * One rank does wrong while the others wait for a message from it. */
 #include <mpi.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,26 @@ static void await_file(const char *path)
         usleep(10000);
 }
 
+static void *read_line(void *stream)
+{
+    static char line[80];
+    return fgets(line, sizeof line, stream);
+}
+
+/* Leaves a line in a file's buffer, and threads that wait for input and for a pipe. */
+static void abort_while_reading(void)
+{
+    int ends[2];
+    pthread_t thread;
+    if (pipe(ends) != 0)
+        return;
+    pthread_create(&thread, NULL, read_line, stdin);
+    pthread_create(&thread, NULL, read_line, fdopen(ends[0], "r"));
+    fputs("kept\n", fopen("results", "w"));
+    usleep(300000);
+    MPI_Abort(MPI_COMM_WORLD, 7);
+}
+
 static void do_wrong(int size)
 {
     printf("last words\n");
@@ -35,6 +56,8 @@ static void do_wrong(int size)
         raise(SIGSEGV);
     if (is("abort"))
         MPI_Abort(MPI_COMM_WORLD, 7);
+    if (is("abort-reading"))
+        abort_while_reading();
     if (is("abort-self"))
         MPI_Abort(MPI_COMM_SELF, 256);
     if (is("exit"))
@@ -70,6 +93,8 @@ int main(int argc, char **argv)
     if (rank == culprit)
         do_wrong(size);
     MPI_Recv(NULL, 0, MPI_INT, culprit, TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (is("late-finalize") && rank == culprit)
+        await_file("go");
     MPI_Finalize();
     if (is("fail-late") && rank == culprit)
         return 6;

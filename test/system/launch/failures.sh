@@ -194,3 +194,10 @@ test_rank_does_not_exit_before_a_slow_daemon_knows_that_it_finalized() {
         "$(mpi_program launch/where)"
     assert_matches stdout '^resumed$'
 }
+
+test_abort_does_not_wait_for_threads_that_read() {
+    run mpirun -np 2 "$(mpi_program launch/misbehave)" 0 abort-reading < <(sleep 60)
+    assert_status 7
+    assert test "$SECONDS" -lt 50
+    assert_equal kept "$(<results)"
+}

@@ -77,6 +77,15 @@ test_login_that_hangs_ends_after_the_sync_timeout() {
     assert none_running sleep
 }
 
+test_login_that_hangs_is_named_and_ends_after_the_link_timeout() {
+    printf '#!/bin/sh\nexec sleep 60\n' >hanging
+    chmod +x hanging
+    assert_fails mpirun -rsh ./hanging -host far -job-sync-timeout 0 -link-timeout 11 true
+    assert_contains stderr 'still waiting for ./hanging to reach host far'
+    assert_contains stderr 'cannot start vmieyes on host far: ./hanging has not answered in 11 s'
+    assert none_running sleep
+}
+
 test_crash_on_a_remote_host_is_named() {
     use_bed ssh-box
     run mpirun -host h1,h2 "$(mpi_program launch/misbehave)" 1 crash

@@ -17,6 +17,18 @@ test_srun_with_pmix_runs_a_job_on_several_nodes() {
     assert_empty stdout
 }
 
+test_a_rank_may_reach_finalize_long_after_the_others() {
+    use_bed slurm-box
+    SLURM_PMIX_TIMEOUT=3 VMI_LINK_TIMEOUT=2 srun --mpi=pmix -N 2 --ntasks-per-node 2 \
+        "$(mpi_program launch/misbehave)" 0 late-finalize >stdout 2>stderr &
+    wait_for_line stdout 'last words'
+    sleep 15
+    touch go
+    wait_for_exit $!
+    assert_status 0
+    assert_count stdout '^rank [0-3] finished$' 4
+}
+
 test_mpirun_takes_the_hosts_of_its_allocation_and_uses_srun() {
     use_bed slurm-box
     local in_allocation=(salloc -Q -N 2 --ntasks-per-node 2)

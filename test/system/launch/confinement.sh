@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2016 # the ranks' shells expand these
+# Ranks in containers, and under tight limits.
+
+# runs_confined [MPIRUN OPTION...] -- WRAPPER...
+runs_confined() {
+    local options=() program
+    program=$(mpi_program launch/confined)
+    while [[ $1 != -- ]]; do
+        options+=("$1") && shift
+    done
+    "${@:2}" true 2>/dev/null || skip "this user may not run ${*:2}"
+    head -c 65536 /dev/zero | tr '\0' x >precious
+    cp precious before
+    assert_succeeds mpirun -np 4 -v "${options[@]}" "${@:2}" "$program"
+    assert_count stdout '^ok$' 1
+    assert cmp precious before
+}
+
+test_ranks_in_their_own_pid_namespaces_share_memory() {
+    runs_confined -- unshare --pid --fork --mount-proc --kill-child
+    assert_matches stderr 'inside a host use shm'
+    runs_confined -- unshare --pid --fork --kill-child
+    runs_confined -specfile tcp-only -- unshare --pid --fork --mount-proc --kill-child
+}
+
+test_ranks_in_their_own_user_namespaces_share_memory() {
+    runs_confined -- unshare --map-current-user
+    assert_matches stderr 'inside a host use shm'
+    runs_confined -- unshare --map-current-user --pid --fork --mount-proc --kill-child
+}
+
+test_only_some_ranks_may_be_in_a_container() {
+    unshare --pid --fork true || skip "this user may not make PID namespaces"
+    runs_confined -- sh -c '[ $((${PMI_RANK:-0} % 2)) = 0 ] || exec unshare -pf "$0"; exec "$0"'
+}
+
+test_64_ranks_in_their_own_namespaces_share_memory() {
+    long_only
+    time_limit 300
+    runs_confined -np 64 -- unshare --map-current-user --pid --fork --mount-proc --kill-child
+}
+
+test_a_small_limit_on_files_is_named() {
+    assert_fails mpirun -np 2 sh -c 'ulimit -f 100; exec "$0"' "$(mpi_program launch/where)"
+    assert_contains stderr 'Raise "ulimit -f"'
+}
+
+test_init_leaves_malloc_alone() {
+    assert_succeeds mpirun -np 1 "$(mpi_program launch/heap -D_GNU_SOURCE)"
+    assert_count stdout '^ok$' 1
+}
+
+test_a_user_with_no_home_and_no_name_can_run_a_job() {
+    ((EUID == 0)) || skip "it needs root, to become such a user"
+    local stranger=(env -u HOME -u USER setpriv --reuid 54321 --regid 54321 --clear-groups)
+    cp -R "$TEST_PREFIX"/{bin,lib} "$(mpi_program launch/where)" .
+    chmod -R a+rX .
+    "${stranger[@]}" test -x "$PWD/where" || skip "other users cannot reach $PWD"
+    assert_succeeds "${stranger[@]}" env LD_LIBRARY_PATH="$PWD/lib" bin/mpirun -np 2 ./where
+    assert_count stdout '^rank [01] of 2 ' 2
+}
+
+test_few_open_files_are_enough_or_are_named() {
+    local limit program
+    program=$(mpi_program launch/where)
+    for limit in 40 50 67 68 80; do
+        run prlimit "--nofile=$limit" mpirun -np 12 -timeout 20 "$program"
+        if ((limit < 68)); then
+            assert_status 1
+            assert_contains stderr 'Raise "ulimit -n"'
+        else
+            assert_status 0
+        fi
+    done
+}
