@@ -46,11 +46,6 @@ static MPI_Datatype element_of(struct elements elements)
     return type->basic_type;
 }
 
-static MPI_Aint element_count(struct elements elements)
-{
-    return size_of(elements) / size_of((struct elements){NULL, 1, element_of(elements)});
-}
-
 /* A fault that only the target found would end the job. */
 static int check(const struct update *update)
 {
@@ -71,7 +66,7 @@ static int check(const struct update *update)
 static int copy_origin(struct elements origin, struct elements *array)
 {
     MPI_Datatype element = element_of(origin);
-    MPI_Aint extent, count = element_count(origin);
+    MPI_Aint extent, count = size_of(origin) / size_of((struct elements){NULL, 1, element});
     MPIR_Datatype_get_extent_macro(element, extent);
     *array = (struct elements){vmi_allocate((size_t) (count * extent)), count, element};
     return MPIR_Localcopy(origin.bytes, origin.count, origin.type, array->bytes, count, element);
@@ -105,9 +100,6 @@ static int update_directly(const struct update *update, MPIR_Win *win)
 static int update_by_message(const struct update *update, MPIR_Win *win, MPIR_Request **request)
 {
     struct elements origin = update->origin, result = update->result, target = update->target;
-    /* MPICH's message holds its counts as ints. */
-    if (target.count > INT_MAX || (update->op != MPI_NO_OP && element_count(origin) > INT_MAX))
-        return vmi_ch4_error(MPI_ERR_COUNT, "an accumulate has more elements than an int counts");
     if (!update->fetches)
         return MPIDIG_do_accumulate(origin.bytes, origin.count, origin.type, update->rank,
                                     update->displacement, target.count, target.type, update->op,

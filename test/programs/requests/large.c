@@ -15,10 +15,10 @@ static char *marked(void)
     return bytes;
 }
 
-static void check_marks(char *bytes)
+static void check_marks(char *bytes, int times)
 {
     for (MPI_Count at = large - 1; at >= 0; at -= STEP)
-        CHECK(bytes[at] == (char) (1 + at / STEP % 100));
+        CHECK(bytes[at] == (char) (times * (1 + at / STEP % 100)));
     free(bytes);
 }
 
@@ -41,10 +41,10 @@ static void buffered_send(void)
         MPI_Buffer_detach_c(&buffer, &size);
     }
     CHECK(count == large);
-    check_marks(bytes);
+    check_marks(bytes, 1);
 }
 
-static void put(void)
+static void put_and_accumulate(void)
 {
     char *bytes = is_upper() ? zeroed((size_t) large) : marked();
     MPI_Win win;
@@ -53,27 +53,15 @@ static void put(void)
     if (!is_upper())
         MPI_Put_c(bytes, large, MPI_BYTE, partner(), 0, large, MPI_BYTE, win);
     MPI_Win_fence(0, win);
-    MPI_Win_free(&win);
-    check_marks(bytes);
-}
-
-static void an_accumulate_by_message_is_refused(void)
-{
-    char *bytes = zeroed((size_t) large);
-    MPI_Win win;
-    MPI_Win_create(bytes, large, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
-    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    MPI_Win_fence(0, win);
-    CHECK(class_of(MPI_Accumulate_c(bytes, large, MPI_UINT8_T, partner(), 0, large, MPI_UINT8_T,
-                                    MPI_SUM, win)) == MPI_ERR_COUNT);
+    if (!is_upper())
+        MPI_Accumulate_c(bytes, large, MPI_UINT8_T, partner(), 0, large, MPI_UINT8_T, MPI_SUM, win);
     MPI_Win_fence(0, win);
     MPI_Win_free(&win);
-    free(bytes);
+    check_marks(bytes, 1 + is_upper());
 }
 
 int main(int argc, char **argv)
 {
-    const struct test_case cases[] = {CASE(buffered_send), CASE(put),
-                                      CASE(an_accumulate_by_message_is_refused)};
+    const struct test_case cases[] = {CASE(buffered_send), CASE(put_and_accumulate)};
     return run_cases(argc, argv, cases, LENGTH(cases));
 }
