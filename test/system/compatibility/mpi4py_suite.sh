@@ -4,6 +4,7 @@
 source "$TEST_TOP/test/lib/layouts.sh"
 
 export OPENBLAS_NUM_THREADS=1
+local_files='test_(datatype|pack|util_dtlib)\.py'
 
 # A rank that fails a test ends the job, since the others would wait for it.
 selection_passes() {
@@ -16,6 +17,7 @@ selection_passes() {
 # check_suite RANKS ARGUMENT...: the arguments choose files by -i and -e, and tests by -k and -x.
 check_suite() {
     conda=$(fetch_software mpi4py-suite) ranks=$1 selection=("${@:2}")
+    ! is_long || time_limit 2400
     on_both_layouts "$ranks" selection_passes
 }
 
@@ -28,7 +30,20 @@ test_mpi4pys_tests_of_collectives_pass() {
     check_suite 3 -i test_cco_
 }
 
+test_mpi4pys_tests_of_windows_and_files_pass() {
+    long_only
+    check_suite 3 -i 'test_(rma|io)'
+}
+
+# These send nothing. mpi4py 4.0 has no type code for MPI_REAL2, so one fails on MPICH 5 too.
+test_mpi4pys_tests_of_datatypes_pass() {
+    long_only
+    conda=$(fetch_software mpi4py-suite) ranks=1 mpirun=(mpirun -np 1)
+    selection=(-i "$local_files" -x testCodeCharStr)
+    selection_passes
+}
+
 test_mpi4pys_other_tests_pass() {
     long_only
-    check_suite 3 -e test_cco_
+    check_suite 3 -e 'test_(cco_|rma|io)' -e "$local_files"
 }
