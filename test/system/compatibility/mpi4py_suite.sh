@@ -8,8 +8,12 @@ local_files='test_(datatype|pack|util_dtlib)\.py'
 
 # A rank that fails a test ends the job, since the others would wait for it.
 selection_passes() {
+    # These assume one host: that all ranks share memory, and that no barrier overtakes a message.
+    local excluded=()
+    [[ ${mpirun[0]} != grid_job ]] ||
+        excluded=(-x TestWinAllocateSharedWorld -x testStartCompletePostTest)
     assert_succeeds "${mpirun[@]}" -preload "$conda/bin/python" -B "$conda/source/test/main.py" \
-        --no-builddir --failfast "${selection[@]}"
+        --no-builddir --failfast "${selection[@]}" "${excluded[@]}"
     assert_count stderr '^Ran [1-9][0-9]* tests? in' "$ranks"
     assert_count stderr '^OK' "$ranks"
 }
@@ -22,7 +26,13 @@ check_suite() {
 }
 
 test_short_files_of_mpi4pys_suite_pass() {
-    check_suite 2 -i 'test_(attributes|comm.*|err.*|file|.*request|info|op|p2p_obj.*|session|status)\.py'
+    check_suite 2 -i 'test_(attributes|comm.*|err.*|file|.*request|info|op|p2p_obj.*|session|status|win)\.py'
+}
+
+# The suite relies on this, and meets the case only now and then.
+test_one_win_test_sees_an_epoch_that_has_ended() {
+    assert_succeeds mpirun -np 2 "$(mpi_program compatibility/one_win_test)"
+    assert_matches stdout '^ok$'
 }
 
 test_mpi4pys_tests_of_collectives_pass() {
