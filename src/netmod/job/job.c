@@ -2,6 +2,7 @@
 
 #include "netmod/job/client.h"
 #include "util/account.h"
+#include "util/base.h"
 #include "util/log.h"
 #include "util/memory.h"
 #include "util/thread.h"
