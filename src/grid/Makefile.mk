@@ -2,7 +2,7 @@ noinst_LIBRARIES += libgrid.a
 GRID_LIBS = libgrid.a $(PROFILE_LIBS)
 libgrid_a_SOURCES = \
     src/grid/crm.c src/grid/crm_job.c src/grid/crm_join.c src/grid/crm.h src/grid/crm_state.h \
-    src/grid/crm_store.c src/grid/crm_store.h \
+    src/grid/crm_failure.c src/grid/crm_store.c src/grid/crm_store.h \
     src/grid/gateway.c src/grid/errand.c src/grid/gateway.h src/grid/lease.h \
     src/grid/job_record.c src/grid/job_record.h \
     src/grid/meeting.c src/grid/meeting.h \

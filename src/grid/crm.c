@@ -14,6 +14,8 @@ static void drop(struct vmi_crm_client *client, bool in_order)
 {
     if (client->job)
         vmi_crm_detach(client, in_order);
+    if (client->failure)
+        client->failure->client = NULL;
     vmi_channel_free(client->channel);
     vmi_event_free(&client->limit);
     vmi_list_remove(&client->node);
@@ -139,6 +141,7 @@ struct vmi_crm *vmi_crm_start(const struct vmi_crm_setup *setup, int listener)
     crm->setup = *setup;
     vmi_list_init(&crm->clients);
     vmi_list_init(&crm->jobs);
+    vmi_list_init(&crm->failures);
     vmi_splices_init(&crm->splices, setup->base, true);
     struct vmi_server_setup server = {&vmi_crm_protocol, setup->secrets, crm, vmi_crm_admit,
                                       &crm->switchboard};
@@ -153,6 +156,8 @@ void vmi_crm_free(struct vmi_crm *crm)
         vmi_crm_job_free(VMI_CONTAINER_OF(node, struct vmi_crm_job, node));
     vmi_list_for_each (node, &crm->clients)
         drop(VMI_CONTAINER_OF(node, struct vmi_crm_client, node), false);
+    vmi_list_for_each (node, &crm->failures)
+        vmi_crm_failure_forget(crm, VMI_CONTAINER_OF(node, struct vmi_crm_failure, node));
     vmi_splices_close(&crm->splices);
     free(crm);
 }

@@ -208,6 +208,8 @@ void vmi_crm_take_end(struct vmi_crm_client *client, struct vmi_reader *body)
     if (body->failed)
         return;
     site->left = true;
+    if (!job->probes && reason[0] && job->record.site_count > 1)
+        vmi_crm_failure_note(client, &site->join, reason);
     if (job->record.state != VMI_JOB_RUNNING)
         return;
     job->record.state = exit_code != 0 || reason[0] ? VMI_JOB_FAILED : VMI_JOB_FINISHED;

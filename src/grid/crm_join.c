@@ -26,6 +26,9 @@ static void send_progress(const struct vmi_crm_job *job)
     vmi_write_u32(&body, job->record.site_count);
     for (uint32_t site = 0; site < job->record.site_count; site++)
         vmi_write_text(&body, job->sites[site].name);
+    const struct vmi_crm_failure *earlier =
+        vmi_crm_failure_find(job->crm, job->record.user, job->record.key);
+    vmi_write_text(&body, earlier ? earlier->reason.text : "");
     vmi_crm_job_send(job, VMI_CRM_WAITING, &body);
 }
 
@@ -117,6 +120,8 @@ static void allocated(void *context, const uint32_t *ranks, const char *message)
         fail(job, message);
         return;
     }
+    vmi_crm_failure_forget(job->crm,
+                           vmi_crm_failure_find(job->crm, job->record.user, job->record.key));
     vmi_random(&job->account.pass, sizeof job->account.pass);
     tell_namesakes_apart(job);
     write_layout(job, ranks, message);
@@ -217,6 +222,23 @@ static struct vmi_crm_job *open_job(struct vmi_crm_client *client, const struct 
     return job;
 }
 
+/* open may be NULL. The client stays for any sites that are still to come. */
+static void take_failure(struct vmi_crm_client *client, const struct vmi_join *join,
+                         struct vmi_crm_job *open)
+{
+    struct vmi_error reason;
+    vmi_error_set(&reason, "at site \"%s\", %s", join->site, join->failure);
+    bool all_know = join->ranks + (open ? open->record.joined : 0) >= join->total_ranks;
+    if (open)
+        fail(open, reason.text);
+    if (all_know) {
+        vmi_crm_refuse(client, 1, reason.text);
+        return;
+    }
+    client->failure = vmi_crm_failure_note(client, join, reason.text);
+    client->failure->client = client;
+}
+
 /* NULL if the client has been dealt with. */
 static struct vmi_crm_job *find_job(struct vmi_crm_client *client, const struct vmi_join *join)
 {
@@ -230,6 +252,17 @@ static struct vmi_crm_job *find_job(struct vmi_crm_client *client, const struct 
         if (!open && job->record.joined < job->record.ranks && job->check == join->check)
             open = job;
     }
+    if (join->failure[0]) {
+        take_failure(client, join, open);
+        return NULL;
+    }
+    struct vmi_crm_failure *fellow = vmi_crm_failure_find(client->crm, client->user, join->key);
+    if (fellow && fellow->client) {
+        vmi_crm_refuse(client, 1, fellow->reason.text);
+        return NULL;
+    }
+    if (fellow && strcmp(fellow->site, join->site) == 0)
+        vmi_crm_failure_forget(client->crm, fellow);
     struct vmi_error why;
     if (!open || fits(open, join, &why))
         return open ? open : open_job(client, join);

@@ -12,8 +12,8 @@ struct vmi_crm {
     struct vmi_server *server;
     struct vmi_switchboard switchboard;
     struct vmi_splices splices;
-    struct vmi_list clients, jobs;
-    size_t client_count;
+    struct vmi_list clients, jobs, failures;
+    size_t client_count, failure_count;
 };
 
 struct vmi_crm_client {
@@ -23,7 +23,19 @@ struct vmi_crm_client {
     struct vmi_channel *channel;
     struct event *limit;
     bool introduced;
-    struct vmi_crm_job *job; /* NULL unless it speaks for a site */
+    struct vmi_crm_job *job;         /* NULL unless it speaks for a site */
+    struct vmi_crm_failure *failure; /* which it has come to report */
+};
+
+struct vmi_crm_failure {
+    struct vmi_list node;
+    const struct vmi_secret *user;
+    char key[VMI_GRID_NAME_LIMIT + 1], site[VMI_GRID_NAME_LIMIT + 1];
+    struct vmi_error reason;
+    uint64_t time;
+    /* While the failed mpirun is still there, nobody can have started it again. So a site that
+     * joins then was started with it, and fails too. */
+    struct vmi_crm_client *client;
 };
 
 struct vmi_crm_site {
@@ -76,6 +88,15 @@ void vmi_crm_take_probe(struct vmi_crm_client *client, struct vmi_reader *body);
 void vmi_crm_take_end(struct vmi_crm_client *client, struct vmi_reader *body);
 /* The client's channel has closed. */
 void vmi_crm_detach(struct vmi_crm_client *client, bool in_order);
+
+/* crm_failure.c */
+struct vmi_crm_failure *vmi_crm_failure_note(const struct vmi_crm_client *client,
+                                             const struct vmi_join *join, const char *reason);
+/* NULL if there is none. */
+struct vmi_crm_failure *vmi_crm_failure_find(struct vmi_crm *crm, const struct vmi_secret *user,
+                                             const char *key);
+/* Takes NULL. */
+void vmi_crm_failure_forget(struct vmi_crm *crm, struct vmi_crm_failure *failure);
 
 /* crm_join.c */
 void vmi_crm_join(struct vmi_crm_client *client, const struct vmi_reader *body);

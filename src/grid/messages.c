@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct vmi_protocol vmi_crm_protocol = {"vmi_crm", 1, 80 * VMI_MIB};
+const struct vmi_protocol vmi_crm_protocol = {"vmi_crm", 2, 80 * VMI_MIB};
 const struct vmi_protocol vmi_gateway_protocol = {"vmi_gateway", 1, VMI_MIB};
 const struct vmi_protocol vmi_peer_protocol = {"subjob", 1, 1024 * VMI_MIB};
 
@@ -57,6 +57,7 @@ void vmi_join_write(struct vmi_writer *writer, const struct vmi_join *join)
     vmi_write_text(writer, join->allocator_uri);
     vmi_write_text(writer, join->command);
     vmi_write_text(writer, join->common_options);
+    vmi_write_text(writer, join->failure ? join->failure : "");
     vmi_write_u32(writer, join->total_ranks);
     vmi_write_u8(writer, join->root);
     vmi_write_u8(writer, join->check);
@@ -76,6 +77,7 @@ vmi_status vmi_join_read(struct vmi_reader reader, struct vmi_join *join, struct
     join->allocator_uri = read_bounded_text(&reader);
     join->command = read_bounded_text(&reader);
     join->common_options = read_bounded_text(&reader);
+    join->failure = read_bounded_text(&reader);
     join->total_ranks = vmi_read_u32(&reader);
     join->root = vmi_read_u8(&reader);
     join->check = vmi_read_u8(&reader);

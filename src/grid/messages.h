@@ -33,7 +33,7 @@ enum vmi_crm_message {
     VMI_CRM_LIST_ALLOCATORS,
     VMI_CRM_LIST_JOBS,
     /* From the CRM: */
-    VMI_CRM_WAITING,   /* ranks so far, count, names of the sites */
+    VMI_CRM_WAITING,   /* ranks so far, count, names of the sites, an earlier failure or "" */
     VMI_CRM_ALLOCATED, /* the receiver's site, struct vmi_grid_layout */
     VMI_CRM_ROUTE,     /* site, place */
     VMI_CRM_SITE_GONE, /* site */
@@ -74,6 +74,7 @@ enum vmi_site_message {
 struct vmi_join {
     const char *key, *site, *allocator_uri, *command;
     const char *common_options; /* those on which all sites must agree */
+    const char *failure;        /* empty, or why this site cannot take part */
     uint32_t total_ranks;
     bool root, check;
     struct vmi_relay_card gateway;

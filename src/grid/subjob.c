@@ -54,6 +54,7 @@ static vmi_status copy_join(struct vmi_subjob *subjob, const struct vmi_subjob_r
         .allocator_uri = request->allocator_uri && !request->check ? request->allocator_uri : "",
         .command = request->check ? "-grid-check" : command,
         .common_options = request->config->flat_collectives ? "-coll flat" : "-coll auto",
+        .failure = request->failure,
         .total_ranks = request->total_ranks,
         .root = request->root,
         .check = request->check,

@@ -40,7 +40,10 @@ struct vmi_subjob_request {
     const struct vmi_subjob_host *hosts;
     uint32_t host_count;
     const char *program, *arguments; /* for the allocator and vmi_crm_query */
-    struct vmi_reader profile;       /* for the allocator; may be empty */
+    /* Why this site cannot take part. The CRM then fails the job for those that wait, and those
+     * that join before we finish. */
+    const char *failure;
+    struct vmi_reader profile; /* for the allocator; may be empty */
 };
 
 /* Lasts until vmi_subjob_free. */

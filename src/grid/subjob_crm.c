@@ -60,13 +60,14 @@ static void take_waiting(struct vmi_subjob *subjob, struct vmi_reader *body)
     struct vmi_error names = {""};
     for (uint32_t i = 0; i < count; i++)
         vmi_error_set(&names, "%s%s\"%s\"", names.text, i > 0 ? ", " : "", vmi_read_text(body));
+    const char *earlier = vmi_read_text(body);
     bool is_first = !subjob->waiting_state;
     free(subjob->waiting_state);
     subjob->waiting_state = vmi_text_format(
-        "job \"%s\" has %u of %u ranks, with %u missing; %s %.600s %s joined", subjob->join.key,
+        "job \"%s\" has %u of %u ranks, with %u missing; %s %.600s %s joined%s%s", subjob->join.key,
         ranks, total, total - ranks, count == 1 ? "only site" : "sites", names.text,
-        count == 1 ? "has" : "have");
-    if (subjob->waiting_shown || vmi_log_enabled(VMI_LOG_STARTUP))
+        count == 1 ? "has" : "have", *earlier ? ". Earlier, " : "", earlier);
+    if (subjob->waiting_shown || *earlier || vmi_log_enabled(VMI_LOG_STARTUP))
         vmi_subjob_show_waiting(subjob);
     else if (is_first)
         vmi_event_after(subjob->waiting_notice, QUIET_SECONDS * VMI_SECOND);

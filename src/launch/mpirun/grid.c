@@ -12,11 +12,14 @@
 
 #include <stdlib.h>
 
+/* How long a site that cannot start stays at the CRM, for those that were started with it. */
+enum { REPORT_MILLISECONDS = 2000 };
+
 enum gather_kind { GATHER_FENCE = 1, GATHER_ABSENCE, GATHER_SHARE };
 
 static struct vmi_subjob *subjob;
 static const struct vmi_allocation *allocation;
-static bool has_gathered, awaits_shares, has_finished;
+static bool has_tried_joining, reports_failure, has_gathered, awaits_shares, has_finished;
 
 static void gather(enum gather_kind kind, const struct vmi_writer *data)
 {
@@ -30,7 +33,7 @@ static void gather(enum gather_kind kind, const struct vmi_writer *data)
 
 static void finish(void)
 {
-    if (!has_finished)
+    if (subjob && !has_finished)
         vmi_subjob_finish(subjob, launcher.exit_code);
     has_finished = true;
 }
@@ -106,6 +109,8 @@ static void on_told(VMI_UNUSED void *context, struct vmi_reader message)
 static void on_failed(VMI_UNUSED void *context, int exit_code, const char *reason)
 {
     fail(exit_code, "%s", reason);
+    if (reports_failure)
+        finish();
 }
 
 static void on_ended(VMI_UNUSED void *context, int exit_code)
@@ -136,7 +141,8 @@ void grid_replace_with_check(struct job *job)
     launcher.arguments.config.disable_profiling = true;
 }
 
-void grid_join(struct job *job)
+/* failure is NULL, or why this site cannot take part. */
+static vmi_status join(const struct job *job, const char *failure, struct vmi_error *error)
 {
     static const struct vmi_subjob_handlers handlers = {
         .allocated = on_allocated,
@@ -146,7 +152,6 @@ void grid_join(struct job *job)
         .failed = on_failed,
         .ended = on_ended,
     };
-    job->state = JOB_JOINING;
     struct vmi_subjob_host *hosts = vmi_allocate_zeroed(job->part_count, sizeof *hosts);
     for (uint32_t i = 0; i < job->part_count; i++)
         hosts[i] = (struct vmi_subjob_host){job->parts[i].daemon->host, job->parts[i].rank_count};
@@ -157,20 +162,43 @@ void grid_join(struct job *job)
     request.host_count = job->part_count;
     request.program = command[0];
     request.arguments = arguments;
-    struct vmi_error error;
+    request.failure = failure;
     struct vmi_writer hint = {0};
     const struct vmi_profile_source profiles = {.server = launcher.arguments.profile_server,
                                                 .secret_file = request.secret_file};
-    vmi_status status = vmi_allocator_write_hint(request.allocator_uri, command,
-                                                 request.total_ranks, &profiles, &hint, &error);
+    vmi_status status =
+        failure ? VMI_OK
+                : vmi_allocator_write_hint(request.allocator_uri, command, request.total_ranks,
+                                           &profiles, &hint, error);
     request.profile = vmi_reader_of(hint.bytes, hint.size);
+    has_tried_joining = status == VMI_OK;
     if (status == VMI_OK)
-        status = vmi_subjob_start(launcher.base, &request, &handlers, &subjob, &error);
-    if (status != VMI_OK)
-        fail(1, "%s", error.text);
+        status = vmi_subjob_start(launcher.base, &request, &handlers, &subjob, error);
     vmi_writer_free(&hint);
     free(arguments);
     free(hosts);
+    return status;
+}
+
+void grid_join(struct job *job)
+{
+    job->state = JOB_JOINING;
+    struct vmi_error error;
+    if (join(job, NULL, &error) == VMI_OK)
+        return;
+    fail(1, "%s", error.text);
+    grid_report_failure(error.text);
+}
+
+void grid_report_failure(const char *reason)
+{
+    if (!launcher.arguments.in_grid || has_tried_joining)
+        return;
+    struct vmi_error shortened, unreported;
+    vmi_error_set(&shortened, "%s", reason);
+    reports_failure = true;
+    join(launcher.jobs, shortened.text, &unreported);
+    vmi_after(launcher.base, REPORT_MILLISECONDS, finish);
 }
 
 void grid_fence(const struct vmi_writer *data)
@@ -210,7 +238,7 @@ void grid_signal(int signal_number)
 
 void grid_abort(int exit_code, const char *reason)
 {
-    if (!subjob)
+    if (!subjob || reports_failure)
         return;
     vmi_subjob_abort(subjob, exit_code ? exit_code : 1, reason);
     if (awaits_shares)
@@ -222,7 +250,8 @@ bool grid_finish(void)
     if (!subjob)
         return false;
     if (launcher.failed) {
-        finish();
+        if (!reports_failure)
+            finish();
         return true;
     }
     struct vmi_writer share = {0};

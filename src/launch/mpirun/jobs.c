@@ -32,6 +32,7 @@ static void abandon(struct job *job, int exit_code, const char *reason)
 {
     if (!job->requester) {
         fail(exit_code, "%s", reason);
+        grid_report_failure(reason);
         return;
     }
     say("a spawn failed: %s", reason);

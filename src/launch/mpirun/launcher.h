@@ -219,6 +219,8 @@ bool waits_are_pending(void);
 /* For -grid-check: makes the job one rank of the checking program on each of its hosts. */
 void grid_replace_with_check(struct job *job);
 void grid_join(struct job *job);
+/* After fail: tells the other sites, if this one has not joined. */
+void grid_report_failure(const char *reason);
 void grid_fence(const struct vmi_writer *data);
 /* Tells the other sites that ours will never get through MPI_Init. */
 void grid_report_absence(const struct rank *rank, const char *cause);

@@ -80,6 +80,34 @@ test_waiting_subjob_shows_who_has_joined_and_then_gives_up() {
     assert_contains stderr 'raise -job-sync-timeout'
 }
 
+test_site_that_cannot_start_ends_those_that_wait_and_says_why() {
+    use_bed lab 1 1 0 1000
+    start_crm
+    subjob -site east -job-sync-timeout 0 true 2>east.err &
+    wait_until jobs_match waiting
+    run subjob -site west ./absent
+    assert_status 127
+    assert_count stderr . 1
+    wait_for_exit $!
+    assert_status 1
+    assert_matches east.err 'at site "west", host .*: cannot run ./absent: No such file'
+
+    subjob -site west -rsh false -host far true 2>west.err &
+    wait_for_line west.err 'cannot start'
+    assert_fails subjob -site east -job-sync-timeout 0 true
+    assert_contains stderr 'at site "west", cannot start vmieyes on host far'
+}
+
+test_site_that_comes_after_a_failure_is_told_and_the_job_can_still_form() {
+    use_bed netns
+    start_crm
+    assert_fails subjob -site west ./absent
+    subjob -site east true 2>east.err &
+    wait_for_line east.err 'waiting: .*Earlier, at site "west", .*cannot run ./absent'
+    assert_succeeds subjob -site west true
+    wait $!
+}
+
 test_query_shows_waiting_running_and_finished_jobs_across_a_restart() {
     use_bed netns
     require_command jq

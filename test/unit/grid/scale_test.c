@@ -113,7 +113,7 @@ static struct vmi_join join_of(const char *key, uint32_t total_ranks)
                              "random",
                              "",
                              "",
-                             total_ranks,
+                             .total_ranks = total_ranks,
                              .host_count = 1,
                              .host_names = names,
                              .host_sizes = sizes};
