@@ -117,6 +117,15 @@ static void on_heartbeat(VMI_UNUSED int descriptor, VMI_UNUSED short events,
         vmi_channel_send(host.channel, VMI_CONTROL_HEARTBEAT, NULL, 0);
 }
 
+/* Has the kernel continue us, should we be stopped, when mpirun speaks or is gone. Only we can end
+ * our ranks. */
+static void continue_on_input(int input)
+{
+    fcntl(input, F_SETSIG, SIGCONT);
+    fcntl(input, F_SETOWN, getpid());
+    fcntl(input, F_SETFL, fcntl(input, F_GETFL) | O_ASYNC);
+}
+
 /* Moves the channel off the standard descriptors, where a library's printf would damage it. */
 static void open_channel(void)
 {
@@ -125,6 +134,7 @@ static void open_channel(void)
     if (input < 0 || output < 0 || !freopen("/dev/null", "r", stdin) ||
         dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         vmi_fatal("cannot take over the standard input and output");
+    continue_on_input(input);
     const struct vmi_channel_handlers handlers = {.message = on_message, .closed = on_closed};
     host.channel = vmi_channel_open(host.base, input, output, &vmi_control_protocol, &handlers);
 }

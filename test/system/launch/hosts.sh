@@ -102,6 +102,20 @@ test_remote_ranks_end_when_mpirun_is_killed() {
     wait_until -t 5 none_running misbehave vmieyes ssh
 }
 
+test_stopped_daemon_still_ends_its_ranks() {
+    use_bed ssh-box
+    local ending
+    for ending in TERM KILL silence; do
+        : >stdout
+        mpirun -host h1 -link-timeout 3 sh -c 'setsid sleep 60 & echo up; sleep 60' >stdout &
+        wait_for_line stdout up
+        kill -STOP "$(processes_named vmieyes)"
+        [[ $ending == silence ]] || kill "-$ending" $!
+        wait_for_exit $!
+        wait_until -t 5 none_running vmieyes sleep
+    done
+}
+
 test_host_that_falls_silent_ends_the_job() {
     use_bed ssh-box
     mpirun -host h1,h2 -link-timeout 3 sh -c 'echo up; sleep 60' >stdout 2>stderr &
