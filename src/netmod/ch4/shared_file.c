@@ -1,9 +1,10 @@
-/* MPI_File_open on a path that is not one file at all sites would leave a part of the data at each.
+/* MPI_File_open on a path that is not one file on all hosts would leave a part of the data on each.
  * The linker's --wrap puts this check between MPI_File_open and the call that opens the file.
  *
- * One rank of each site compares what the path names there with what it names at rank 0. To read,
- * the same inode and time of change are proof enough. Clones of one disk image have those too, so
- * to write, rank 0 makes an empty file beside it, which the others must find. */
+ * To read, one rank of each site compares what the path names there with what it names at rank 0.
+ * The same inode and time of change are proof enough of the same bytes. Clones of one disk image
+ * have those too, so to write, a rank of each host must see a change that rank 0 makes: an empty
+ * file beside it or, where it may make none, a new time on the file itself. */
 #include "netmod/ch4/glue.h"
 
 #include "util/clock.h"
@@ -27,7 +28,8 @@ struct identity {
 /* What rank 0 finds. */
 struct evidence {
     struct identity identity;
-    uint64_t marker; /* 0 if it made none */
+    uint64_t marker;  /* 0 if it made none */
+    uint64_t touched; /* then inodes, which each host may number in its own way, do not count */
 };
 
 /* Opening, unlike stat, makes NFS ask its server. */
@@ -101,6 +103,8 @@ static bool agrees(const char *path, const struct evidence *evidence)
 {
     if (evidence->marker == 0) {
         struct identity own = identify(path);
+        if (evidence->touched)
+            own.inode = evidence->identity.inode;
         return memcmp(&own, &evidence->identity, sizeof own) == 0;
     }
     char *name = marker_path(path, evidence->marker);
@@ -109,40 +113,57 @@ static bool agrees(const char *path, const struct evidence *evidence)
     return found;
 }
 
-/* A communicator's place in the grid. Another job's processes may be anywhere. */
-struct standing {
-    bool spans_sites, leads_site;
-};
-
-static struct standing find_standing(MPI_Comm handle)
+/* A site, or a host. */
+static uint32_t place_of(uint32_t rank, bool by_host)
 {
     const struct vmi_roster *roster = &vmi_ch4.job->roster;
-    uint32_t own_site = vmi_roster_site(roster, roster->rank);
-    struct standing standing = {.leads_site = true};
+    return by_host ? roster->host_of_rank[rank] : vmi_roster_site(roster, rank);
+}
+
+/* A communicator's spread over places. Another job's processes may be anywhere. */
+struct standing {
+    bool spans_places, leads_place;
+};
+
+static struct standing find_standing(MPI_Comm handle, bool by_host)
+{
+    uint32_t own_place = place_of(vmi_ch4.job->roster.rank, by_host);
+    struct standing standing = {.leads_place = true};
     MPIR_Comm *comm = NULL;
     MPIR_Comm_get_ptr(handle, comm);
     for (int rank = 0; rank < comm->local_size; rank++) {
         int job = 0;
         int job_rank = 0;
         MPIDIU_comm_rank_to_pid(comm, rank, &job_rank, &job);
-        bool is_here = job == 0 && vmi_roster_site(roster, (uint32_t) job_rank) == own_site;
-        standing.spans_sites |= !is_here;
-        standing.leads_site &= !is_here || rank >= comm->rank;
+        bool is_here = job == 0 && place_of((uint32_t) job_rank, by_host) == own_place;
+        standing.spans_places |= !is_here;
+        standing.leads_place &= !is_here || rank >= comm->rank;
     }
     return standing;
 }
 
-/* The lowest rank that finds another file than rank 0 does, or INT_MAX. */
-static int find_dissenter(MPI_Comm comm, int rank, bool leads_site, const char *path, bool mark)
+enum proof { BY_IDENTITY, BY_MARKER, BY_MARKER_OR_TOUCH };
+
+static struct evidence gather_evidence(const char *path, enum proof proof)
 {
-    struct evidence evidence = {0};
-    if (rank == 0) {
-        evidence.identity = identify(path);
-        bool is_device = evidence.identity.inode == 0 && evidence.identity.size != 0;
-        evidence.marker = mark && !is_device ? make_marker(path) : 0;
-    }
+    struct evidence evidence = {.identity = identify(path)};
+    bool is_device = evidence.identity.inode == 0 && evidence.identity.size != 0;
+    if (proof == BY_IDENTITY || is_device)
+        return evidence;
+    evidence.marker = make_marker(path);
+    if (evidence.marker == 0 && proof == BY_MARKER_OR_TOUCH &&
+        utimensat(AT_FDCWD, path, NULL, 0) == 0)
+        return (struct evidence){.identity = identify(path), .touched = true};
+    return evidence;
+}
+
+/* The lowest rank that finds another file than rank 0 does, or INT_MAX. */
+static int find_dissenter(MPI_Comm comm, int rank, bool leads_place, const char *path,
+                          enum proof proof)
+{
+    struct evidence evidence = rank == 0 ? gather_evidence(path, proof) : (struct evidence){0};
     PMPI_Bcast(&evidence, sizeof evidence, MPI_BYTE, 0, comm);
-    int own = rank > 0 && leads_site && !agrees(path, &evidence) ? rank : INT_MAX;
+    int own = rank > 0 && leads_place && !agrees(path, &evidence) ? rank : INT_MAX;
     int dissenter = INT_MAX;
     PMPI_Allreduce(&own, &dissenter, 1, MPI_INT, MPI_MIN, comm);
     if (rank == 0 && evidence.marker != 0) {
@@ -153,45 +174,51 @@ static int find_dissenter(MPI_Comm comm, int rank, bool leads_site, const char *
     return dissenter;
 }
 
-struct site_name {
-    char text[256];
+struct whereabouts {
+    char site[256], host[256];
 };
 
-static struct site_name site_name_of(MPI_Comm comm, int rank)
+static struct whereabouts whereabouts_of(MPI_Comm comm, int rank)
 {
     const struct vmi_roster *roster = &vmi_ch4.job->roster;
-    struct site_name name = {""};
-    snprintf(name.text, sizeof name.text, "%s",
-             roster->site_names[vmi_roster_site(roster, roster->rank)]);
-    PMPI_Bcast(name.text, sizeof name.text, MPI_CHAR, rank, comm);
-    return name;
+    struct whereabouts where = {"", ""};
+    snprintf(where.site, sizeof where.site, "%s",
+             roster->site_names[place_of(roster->rank, false)]);
+    snprintf(where.host, sizeof where.host, "%s", roster->host_names[place_of(roster->rank, true)]);
+    PMPI_Bcast(&where, sizeof where, MPI_BYTE, rank, comm);
+    return where;
+}
+
+static int refuse(MPI_Comm comm, int rank, int dissenter, const char *path)
+{
+    const struct whereabouts first = whereabouts_of(comm, 0);
+    const struct whereabouts second = whereabouts_of(comm, dissenter);
+    bool at_one_site = strcmp(first.site, second.site) == 0;
+    struct vmi_error error;
+    vmi_error_set(&error, "%s is not the same file %s \"%s\" and \"%s\"", path,
+                  at_one_site ? "on hosts" : "at sites", at_one_site ? first.host : first.site,
+                  at_one_site ? second.host : second.site);
+    /* Errors on files are returned by default, and many programs do not look. */
+    if (rank == 0)
+        vmi_log(VMI_LOG_ALWAYS,
+                "MPI_File_open: %s. Use a file system that they share, or open a file for each %s.",
+                error.text, at_one_site ? "host" : "site");
+    return vmi_ch4_error(MPI_ERR_BAD_FILE, error.text);
 }
 
 static int check(MPI_Comm comm, const char *path, bool writes)
 {
-    struct standing standing = find_standing(comm);
-    if (!standing.spans_sites)
+    struct standing standing = find_standing(comm, writes);
+    if (!standing.spans_places)
         return MPI_SUCCESS;
     int rank = 0;
     PMPI_Comm_rank(comm, &rank);
-    int dissenter = find_dissenter(comm, rank, standing.leads_site, path, writes);
+    int dissenter = find_dissenter(comm, rank, standing.leads_place, path,
+                                   writes ? BY_MARKER_OR_TOUCH : BY_IDENTITY);
     /* The file may be changing, or each site may number its inodes differently. */
     if (dissenter != INT_MAX && !writes)
-        dissenter = find_dissenter(comm, rank, standing.leads_site, path, true);
-    if (dissenter == INT_MAX)
-        return MPI_SUCCESS;
-    struct site_name first = site_name_of(comm, 0);
-    struct site_name second = site_name_of(comm, dissenter);
-    struct vmi_error error;
-    vmi_error_set(&error, "%s is not the same file at sites \"%s\" and \"%s\"", path, first.text,
-                  second.text);
-    /* Errors on files are returned by default, and many programs do not look. */
-    if (rank == 0)
-        vmi_log(VMI_LOG_ALWAYS,
-                "MPI_File_open: %s. Use a file system that they share, or open a file for each "
-                "site.",
-                error.text);
-    return vmi_ch4_error(MPI_ERR_BAD_FILE, error.text);
+        dissenter = find_dissenter(comm, rank, standing.leads_place, path, BY_MARKER);
+    return dissenter == INT_MAX ? MPI_SUCCESS : refuse(comm, rank, dissenter, path);
 }
 
 typedef MPI_File romio_open(MPI_Comm users_comm, MPI_Comm comm, const char *path, int file_system,

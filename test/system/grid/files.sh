@@ -48,3 +48,52 @@ test_two_files_of_one_name_are_not_read_as_one() {
     use_file 3 read /dev/shm/in
     assert_contains s1h1.err 'is not the same file'
 }
+
+# fixed_folder HOST FILE: /dev/shm/fixed takes no new files there, and its "out" is FILE.
+fixed_folder() {
+    on "$1" "mkdir /dev/shm/fixed && mount -t tmpfs fixed /dev/shm/fixed && : >/dev/shm/fixed/out &&
+        mount -o remount,ro /dev/shm/fixed && mount --bind '$2' /dev/shm/fixed/out"
+}
+
+# clone_image HOST: /dev/shm/disk is that host's own copy of the folder "image".
+clone_image() {
+    on "$1" "cd /dev/shm && mkdir disk upper work &&
+        mount -t overlay overlay disk -o 'lowerdir=$PWD/image,upperdir=upper,workdir=work'" ||
+        skip "this user may not mount an overlay"
+}
+
+test_clones_of_one_image_do_not_pass_for_one_file() {
+    use_bed lab 2 1 0 1000
+    local host
+    mkdir image
+    printf 0123 >image/out
+    for host in s1h1 s2h1; do
+        clone_image $host
+        fixed_folder $host /dev/shm/disk/out
+    done
+    use_file 0 read /dev/shm/disk/out
+    use_file 3 write /dev/shm/disk/out
+    use_file 3 write /dev/shm/fixed/out
+    assert_contains s1h1.err 'is not the same file'
+}
+
+test_shared_file_in_a_folder_that_takes_no_files_is_written() {
+    use_bed lab 2 1 0 1000
+    : >shared
+    fixed_folder s1h1 "$PWD/shared"
+    fixed_folder s2h1 "$PWD/shared"
+    use_file 0 write /dev/shm/fixed/out
+    assert_equal 0123 "$(<shared)"
+}
+
+test_hosts_of_a_site_may_read_their_own_copies_and_not_write_them() {
+    use_bed lab 1 2 0 1000
+    local job=(on s1h1 mpirun -rsh "$LAB/on" -host "s1h1,s1h2" "$(mpi_program grid/use_file)")
+    on s1h1 'printf 01 >/dev/shm/copy'
+    on s1h2 'printf 01 >/dev/shm/copy'
+    assert_succeeds "${job[@]}" read /dev/shm/copy
+    assert_fails "${job[@]}" write /dev/shm/copy
+    assert_contains stderr '/dev/shm/copy is not the same file on hosts "s1h1" and "s1h2"'
+    assert_succeeds "${job[@]}" write shared
+    assert_equal 01 "$(<shared)"
+}
