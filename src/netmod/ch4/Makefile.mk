@@ -42,6 +42,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/mpich_release.h \
     src/netmod/ch4/name_service.c \
     src/netmod/ch4/notes.c src/netmod/ch4/notes.h \
+    src/netmod/ch4/postponed.c src/netmod/ch4/postponed.h \
     src/netmod/ch4/process_manager.c \
     src/netmod/ch4/progress.c \
     src/netmod/ch4/receive.c src/netmod/ch4/receive.h \

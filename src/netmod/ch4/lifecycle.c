@@ -5,6 +5,7 @@
 #include "netmod/ch4/describe.h"
 #include "netmod/ch4/guests.h"
 #include "netmod/ch4/notes.h"
+#include "netmod/ch4/postponed.h"
 #include "netmod/ch4/shortcuts.h"
 #include "netmod/ch4/tool_variables.h"
 #include "netmod/link/link.h"
@@ -116,6 +117,7 @@ int MPIDI_VMI_mpi_finalize_hook(void)
         wait_until_all_finalize();
     vmi_links_expect_end(vmi_engine_links(vmi_ch4.engine));
     wait_for_all_ranks();
+    vmi_ch4_postponed_stop();
     vmi_ch4_shortcuts_stop();
     vmi_ch4_describe_stop();
     vmi_ch4_tool_variables_freeze();

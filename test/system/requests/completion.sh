@@ -21,3 +21,8 @@ test_requests_complete_with_threads() {
         passes_quietly mpirun -np 2 "$(mpi_program requests/$program)" threads
     done
 }
+
+test_delete_functions_may_use_mpi_while_requests_hold_their_objects() {
+    passes_quietly mpirun -np 2 "$(mpi_program requests/destructors)"
+    passes_quietly grid_job 2,2 "$(mpi_program requests/destructors)" threads
+}
