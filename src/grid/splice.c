@@ -1,6 +1,7 @@
 #include "grid/splice.h"
 
 #include "net/loop.h"
+#include "net/path_mtu.h"
 #include "net/socket.h"
 #include "util/memory.h"
 
@@ -14,6 +15,7 @@ enum {
     UNSENT_LIMIT = 128 * 1024,
     INSIDE_RECEIVE_BUFFER = 128 * 1024,
     KEEPALIVE_SECONDS = 4, /* as for a channel, which may be what it carries */
+    MTU_CHECKS = 6,
     NANOSECONDS_PER_BYTE_AT_ONE_MBIT = 8000,
     BYTES_PER_TURN_AT_ONE_MBIT = 500,
 };
@@ -38,6 +40,8 @@ struct direction {
 struct splice {
     struct vmi_list node;
     struct direction directions[2];
+    struct event *mtu_check;
+    unsigned mtu_checks_made;
 };
 
 struct vmi_throttle *vmi_throttle_create(uint64_t megabits_per_second)
@@ -73,6 +77,7 @@ static void close_splice(struct splice *splice)
         vmi_event_free(&direction->paid);
         vmi_throttle_release(direction->from.throttle);
     }
+    vmi_event_free(&splice->mtu_check);
     close(splice->directions[0].to);
     close(splice->directions[1].to);
     vmi_list_remove(&splice->node);
@@ -90,6 +95,17 @@ static void end_splice(struct splice *splice, bool reset)
     set_reset_on_close(splice, reset);
     close_splice(splice);
 }
+
+/* The first bytes that pass are the probe of whoever called. */
+static void check_mtu(struct splice *splice)
+{
+    if (vmi_mtu_probe_is_lost(splice->directions[0].to) ||
+        vmi_mtu_probe_is_lost(splice->directions[1].to))
+        end_splice(splice, true);
+    else if (++splice->mtu_checks_made < MTU_CHECKS)
+        vmi_event_after(splice->mtu_check, VMI_MTU_CHECK_INTERVAL);
+}
+VMI_EVENT_CALLBACK(check_mtu)
 
 static void end_direction(struct direction *direction)
 {
@@ -163,7 +179,9 @@ void vmi_splices_init(struct vmi_splices *splices, struct event_base *base, bool
 void vmi_splice(struct vmi_splices *splices, struct vmi_splice_end first,
                 struct vmi_splice_end second)
 {
-    struct splice *splice = vmi_allocate(sizeof *splice);
+    struct splice *splice = vmi_allocate_zeroed(1, sizeof *splice);
+    splice->mtu_check = vmi_event_new(splices->base, -1, 0, check_mtu_event, splice);
+    vmi_event_after(splice->mtu_check, VMI_MTU_CHECK_INTERVAL);
     splice->directions[0] = (struct direction){splice, first, .to = second.descriptor};
     splice->directions[1] = (struct direction){splice, second, .to = first.descriptor};
     vmi_list_append(&splices->all, &splice->node);

@@ -7,6 +7,7 @@ libnet_a_SOURCES = \
     src/net/bbr.c src/net/bbr.h \
     src/net/call.c src/net/call.h \
     src/net/key.c src/net/secret.c src/net/key.h \
+    src/net/path_mtu.c src/net/path_mtu.h \
     src/net/relay.c src/net/relay.h \
     src/net/relay_wire.c src/net/relay_wire.h \
     src/net/socket.c src/net/socket.h \

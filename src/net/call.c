@@ -189,7 +189,7 @@ vmi_status vmi_call_start(const struct vmi_call_plan *plan, struct vmi_call **ca
     made->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (made->poller < 0 || made->timer < 0 ||
         epoll_ctl(made->poller, EPOLL_CTL_ADD, made->timer, &timer_event) != 0) {
-        vmi_error_set(error, "cannot start a connection: %s", strerror(errno));
+        vmi_error_set(error, "cannot start a connection: %s", vmi_cause_of(errno).text);
         vmi_call_free(made);
         return VMI_FAILED;
     }

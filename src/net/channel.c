@@ -10,6 +10,7 @@
 
 #include "net/connector.h"
 #include "net/loop.h"
+#include "net/path_mtu.h"
 #include "net/socket.h"
 #include "util/base.h"
 #include "util/log.h"
@@ -44,7 +45,7 @@ struct vmi_channel {
     const struct vmi_protocol *protocol;
     struct vmi_channel_handlers handlers;
     int input, output;
-    struct event *readable, *writable, *soon, *handshake_limit;
+    struct event *readable, *writable, *soon, *handshake_check;
     struct evbuffer *received, *backlog;
     struct vmi_lookup lookup;
     struct vmi_connector connector;
@@ -52,7 +53,7 @@ struct vmi_channel {
     struct vmi_secret secret;
     const struct vmi_secrets *secrets;
     const struct vmi_secret *user;
-    uint64_t last_heard;
+    uint64_t last_heard, handshake_deadline;
     bool finishing, output_ended, running, freed;
     vmi_status ending; /* VMI_OK until the input has ended */
     vmi_status write_failure;
@@ -66,7 +67,7 @@ static void release(struct vmi_channel *channel)
     vmi_event_free(&channel->readable);
     vmi_event_free(&channel->writable);
     vmi_event_free(&channel->soon);
-    vmi_event_free(&channel->handshake_limit);
+    vmi_event_free(&channel->handshake_check);
     vmi_tls_free(channel->tls);
     if (channel->output >= 0 && channel->output != channel->input)
         close(channel->output);
@@ -216,7 +217,7 @@ static void take_greeting(struct vmi_channel *channel)
         reject(channel, VMI_INVALID, error.text);
     } else {
         channel->state = OPEN;
-        vmi_event_free(&channel->handshake_limit);
+        vmi_event_free(&channel->handshake_check);
         if (channel->handlers.ready)
             channel->handlers.ready(channel->handlers.context);
     }
@@ -309,11 +310,16 @@ static void run(struct vmi_channel *channel)
 }
 VMI_EVENT_CALLBACK(run)
 
-static void give_up(struct vmi_channel *channel)
+static void check_handshake(struct vmi_channel *channel)
 {
-    reject(channel, VMI_TIMEOUT, "the other end does not answer the TLS handshake");
+    if (vmi_clock_now() >= channel->handshake_deadline)
+        reject(channel, VMI_TIMEOUT, "the other end does not answer the TLS handshake");
+    else if (vmi_mtu_probe_is_lost(channel->output))
+        reject(channel, VMI_FAILED, "the path drops large packets; check its MTU");
+    else
+        vmi_event_after(channel->handshake_check, VMI_MTU_CHECK_INTERVAL);
 }
-VMI_EVENT_CALLBACK(give_up)
+VMI_EVENT_CALLBACK(check_handshake)
 
 static struct vmi_channel *create(struct event_base *base, const struct vmi_protocol *protocol,
                                   const struct vmi_channel_handlers *handlers)
@@ -353,8 +359,10 @@ static void attach(struct vmi_channel *channel, int input, int output, struct vm
     channel->writable = vmi_event_new(channel->base, output, EV_WRITE, run_event, channel);
     if (tls) {
         vmi_socket_keep_alive(input, KEEPALIVE_SECONDS);
-        channel->handshake_limit = vmi_event_new(channel->base, -1, 0, give_up_event, channel);
-        vmi_event_after(channel->handshake_limit, VMI_HANDSHAKE_SECONDS * VMI_SECOND);
+        channel->handshake_check =
+            vmi_event_new(channel->base, -1, 0, check_handshake_event, channel);
+        channel->handshake_deadline = vmi_clock_now() + VMI_HANDSHAKE_SECONDS * VMI_SECOND;
+        vmi_event_after(channel->handshake_check, VMI_MTU_CHECK_INTERVAL);
     }
     run_soon(channel);
 }

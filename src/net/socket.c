@@ -1,5 +1,7 @@
 #include "net/socket.h"
 
+#include "net/path_mtu.h"
+
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -73,13 +75,13 @@ static vmi_status listen_in_range(struct vmi_address address, unsigned low, unsi
     if (descriptor < 0 && low < high && errno == EADDRINUSE)
         return vmi_fail(error, VMI_BUSY, "every port of -port-range %u:%u is in use", low, high);
     if (descriptor < 0) {
-        const char *cause = strerror(errno);
+        const struct vmi_cause cause = vmi_cause_of(errno);
         vmi_status status = errno == EADDRINUSE ? VMI_BUSY : VMI_FAILED;
         if (vmi_address_is_wildcard(&address))
             return vmi_fail(error, status, "cannot listen on port %u: %s",
-                            vmi_address_port(&address), cause);
+                            vmi_address_port(&address), cause.text);
         return vmi_fail(error, status, "cannot listen on %s: %s", vmi_address_text(&address).text,
-                        cause);
+                        cause.text);
     }
     socklen_t size = sizeof address;
     getsockname(descriptor, &address.any, &size);
@@ -126,6 +128,10 @@ vmi_status vmi_socket_accept(int listener, int *descriptor, struct vmi_address *
     } while (accepted < 0 && (errno == EINTR || errno == ECONNABORTED));
     if (accepted < 0)
         return errno == EAGAIN ? VMI_BUSY : VMI_FAILED;
+    if (!vmi_mtu_admit(listener, accepted, &peer)) {
+        close(accepted);
+        return VMI_BUSY;
+    }
     set_option(accepted, IPPROTO_TCP, TCP_NODELAY, 1);
     if (from)
         *from = peer;
@@ -138,8 +144,9 @@ vmi_status vmi_socket_dial(const struct vmi_address *address, int *descriptor,
 {
     int dialed = new_socket(address->any.sa_family);
     if (dialed < 0)
-        return vmi_fail(error, VMI_FAILED, "%s", strerror(errno));
+        return vmi_fail(error, VMI_FAILED, "%s", vmi_cause_of(errno).text);
     set_option(dialed, IPPROTO_TCP, TCP_NODELAY, 1);
+    vmi_mtu_apply(dialed, address);
     if (connect(dialed, &address->any, vmi_address_size(address)) != 0 && errno != EINPROGRESS) {
         vmi_error_set(error, "%s", strerror(errno));
         close(dialed);

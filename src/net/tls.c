@@ -1,5 +1,6 @@
 #include "net/tls.h"
 
+#include "net/path_mtu.h"
 #include "util/base.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -13,6 +14,8 @@
 
 /* AES-GCM keeps its margin of safety for about 2^24.5 full records under one key. */
 enum { RECORDS_PER_KEY = 1 << 16 };
+/* From the range for private use. A server passes over it. */
+enum { PADDING_EXTENSION = 0xff76 };
 
 struct vmi_tls {
     SSL *session;
@@ -96,6 +99,19 @@ static int look_up_key(SSL *ssl, const unsigned char *identity, size_t size, SSL
     return *session != NULL;
 }
 
+static int pad_hello(SSL *ssl, VMI_UNUSED unsigned type, VMI_UNUSED unsigned context,
+                     const unsigned char **bytes, size_t *size, VMI_UNUSED X509 *certificate,
+                     VMI_UNUSED size_t place_in_chain,
+                     VMI_UNUSED int *alert, /* NOLINT(readability-non-const-parameter) */
+                     VMI_UNUSED void *argument)
+{
+    static unsigned char zeros[VMI_MTU_PROBE_LIMIT];
+    const struct vmi_tls *tls = SSL_get_app_data(ssl);
+    *bytes = zeros;
+    *size = vmi_mtu_probe_size(tls->descriptor);
+    return 1;
+}
+
 static void create_shared(void)
 {
     SSL_CTX *context = SSL_CTX_new(TLS_method());
@@ -114,6 +130,8 @@ static void create_shared(void)
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_psk_use_session_callback(context, offer_key);
     SSL_CTX_set_psk_find_session_callback(context, look_up_key);
+    SSL_CTX_add_custom_ext(context, PADDING_EXTENSION, SSL_EXT_CLIENT_HELLO, pad_hello, NULL, NULL,
+                           NULL, NULL);
     shared_context = context;
 }
 

@@ -77,3 +77,13 @@ expect_subjobs() {
 }
 
 toggle_wan() { kill -USR1 "$(<"$LAB/wan.pid")"; }
+
+# drop_large_packets ROUTER BYTES HOST...: the router drops larger ones without a word. The hosts
+# stop handing down whole runs of packets, which a veth would carry in one piece.
+drop_large_packets() {
+    local host
+    for host in "${@:3}"; do
+        on "$host" ip link set eth0 gso_max_segs 1
+    done
+    firewall "$1" "chain narrow { type filter hook prerouting priority 0; ip length > $2 drop; }"
+}

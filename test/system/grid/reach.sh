@@ -237,3 +237,29 @@ test_wan_rate_caps_all_that_a_gateway_sends() {
     assert_succeeds grid_job 2,2 -grid-route gateway -wan-rate 40 "$(mpi_program grid/transfer)" 4
     assert test "$(cut -d' ' -f1 stdout)" -le 44
 }
+
+# narrow_job MPIRUN_OPTION...
+narrow_job() {
+    local site
+    for site in 1 2; do
+        start_subjob s${site}h1 -np 4 "$@" "$(mpi_program link/traffic)" once
+    done
+    expect_subjobs 0
+    assert grep -q 'traffic ok' s1h1.out s2h1.out
+}
+
+test_sites_get_past_a_tunnel_that_drops_large_packets() {
+    use_bed lab 3 1 5 1000
+    local site
+    CRM=10.3.0.1 TOTAL=8
+    time_limit 120
+    for site in 1 2 3; do
+        drop_large_packets s$site 1400 s${site}h1
+    done
+    serve s3h1 vmi_crm
+    narrow_job
+    dial_out_only 1
+    narrow_job -grid-route gateway
+    dial_out_only 2
+    narrow_job
+}

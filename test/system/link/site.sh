@@ -105,3 +105,22 @@ test_silence_inside_a_site_ends_the_job_and_says_so() {
     break_links drop -link-timeout 3
     assert_matches job.err 'no link from rank . to rank . on s1h.: it was out of reach.*fell silent'
 }
+
+test_ranks_get_past_a_switch_that_drops_large_packets() {
+    use_bed lab 1 2 0 1000
+    drop_large_packets s1h2 1500 s1h1
+    drop_large_packets s1h1 1500 s1h2
+    assert_succeeds cluster_job -vv -specfile tcp -link-timeout 20 once
+    assert_contains stdout 'traffic ok'
+    assert_matches stderr 'drops TCP segments of 89.. bytes; trying 1440'
+}
+
+test_path_that_begins_to_drop_large_packets_is_named() {
+    use_bed lab 1 2 0 1000
+    on_both_hosts ip link set eth0 gso_max_segs 1
+    cluster_job -specfile tcp -link-timeout 3 until-stop 2>job.err &
+    wait_until test -e running
+    drop_large_packets s1h2 8000
+    wait_for_exit $!
+    assert_matches job.err "no link from rank .*Check the path's MTU"
+}

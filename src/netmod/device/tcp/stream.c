@@ -2,6 +2,7 @@
  * moves many. Large bodies go between the socket and the user's memory. */
 #include "netmod/device/tcp/state.h"
 
+#include "net/path_mtu.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -291,8 +292,12 @@ static uint64_t check_answers(struct stream *stream, uint64_t now)
     bool is_unanswered = vmi_tcp_connection_is_unanswered(&stream->connection, rail->patience);
     stream->unanswered_for = is_unanswered ? stream->unanswered_for + rail->patience : 0;
     if (stream->unanswered_for > 2 * vmi_tcp_link_timeout(rail->tcp) + rail->patience) {
+        const char *cause =
+            vmi_mtu_drops_some(stream->connection.descriptor)
+                ? "small packets arrive, and large ones do not. Check the path's MTU"
+                : "it fell silent";
         vmi_tcp_connection_close(&stream->connection);
-        vmi_tcp_rail_time_out(rail, "it fell silent");
+        vmi_tcp_rail_time_out(rail, cause);
     }
     return stream->check_at;
 }

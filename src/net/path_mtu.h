@@ -1,0 +1,29 @@
+/* Gets past a path that drops large packets and does not say so, as a switch without jumbo frames
+ * or a tunnel behind a firewall does. Only root can have the kernel probe for that, and a
+ * connection's packets cannot be made smaller once it is open. So each TLS handshake opens with one
+ * packet of full size and a short one. If only the short one arrives, the next connection with that
+ * host has smaller packets, both ways. Any thread may call these. */
+#ifndef VMI_NET_PATH_MTU_H
+#define VMI_NET_PATH_MTU_H
+
+#include "net/address.h"
+#include "util/clock.h"
+
+enum { VMI_MTU_PROBE_LIMIT = 9000 };
+
+/* How often to ask whether a probe is lost. */
+#define VMI_MTU_CHECK_INTERVAL (500 * VMI_MILLISECOND)
+
+/* The padding that makes a first message a probe. */
+size_t vmi_mtu_probe_size(int descriptor);
+/* If so, close the connection and make another. */
+bool vmi_mtu_probe_is_lost(int descriptor);
+/* Whether later packets have arrived, and an earlier one never does. */
+bool vmi_mtu_drops_some(int descriptor);
+
+/* Before a socket connects. */
+void vmi_mtu_apply(int descriptor, const struct vmi_address *peer);
+/* False if the connection's packets are too large. The caller's next will do. */
+bool vmi_mtu_admit(int listener, int accepted, const struct vmi_address *peer);
+
+#endif
