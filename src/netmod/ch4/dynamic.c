@@ -11,6 +11,7 @@
 #include "netmod/ch4/guests.h"
 
 #include "netmod/ch4/notes.h"
+#include "netmod/link/link.h"
 #include "util/clock.h"
 
 #include <unistd.h>
@@ -20,6 +21,24 @@ static _Thread_local struct {
     enum { IN_NO_CALL, CALLING, ACCEPTING } role;
     int number;
 } call;
+
+int vmi_ch4_port_open(int *port, char **contact, int *size)
+{
+    struct vmi_writer written = {0};
+    struct vmi_error error;
+    uint32_t number = 0;
+    if (vmi_links_open_port(vmi_engine_links(vmi_ch4.engine), &number, &written, &error) != VMI_OK)
+        return vmi_ch4_error(MPI_ERR_OTHER, error.text);
+    *port = (int) number;
+    *contact = (char *) written.bytes;
+    *size = (int) written.size;
+    return MPI_SUCCESS;
+}
+
+void vmi_ch4_port_close(int port)
+{
+    vmi_links_close_port(vmi_engine_links(vmi_ch4.engine), (uint32_t) port);
+}
 
 static uint64_t deadline_after(int seconds)
 {
@@ -56,8 +75,6 @@ int MPIDI_VMI_dynamic_send(uint64_t remote_gpid, int tag, const void *buf, int s
         vmi_ch4_note_send(peer, VMI_NOTE_WELCOME, call.number, buf, (size_t) size);
         return MPI_SUCCESS;
     }
-    if (tag < 0)
-        return vmi_ch4_error(MPI_ERR_PORT, "that is not the name of a port");
     int error = knock(peer, tag);
     if (error != MPI_SUCCESS)
         return error;
@@ -75,6 +92,8 @@ int MPIDI_VMI_dynamic_send(uint64_t remote_gpid, int tag, const void *buf, int s
 
 static int await_caller(int port, uint64_t deadline, struct vmi_note *note)
 {
+    if (!vmi_links_has_port(vmi_engine_links(vmi_ch4.engine), (uint32_t) port))
+        return vmi_ch4_error(MPI_ERR_PORT, "this process has no such open port");
     do {
         if (!vmi_ch4_note_receive(VMI_NOTE_KNOCK, port, deadline, note))
             return vmi_ch4_error(MPI_ERR_PORT, "nobody connected to that port in time");

@@ -19,4 +19,8 @@ int vmi_ch4_id_of_contact(struct vmi_reader contact, uint64_t *id);
 
 struct vmi_peer *vmi_ch4_peer_of_id(uint64_t id);
 
+/* For MPICH, which writes the two into the port's name, and frees the contact. */
+int vmi_ch4_port_open(int *port, char **contact, int *size);
+void vmi_ch4_port_close(int port);
+
 #endif

@@ -9,7 +9,9 @@ libdevice_a_SOURCES = src/netmod/device/device.h src/netmod/device/frame.h \
     src/netmod/device/tcp/connection.c \
     src/netmod/device/tcp/contact.c \
     src/netmod/device/tcp/contact.h \
+    src/netmod/device/tcp/file_limit.c src/netmod/device/tcp/file_limit.h \
     src/netmod/device/tcp/format.h \
+    src/netmod/device/tcp/guests.c \
     src/netmod/device/tcp/handshake.c \
     src/netmod/device/tcp/flush.c \
     src/netmod/device/tcp/lane.c \

@@ -36,6 +36,33 @@ vmi_status vmi_links_add_guest(struct vmi_links *links, struct vmi_reader *conta
     return status;
 }
 
+vmi_status vmi_links_open_port(struct vmi_links *links, uint32_t *port, struct vmi_writer *contact,
+                               struct vmi_error *error)
+{
+    vmi_guard_enter(&links->guard);
+    vmi_status status = need_tcp(links, error);
+    if (status == VMI_OK)
+        status = vmi_tcp_open_port(links->tcp, port, contact, error);
+    vmi_guard_leave(&links->guard);
+    return status;
+}
+
+bool vmi_links_has_port(struct vmi_links *links, uint32_t port)
+{
+    vmi_guard_enter(&links->guard);
+    bool is_open = links->tcp && vmi_tcp_has_port(links->tcp, port);
+    vmi_guard_leave(&links->guard);
+    return is_open;
+}
+
+void vmi_links_close_port(struct vmi_links *links, uint32_t port)
+{
+    vmi_guard_enter(&links->guard);
+    if (links->tcp)
+        vmi_tcp_close_port(links->tcp, port);
+    vmi_guard_leave(&links->guard);
+}
+
 void vmi_links_guest_contact(struct vmi_links *links, uint32_t peer, struct vmi_writer *contact)
 {
     vmi_guard_enter(&links->guard);

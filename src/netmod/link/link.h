@@ -64,13 +64,18 @@ void vmi_links_wake(struct vmi_links *links);
 /* A guest is a process of another job. Its peer number is the job's size or more, and may be used
  * like a rank's. A contact, of at most 100 bytes, lets whoever holds it link to its process.
  *
- * These two make this rank listen, even in a job of one host. */
+ * These three make this rank listen, even in a job of one host. */
 vmi_status vmi_links_contact(struct vmi_links *links, struct vmi_writer *contact,
                              struct vmi_error *error);
+/* Gives a number from 1 to 2^27, and a contact that admits callers until that port is closed. */
+vmi_status vmi_links_open_port(struct vmi_links *links, uint32_t *port, struct vmi_writer *contact,
+                               struct vmi_error *error);
 /* Reads one contact. A process always gets the same number; one of this job gets its rank. A guest
  * that links to us first is added by itself, and meet gives its number. */
 vmi_status vmi_links_add_guest(struct vmi_links *links, struct vmi_reader *contact, uint32_t *peer,
                                struct vmi_error *error);
+bool vmi_links_has_port(struct vmi_links *links, uint32_t port);
+void vmi_links_close_port(struct vmi_links *links, uint32_t port);
 void vmi_links_guest_contact(struct vmi_links *links, uint32_t peer, struct vmi_writer *contact);
 /* A guest that ends through vmi_links_destroy is no fault, and frames for it are dropped. One that
  * dies ends this job too, if this was last called with true. */

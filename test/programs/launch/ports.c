@@ -1,5 +1,6 @@
-/* usage: ports serve CALLERS | ports call stay|leave|crash|crash-later [SECONDS]
- * Jobs that were started apart meet at the port whose name is in the file "port". */
+/* usage: ports serve CALLERS [again] | ports call stay|leave|crash|crash-later [SECONDS]
+ * Jobs that were started apart meet at the port whose name is in the file "port". With "again",
+ * the server has first closed another, whose name is in "closed". */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -39,15 +40,23 @@ static int trade(MPI_Comm between)
     return size;
 }
 
-static void serve(long callers)
+static void open_port(char *port, const char *path)
+{
+    MPI_Open_port(MPI_INFO_NULL, port);
+    FILE *file = fopen("port.new", "w");
+    if (!file || fputs(port, file) < 0 || fclose(file) != 0 || rename("port.new", path) != 0)
+        MPI_Abort(MPI_COMM_WORLD, 8);
+}
+
+static void serve(long callers, const char *again)
 {
     char port[MPI_MAX_PORT_NAME] = "";
-    if (rank == 0) {
-        MPI_Open_port(MPI_INFO_NULL, port);
-        FILE *file = fopen("port.new", "w");
-        if (!file || fputs(port, file) < 0 || fclose(file) != 0 || rename("port.new", "port") != 0)
-            MPI_Abort(MPI_COMM_WORLD, 8);
+    if (rank == 0 && again) {
+        open_port(port, "closed");
+        MPI_Close_port(port);
     }
+    if (rank == 0)
+        open_port(port, "port");
     await_file("open");
     while (callers-- > 0) {
         MPI_Comm caller;
@@ -101,7 +110,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (strcmp(argv[1], "serve") == 0)
-        serve(strtol(argv[2], NULL, 10));
+        serve(strtol(argv[2], NULL, 10), argv[3]);
     else
         call(argv[2], argv[3]);
     MPI_Finalize();

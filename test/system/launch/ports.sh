@@ -55,6 +55,23 @@ test_caller_that_gave_up_is_passed_over_and_a_dead_port_is_an_error() {
     assert_equal 'no connection: MPI_ERR_PORT' "$(<stdout)"
 }
 
+test_name_of_a_closed_port_admits_nobody() {
+    use_bed netns
+    touch open
+    ports=$(mpi_program launch/ports)
+    mpirun -np 1 -vvvv "$ports" serve 1 again >served 2>server.err &
+    wait_until test -e port
+    mv port still-open
+    cp closed port
+    assert_succeeds mpirun -np 1 "$ports" call leave 2
+    assert_equal 'no connection: MPI_ERR_PORT' "$(<stdout)"
+    assert_lacks server.err 'connected to peer'
+    mv still-open port
+    assert_succeeds mpirun -np 1 "$ports" call leave
+    assert_equal 'called 2' "$(<stdout)"
+    assert_contains server.err 'connected to peer'
+}
+
 says_that_it_is_connecting() {
     kill -QUIT "$1"
     grep -q 'meeting the processes of another job' caller.err

@@ -9,14 +9,49 @@ static struct vmi_writer contact_of(struct rig_rank *rank)
     return contact;
 }
 
-static uint32_t introduce(struct rig_rank *host, struct rig_rank *guest)
+/* Frees the contact. */
+static uint32_t add_guest(struct rig_rank *host, struct vmi_writer contact)
 {
-    struct vmi_writer contact = contact_of(guest);
     struct vmi_reader reader = vmi_reader_of(contact.bytes, contact.size);
     uint32_t peer = 0;
     assert_int_equal(vmi_links_add_guest(host->links, &reader, &peer, NULL), VMI_OK);
     vmi_writer_free(&contact);
     return peer;
+}
+
+static uint32_t introduce(struct rig_rank *host, struct rig_rank *guest)
+{
+    return add_guest(host, contact_of(guest));
+}
+
+static struct vmi_writer open_port(struct rig_rank *rank, uint32_t *port)
+{
+    struct vmi_writer contact = {0};
+    assert_int_equal(vmi_links_open_port(rank->links, port, &contact, NULL), VMI_OK);
+    return contact;
+}
+
+static void caller_of_a_closed_port_gets_in_by_the_next(void **state VMI_UNUSED)
+{
+    struct rig *server = rig_run(1, RIG_ONE_HOST), *client = rig_run(1, RIG_ONE_HOST);
+    struct rig_rank *owner = &server->ranks[0], *caller = &client->ranks[0];
+    uint32_t closed = 0, open = 0;
+    struct vmi_writer stale = open_port(owner, &closed);
+    vmi_links_close_port(owner->links, closed);
+    struct vmi_writer fresh = open_port(owner, &open);
+    assert_int_not_equal(open, closed);
+
+    assert_int_equal(add_guest(caller, stale), 1);
+    assert_true(rig_send(caller, 1, 8, VMI_SEND_KEEP));
+    for (uint64_t end = vmi_clock_now() + 300 * VMI_MILLISECOND; vmi_clock_now() < end;)
+        vmi_links_poll(owner->links);
+    assert_null(owner->peers[1].link);
+
+    assert_int_equal(add_guest(caller, fresh), 1);
+    rig_receive(owner, 1, 1);
+    assert_int_equal(introduce(caller, owner), 1);
+    rig_free(client);
+    rig_free(server);
 }
 
 static void process_keeps_its_number(void **state VMI_UNUSED)
@@ -84,6 +119,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(process_keeps_its_number),
+        cmocka_unit_test(caller_of_a_closed_port_gets_in_by_the_next),
         cmocka_unit_test(damaged_contact_is_refused),
         cmocka_unit_test(guest_is_met_and_its_last_frames_outlive_it),
     };

@@ -1,5 +1,10 @@
 #include "netmod/device/tcp/contact.h"
 
+#include "net/key.h"
+
+#include <endian.h>
+#include <string.h>
+
 static void write_address(struct vmi_writer *writer, const struct vmi_address *address)
 {
     bool is_v6 = address->any.sa_family == AF_INET6;
@@ -32,6 +37,7 @@ void vmi_tcp_contact_write(struct vmi_writer *writer, const struct vmi_tcp_conta
     vmi_write_u8(writer, contact->wants_encryption);
     vmi_write_u8(writer, contact->streams);
     vmi_write_u8(writer, contact->patience);
+    vmi_write_u32(writer, contact->port);
     vmi_write_raw(writer, contact->guest_key, sizeof contact->guest_key);
     vmi_write_u16(writer, addresses->count > 0 ? vmi_address_port(&addresses->items[0]) : 0);
     vmi_write_u8(writer, (uint8_t) addresses->count);
@@ -49,6 +55,7 @@ vmi_status vmi_tcp_contact_read(struct vmi_reader *reader, struct vmi_tcp_contac
     read.wants_encryption = vmi_read_u8(reader);
     read.streams = vmi_read_u8(reader);
     read.patience = vmi_read_u8(reader);
+    read.port = vmi_read_u32(reader);
     vmi_read_raw(reader, read.guest_key, sizeof read.guest_key);
     uint16_t port = vmi_read_u16(reader);
     unsigned count = vmi_read_u8(reader);
@@ -60,6 +67,17 @@ vmi_status vmi_tcp_contact_read(struct vmi_reader *reader, struct vmi_tcp_contac
                         "the process's address is damaged, or from another version of the library");
     *contact = read;
     return VMI_OK;
+}
+
+struct vmi_tcp_contact vmi_tcp_contact_for_port(const struct vmi_tcp_contact *own, uint32_t port)
+{
+    uint8_t base[VMI_KEY_SIZE] = {0}, key[VMI_KEY_SIZE];
+    memcpy(base, own->guest_key, sizeof own->guest_key);
+    vmi_key_derive(base, "port", &(uint32_t){htole32(port)}, sizeof port, key);
+    struct vmi_tcp_contact contact = *own;
+    contact.port = port;
+    memcpy(contact.guest_key, key, sizeof contact.guest_key);
+    return contact;
 }
 
 void vmi_tcp_contact_shorten(struct vmi_tcp_contact *contact, size_t size)

@@ -17,6 +17,7 @@
  * The leader refuses by closing. A message is a u32 size and that many bytes. */
 #include "netmod/device/tcp/state.h"
 
+#include "net/path_mtu.h"
 #include "net/relay.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -35,7 +36,8 @@ enum state { CONNECTING, SILENT, PROVING, HELLO, ANSWER, CONFERRING };
 
 /* The TLS identity. It travels in the clear, and the key is bound to it. */
 struct claim {
-    uint8_t version, is_guest, encrypted;
+    uint8_t version, is_guest, encrypted, unused;
+    uint32_t port; /* little-endian */
 };
 
 struct handshake {
@@ -75,6 +77,7 @@ static void release(struct handshake *handshake)
     if (watched_descriptor(handshake) >= 0)
         watch(handshake, EPOLL_CTL_DEL, 0);
     handshake->tcp->stranger_count -= !handshake->rail;
+    handshake->tcp->handshake_count--;
     vmi_list_remove(&handshake->in_list);
     vmi_call_free(handshake->call);
     vmi_writer_free(&handshake->heard);
@@ -108,6 +111,12 @@ static void allow(struct handshake *handshake, uint64_t nanoseconds)
 {
     handshake->deadline = vmi_clock_now() + nanoseconds;
     vmi_tcp_tend_by(handshake->tcp, handshake->deadline);
+}
+
+/* On a common grid, so that the thread wakes once for all handshakes. */
+static uint64_t next_mtu_check(uint64_t now)
+{
+    return (now / VMI_MTU_CHECK_INTERVAL + 1) * VMI_MTU_CHECK_INTERVAL;
 }
 
 /* A session can drop a slow connection and try again. A stream's leader may have chosen it. */
@@ -186,7 +195,11 @@ static bool find_key(void *context, const void *identity, size_t size, uint8_t k
     if (handshake->claim.version != VMI_TCP_VERSION ||
         (handshake->claim.is_guest && own->addresses.count == 0))
         return false;
-    derive_key(handshake->tcp, own, &handshake->claim, key);
+    uint32_t port = le32toh(handshake->claim.port);
+    if (port && !vmi_tcp_has_port(handshake->tcp, port))
+        return false;
+    const struct vmi_tcp_contact called = port ? vmi_tcp_contact_for_port(own, port) : *own;
+    derive_key(handshake->tcp, &called, &handshake->claim, key);
     return true;
 }
 
@@ -205,12 +218,14 @@ static vmi_status finish_connecting(struct handshake *handshake, struct vmi_erro
     watch(handshake, EPOLL_CTL_ADD, EPOLLIN);
 
     uint8_t key[VMI_KEY_SIZE];
-    handshake->claim = (struct claim){VMI_TCP_VERSION, rail->is_guest, rail->encrypted};
+    handshake->claim = (struct claim){VMI_TCP_VERSION, rail->is_guest, rail->encrypted,
+                                      .port = htole32(rail->contact.port)};
     derive_key(rail->tcp, &rail->contact, &handshake->claim, key);
     connection->tls =
         vmi_tls_client(connection->descriptor, &handshake->claim, sizeof handshake->claim, key);
     handshake->state = PROVING;
     allow(handshake, time_to_prove(rail));
+    vmi_tcp_tend_by(rail->tcp, next_mtu_check(vmi_clock_now()));
     vmi_tcp_search_reached(rail);
     return VMI_OK;
 }
@@ -303,6 +318,8 @@ static vmi_status identify(struct handshake *handshake, struct vmi_reader *hello
     struct vmi_tcp *tcp = handshake->tcp;
     uint32_t peer = 0;
     vmi_status status = VMI_OK;
+    if (handshake->claim.port && !vmi_tcp_has_port(tcp, le32toh(handshake->claim.port)))
+        return vmi_fail(error, VMI_REFUSED, "its port has closed meanwhile");
     if (handshake->claim.is_guest)
         status = vmi_tcp_add_guest(tcp, hello, &peer, error);
     else
@@ -401,6 +418,7 @@ static struct handshake *create(struct vmi_tcp *tcp, struct vmi_list *list, enum
     handshake->tcp = tcp;
     handshake->state = state;
     vmi_list_append(list, &handshake->in_list);
+    vmi_tcp_file_limit_cover(&tcp->file_limit, ++tcp->handshake_count + tcp->connection_count);
     return handshake;
 }
 
@@ -421,6 +439,7 @@ void vmi_tcp_handshake_dial(struct vmi_tcp_rail *rail, const struct vmi_tcp_rout
                              &handshake->call, &error)
             : vmi_socket_dial(&route->address, &handshake->connection.descriptor, &error);
     if (status != VMI_OK) {
+        vmi_tcp_file_limit_check(&rail->tcp->file_limit);
         fail(handshake, &error);
         return;
     }
@@ -457,13 +476,19 @@ uint64_t vmi_tcp_handshakes_expire(struct vmi_list *handshakes, uint64_t now)
 {
     static const struct vmi_error no_answer = {"no answer"};
     static const struct vmi_error stalled = {"connected, but the handshake got no answer"};
+    static const struct vmi_error too_large = {"the path drops large packets; check its MTU"};
     uint64_t next = VMI_NEVER;
     vmi_list_for_each (node, handshakes) {
         struct handshake *handshake = handshake_at(node);
-        if (now >= handshake->deadline)
+        bool is_probing = handshake->state == PROVING && handshake->connection.dialed;
+        uint64_t due =
+            is_probing ? VMI_MIN(handshake->deadline, next_mtu_check(now)) : handshake->deadline;
+        if (is_probing && vmi_mtu_probe_is_lost(handshake->connection.descriptor))
+            fail(handshake, &too_large);
+        else if (now >= handshake->deadline)
             fail(handshake, handshake->state == CONNECTING ? &no_answer : &stalled);
         else
-            next = VMI_MIN(next, handshake->deadline);
+            next = VMI_MIN(next, due);
     }
     return next;
 }

@@ -35,6 +35,7 @@ static void on_caller(struct vmi_tcp_watch *watch)
             vmi_tcp_evict_stranger(tcp);
         vmi_tcp_handshake_accept(tcp, descriptor);
     } else if (status != VMI_BUSY && !vmi_tcp_evict_stranger(tcp)) {
+        vmi_tcp_file_limit_check(&tcp->file_limit);
         watch_listeners(tcp, 0);
         vmi_tcp_tend_by(tcp, vmi_clock_now() + PAUSE_WITHOUT_DESCRIPTORS);
     }

@@ -2,11 +2,7 @@
  * alike from their two contacts. */
 #include "netmod/device/tcp/state.h"
 
-#include "util/memory.h"
-
 #include <inttypes.h>
-
-enum { GUEST_CONTACT_SIZE = 100, GUEST_LIMIT = 1 << 20 };
 
 /* Then whatever they dial is an address of their own host. */
 static bool have_same_addresses(const struct vmi_tcp_contact *first,
@@ -18,9 +14,9 @@ static bool have_same_addresses(const struct vmi_tcp_contact *first,
     return first->addresses.count == second->addresses.count;
 }
 
-static struct vmi_tcp_rail *create(struct vmi_tcp *tcp, uint32_t peer,
-                                   enum vmi_tcp_audience audience,
-                                   const struct vmi_tcp_contact *theirs)
+struct vmi_tcp_rail *vmi_tcp_rail_create(struct vmi_tcp *tcp, uint32_t peer,
+                                         enum vmi_tcp_audience audience,
+                                         const struct vmi_tcp_contact *theirs)
 {
     const struct vmi_tcp_contact *ours = &tcp->listeners[audience].contact;
     bool crosses_sites = audience == VMI_TCP_OTHER_SITES, is_guest = audience == VMI_TCP_GUESTS;
@@ -65,7 +61,7 @@ static vmi_status create_for_rank(struct vmi_tcp *tcp, uint32_t rank, struct vmi
     struct vmi_tcp_contact contact;
     status = vmi_tcp_contact_read(&part, &contact, error);
     if (status == VMI_OK)
-        create(tcp, rank, audience, &contact);
+        vmi_tcp_rail_create(tcp, rank, audience, &contact);
     return status;
 }
 
@@ -131,72 +127,4 @@ void vmi_tcp_rail_free(struct vmi_tcp_rail *rail)
     vmi_tcp_search_end(rail, NULL);
     vmi_tcp_handshakes_cancel(&rail->handshakes);
     rail->ops->close(rail);
-}
-
-static vmi_status welcome_guests(struct vmi_tcp *tcp, struct vmi_error *error)
-{
-    struct vmi_tcp_contact *own = &tcp->listeners[VMI_TCP_GUESTS].contact;
-    if (own->addresses.count > 0)
-        return VMI_OK;
-    vmi_random(own->guest_key, sizeof own->guest_key);
-    vmi_status status = vmi_tcp_listen(tcp, VMI_TCP_GUESTS, error);
-    if (status == VMI_OK)
-        vmi_tcp_contact_shorten(own, GUEST_CONTACT_SIZE);
-    return status;
-}
-
-vmi_status vmi_tcp_own_contact(struct vmi_tcp *tcp, struct vmi_writer *contact,
-                               struct vmi_error *error)
-{
-    vmi_status status = welcome_guests(tcp, error);
-    if (status == VMI_OK)
-        vmi_tcp_contact_write(contact, &tcp->listeners[VMI_TCP_GUESTS].contact);
-    return status;
-}
-
-/* The key counts too, so that no guest can pass for another whose contact it does not have. */
-static bool is_same_process(const struct vmi_tcp_contact *first,
-                            const struct vmi_tcp_contact *second)
-{
-    return first->job == second->job && first->rank == second->rank &&
-           memcmp(first->guest_key, second->guest_key, sizeof first->guest_key) == 0;
-}
-
-vmi_status vmi_tcp_add_guest(struct vmi_tcp *tcp, struct vmi_reader *contact, uint32_t *peer,
-                             struct vmi_error *error)
-{
-    struct vmi_tcp_contact theirs;
-    vmi_status status = vmi_tcp_contact_read(contact, &theirs, error);
-    if (status == VMI_OK)
-        status = welcome_guests(tcp, error);
-    if (status != VMI_OK)
-        return status;
-    if (theirs.job == tcp->roster->job) {
-        if (theirs.rank >= tcp->roster->size)
-            return vmi_fail(error, VMI_INVALID, "this job has no rank %u", theirs.rank);
-        *peer = theirs.rank;
-        return VMI_OK;
-    }
-    uint32_t found = tcp->roster->size;
-    while (found < tcp->rail_count && !is_same_process(&tcp->rails[found]->contact, &theirs))
-        found++;
-    if (found - tcp->roster->size >= GUEST_LIMIT)
-        return vmi_fail(error, VMI_REFUSED, "a rank can know at most %d processes of other jobs",
-                        GUEST_LIMIT);
-    if (found == tcp->rail_count) {
-        tcp->rails = vmi_reallocate(tcp->rails, ++tcp->rail_count, sizeof(struct vmi_tcp_rail *));
-        create(tcp, found, VMI_TCP_GUESTS, &theirs);
-    }
-    *peer = found;
-    return VMI_OK;
-}
-
-void vmi_tcp_guest_contact(const struct vmi_tcp *tcp, uint32_t peer, struct vmi_writer *contact)
-{
-    vmi_tcp_contact_write(contact, &tcp->rails[peer]->contact);
-}
-
-void vmi_tcp_depend_on_guest(struct vmi_tcp *tcp, uint32_t peer, bool depends)
-{
-    tcp->rails[peer]->is_needed = depends;
 }

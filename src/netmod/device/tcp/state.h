@@ -13,6 +13,7 @@
 #include "net/socket.h"
 #include "net/tls.h"
 #include "netmod/device/tcp/contact.h"
+#include "netmod/device/tcp/file_limit.h"
 #include "netmod/device/tcp/format.h"
 #include "netmod/device/tcp/pipe.h"
 #include "netmod/device/tcp/tcp.h"
@@ -117,6 +118,7 @@ struct vmi_tcp {
     struct vmi_tcp_rail **rails; /* the job's ranks, then guests */
     uint32_t rail_count;
     struct vmi_list all_rails;
+    struct vmi_tcp_file_limit file_limit;
 
     /* The rank's side. */
     int poller;
@@ -139,7 +141,9 @@ struct vmi_tcp {
     struct vmi_tcp_listener listeners[VMI_TCP_AUDIENCES];
     bool listeners_paused;
     struct vmi_list strangers, callers; /* accepted handshakes, before and after they say who */
-    unsigned stranger_count;
+    unsigned stranger_count, handshake_count;
+    uint32_t *ports, last_port; /* those of MPI_Open_port */
+    size_t port_count;
     uint8_t *route_of_host; /* what worked last: 0, or 1 + the place of an address */
     bool *site_is_relayed;
     bool has_told_of_delay;
@@ -161,6 +165,9 @@ void vmi_tcp_watch(struct vmi_tcp *tcp, int operation, int descriptor, uint32_t 
                    struct vmi_tcp_watch *watch);
 
 /* rails.c */
+struct vmi_tcp_rail *vmi_tcp_rail_create(struct vmi_tcp *tcp, uint32_t peer,
+                                         enum vmi_tcp_audience audience,
+                                         const struct vmi_tcp_contact *theirs);
 vmi_status vmi_tcp_find_rail(struct vmi_tcp *tcp, uint32_t rank, struct vmi_tcp_rail **rail,
                              struct vmi_error *error);
 void vmi_tcp_rail_fail(struct vmi_tcp_rail *rail, const struct vmi_error *why);

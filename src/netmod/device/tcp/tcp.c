@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -16,9 +15,6 @@ enum {
     /* In tenths of a second. */
     LEAST_PATIENCE = 5,
     MOST_PATIENCE = 100,
-    /* The usual limit, which is the application's, and room for strangers. */
-    SPARE_DESCRIPTORS = 2048,
-    DESCRIPTORS_PER_PEER = 4,
 };
 
 void vmi_tcp_watch(struct vmi_tcp *tcp, int operation, int descriptor, uint32_t events,
@@ -104,6 +100,8 @@ static void close_device(struct vmi_device *device)
         close(tcp->service_poller);
     if (tcp->flush_timer >= 0)
         close(tcp->flush_timer);
+    vmi_tcp_file_limit_restore(&tcp->file_limit);
+    free(tcp->ports);
     free(tcp->scratch);
     free(tcp->site_is_relayed);
     free(tcp->route_of_host);
@@ -118,17 +116,6 @@ static const struct vmi_device_ops tcp_ops = {
     .arm = vmi_tcp_arm,
     .disarm = vmi_tcp_disarm,
 };
-
-static void raise_descriptor_limit(const struct vmi_tcp *tcp)
-{
-    rlim_t needed = SPARE_DESCRIPTORS +
-                    (rlim_t) tcp->roster->size * (DESCRIPTORS_PER_PEER + tcp->config->wan_streams);
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed)
-        return;
-    limit.rlim_cur = VMI_MIN(needed, limit.rlim_max);
-    setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 static struct vmi_tcp_contact own_terms(const struct vmi_tcp *tcp, enum vmi_tcp_audience audience)
 {
@@ -168,7 +155,6 @@ static struct vmi_tcp *create(const struct vmi_device_setup *setup,
     for (enum vmi_tcp_audience audience = 0; audience < VMI_TCP_AUDIENCES; audience++)
         tcp->listeners[audience] =
             (struct vmi_tcp_listener){.descriptor = -1, .contact = own_terms(tcp, audience)};
-    raise_descriptor_limit(tcp);
     tcp->poller = epoll_create1(EPOLL_CLOEXEC);
     tcp->service_poller = epoll_create1(EPOLL_CLOEXEC);
     return tcp;
@@ -201,9 +187,10 @@ vmi_status vmi_tcp_open(const struct vmi_device_setup *setup, const struct vmi_t
                            [VMI_TCP_OTHER_SITES] = setup->roster->site_count > 1};
     vmi_status status = VMI_OK;
     if (made->poller < 0 || made->service_poller < 0)
-        status = vmi_fail(error, VMI_FAILED, "cannot make an epoll set: %s", strerror(errno));
+        status =
+            vmi_fail(error, VMI_FAILED, "cannot make an epoll set: %s", vmi_cause_of(errno).text);
     else if (!vmi_tcp_flush_open(made))
-        status = vmi_fail(error, VMI_FAILED, "cannot make a timer: %s", strerror(errno));
+        status = vmi_fail(error, VMI_FAILED, "cannot make a timer: %s", vmi_cause_of(errno).text);
     else if (card)
         status = listen_to_ranks(made, needed, card, error);
     if (status != VMI_OK) {

@@ -49,6 +49,11 @@ vmi_status vmi_tcp_own_contact(struct vmi_tcp *tcp, struct vmi_writer *contact,
                                struct vmi_error *error);
 vmi_status vmi_tcp_add_guest(struct vmi_tcp *tcp, struct vmi_reader *contact, uint32_t *peer,
                              struct vmi_error *error);
+enum { VMI_TCP_HIGHEST_PORT = (1 << 27) - 1 };
+vmi_status vmi_tcp_open_port(struct vmi_tcp *tcp, uint32_t *port, struct vmi_writer *contact,
+                             struct vmi_error *error);
+bool vmi_tcp_has_port(const struct vmi_tcp *tcp, uint32_t port);
+void vmi_tcp_close_port(struct vmi_tcp *tcp, uint32_t port);
 void vmi_tcp_guest_contact(const struct vmi_tcp *tcp, uint32_t peer, struct vmi_writer *contact);
 void vmi_tcp_depend_on_guest(struct vmi_tcp *tcp, uint32_t peer, bool depends);
 
