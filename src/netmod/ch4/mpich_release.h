@@ -13,6 +13,18 @@ _Static_assert(MPICH_THREAD_GRANULARITY == MPICH_THREAD_GRANULARITY__GLOBAL &&
                    MPIDI_CH4_MAX_VCIS == 1,
                "one lock keeps threads apart");
 
+/* The lock nests. To tell whether it has it, a thread reads the owner without it, which is sound:
+ * no other thread writes that thread's id there. */
+__attribute__((no_sanitize("thread"))) static inline void vmi_ch4_lock(void)
+{
+    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+}
+
+static inline void vmi_ch4_unlock(void)
+{
+    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+}
+
 /* Contexts above these bits are ours. */
 enum { VMI_CH4_CONTEXT_BITS = MPIR_CONTEXT_ID_BITS };
 

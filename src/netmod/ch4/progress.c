@@ -9,13 +9,13 @@ static int release_global_lock(void)
 {
     int depth = MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX.count;
     MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX.count = 1;
-    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_unlock();
     return depth;
 }
 
 static void acquire_global_lock(int depth)
 {
-    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_lock();
     MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX.count = depth;
 }
 

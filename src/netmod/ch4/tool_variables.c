@@ -25,11 +25,11 @@ void vmi_ch4_tool_variables_freeze(void)
 static void read_latest(void *address, void *object VMI_UNUSED, int count VMI_UNUSED, void *value)
 {
     /* MPI_T calls take a lock of their own, not this one. */
-    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_lock();
     if (vmi_ch4.engine)
         vmi_ch4_tool_variables_freeze();
     *(unsigned long long *) value = *(const uint64_t *) address;
-    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_unlock();
 }
 
 static void register_counter(const char *name, uint64_t *address, bool is_peak, const char *meaning)

@@ -12,10 +12,10 @@
 /* Calls the handler of errors that belong to no object. function is the PMPI_ name. */
 static inline int vmi_ch4_raise(const char *function, int error_class, const char *text)
 {
-    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_lock();
     int error =
         MPIR_Err_return_comm(NULL, function + strlen("P"), vmi_ch4_error(error_class, text));
-    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_unlock();
     return error;
 }
 

@@ -14,10 +14,10 @@ static bool should_stop;
 
 static void *make_progress(void *unused VMI_UNUSED)
 {
-    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_lock();
     while (!should_stop)
         vmi_ch4_background_step(LONGEST_SLEEP);
-    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_unlock();
     return NULL;
 }
 
@@ -37,9 +37,9 @@ void vmi_ch4_progress_thread_stop(void)
 {
     if (!vmi_ch4.config.progress_thread)
         return;
-    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_lock();
     should_stop = true;
     vmi_progress_wake(vmi_ch4.engine);
-    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_unlock();
     pthread_join(thread, NULL);
 }

@@ -102,9 +102,9 @@ void MPIR_Section_settle(struct vmi_section_copy *copies, MPI_Request request)
         return;
     }
     copies->request = request;
-    MPID_THREAD_CS_ENTER(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_lock();
     HASH_ADD_INT(by_request, request, copies, MPL_MEM_OTHER);
-    MPID_THREAD_CS_EXIT(GLOBAL, MPIR_THREAD_GLOBAL_ALLFUNC_MUTEX);
+    vmi_ch4_unlock();
 }
 
 static struct vmi_section_copy *copies_of(MPI_Request request)
