@@ -3,6 +3,7 @@
 #include "util/base.h"
 #include "util/log.h"
 #include "util/memory.h"
+#include "util/status.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,7 +38,7 @@ struct event_base *vmi_process_start(void)
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){original_limit.rlim_max, original_limit.rlim_max});
     struct event_base *base = event_base_new();
     if (!base)
-        vmi_fatal("cannot make an event loop: %s", strerror(errno));
+        vmi_fatal("cannot make an event loop: %s", vmi_cause_of(errno).text);
     return base;
 }
 
@@ -97,7 +98,7 @@ static struct event *watch(struct event_base *base, int source, short kind,
 {
     struct event *event = event_new(base, source, (short) (kind | EV_PERSIST), handler, context);
     if (!event || event_add(event, period) != 0)
-        vmi_fatal("cannot add to the event loop: %s", strerror(errno));
+        vmi_fatal("cannot add to the event loop: %s", vmi_cause_of(errno).text);
     return event;
 }
 

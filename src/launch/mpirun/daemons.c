@@ -179,10 +179,10 @@ static void start(struct daemon *daemon)
     int channel[2] = {-1, -1}, errors[2] = {-1, -1};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) != 0 ||
         pipe2(errors, O_CLOEXEC) != 0)
-        vmi_fatal("cannot start vmieyes on host %s: %s", daemon->host, strerror(errno));
+        vmi_fatal("cannot start vmieyes on host %s: %s", daemon->host, vmi_cause_of(errno).text);
     daemon->process = shell_start(daemon, channel[1], errors[1]);
     if (daemon->process < 0)
-        vmi_fatal("cannot start vmieyes on host %s: %s", daemon->host, strerror(errno));
+        vmi_fatal("cannot start vmieyes on host %s: %s", daemon->host, vmi_cause_of(errno).text);
     close(channel[1]);
     close(errors[1]);
     evutil_make_socket_nonblocking(errors[0]);

@@ -266,6 +266,6 @@ void output_start(void)
         sink_of[VMI_STDERR] = sink_of[VMI_STDOUT];
     doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (doorbell < 0)
-        vmi_fatal("cannot make an event descriptor: %s", strerror(errno));
+        vmi_fatal("cannot make an event descriptor: %s", vmi_cause_of(errno).text);
     vmi_on_readable(launcher.base, doorbell, on_written, NULL);
 }

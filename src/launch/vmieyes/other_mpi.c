@@ -110,7 +110,7 @@ int other_mpi_descriptor(void)
         return ends[1];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
         setsockopt(ends[0], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) != 0)
-        vmi_fatal("cannot make a socket: %s", strerror(errno));
+        vmi_fatal("cannot make a socket: %s", vmi_cause_of(errno).text);
     vmi_on_readable(host.base, ends[0], on_greeting, NULL);
     return ends[1];
 }

@@ -375,7 +375,7 @@ pmix_server_module_t *upcalls_start(void)
     };
     doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (doorbell < 0)
-        vmi_fatal("cannot make an event descriptor: %s", strerror(errno));
+        vmi_fatal("cannot make an event descriptor: %s", vmi_cause_of(errno).text);
     vmi_on_readable(host.base, doorbell, on_doorbell, NULL);
     return &module;
 }

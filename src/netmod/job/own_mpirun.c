@@ -108,7 +108,7 @@ static vmi_status run(char *const *command, const char *parent_port, struct vmi_
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return vmi_fail(error, VMI_FAILED, "cannot make a pipe: %s", strerror(errno));
+        return vmi_fail(error, VMI_FAILED, "cannot make a pipe: %s", vmi_cause_of(errno).text);
     pid_t process = 0;
     int failure = start(command, parent_port, ends[1], &process);
     close(ends[1]);

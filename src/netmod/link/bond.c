@@ -227,7 +227,8 @@ vmi_status vmi_bond_open(const struct vmi_device_setup *setup, vmi_device_opener
 {
     int wake = epoll_create1(EPOLL_CLOEXEC);
     if (wake < 0)
-        return vmi_fail(error, VMI_FAILED, "cannot make an epoll set: %s", strerror(errno));
+        return vmi_fail(error, VMI_FAILED, "cannot make an epoll set: %s",
+                        vmi_cause_of(errno).text);
     struct vmi_bond *bond = vmi_allocate(sizeof *bond);
     *bond = (struct vmi_bond){{&bond->ops}, bond_ops, setup->owner, setup->roster, .wake = wake};
     bond->ops.kind = setup->device->kind;

@@ -21,7 +21,7 @@ vmi_status vmi_links_create(const struct vmi_links_setup *setup, struct vmi_writ
 {
     int wake_descriptor = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (wake_descriptor < 0)
-        return vmi_fail(error, VMI_FAILED, "cannot make an eventfd: %s", strerror(errno));
+        return vmi_fail(error, VMI_FAILED, "cannot make an eventfd: %s", vmi_cause_of(errno).text);
     struct vmi_links *made = vmi_allocate_zeroed(1, sizeof *made);
     made->setup = *setup;
     made->wake_descriptor = wake_descriptor;

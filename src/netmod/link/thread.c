@@ -103,8 +103,10 @@ static void start(struct vmi_links *links)
 {
     struct vmi_link_thread *thread = &links->thread;
     thread->timer = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+    if (thread->timer < 0 && links->give_up_at != VMI_NEVER)
+        vmi_fatal("%s", links->failure.text);
     if (thread->timer < 0)
-        vmi_fatal("cannot make a timer for the link thread: %s", strerror(errno));
+        vmi_fatal("cannot make a timer for the link thread: %s", vmi_cause_of(errno).text);
     int failure = vmi_thread_start(&thread->id, run, links);
     if (failure)
         vmi_fatal("cannot start the link thread: %s", strerror(failure));

@@ -41,6 +41,21 @@ test_64_ranks_in_their_own_namespaces_share_memory() {
     runs_confined -np 64 -- unshare --map-current-user --pid --fork --mount-proc --kill-child
 }
 
+test_ranks_in_apptainer_share_memory() {
+    long_only
+    local apptainer folder binds=$PWD,$TEST_RUN,$TEST_PREFIX
+    apptainer=$(fetch_software apptainer)/bin/apptainer
+    # An image that is this host's own system.
+    mkdir -p image/{dev,proc,sys,tmp,var/tmp}
+    for folder in /bin /etc /lib /lib64 /usr; do
+        mkdir "image$folder"
+        binds+=,$folder
+    done
+    mkdir -p "image$PWD" "image$TEST_RUN" "image$TEST_PREFIX"
+    runs_confined -- "$apptainer" -s exec --userns --pid --ipc --no-home --bind "$binds" image
+    assert_matches stderr 'inside a host use shm'
+}
+
 test_a_small_limit_on_files_is_named() {
     assert_fails mpirun -np 2 sh -c 'ulimit -f 100; exec "$0"' "$(mpi_program launch/where)"
     assert_contains stderr 'Raise "ulimit -f"'
@@ -73,4 +88,32 @@ test_few_open_files_are_enough_or_are_named() {
             assert_status 0
         fi
     done
+}
+
+test_mpi_changes_nothing_else_in_the_process() {
+    local program
+    program=$(mpi_program launch/undisturbed)
+    ulimit -Sn 1024
+    assert_succeeds mpirun -np 3 "$program"
+    mv stdout changes
+    assert_succeeds grid_job 2,2 -specfile tcp-only "$program"
+    cat stdout >>changes
+    assert_count changes '^ok$' 2
+    # These two would make a program that the rank starts take itself for the rank.
+    assert_equal '' "$(grep -Ev '^(ok$|lost variable (PMIX_NAMESPACE|PMI_FD)=)' changes | sort -u)"
+}
+
+test_many_connections_leave_the_application_its_open_files() {
+    ulimit -Sn 32
+    assert_succeeds mpirun -np 24 -specfile tcp-only "$(mpi_program link/traffic)" once
+    assert_contains stdout 'traffic ok'
+}
+
+test_a_rank_that_cannot_attach_to_its_peer_says_why() {
+    assert_fails mpirun -np 2 "$(mpi_program launch/out_of_files)"
+    assert_contains stderr 'no link from rank 1 to rank 0'
+    assert_contains stderr 'Raise "ulimit -n"'
+    assert_lacks stderr corrupt
+    assert_fails mpirun -np 2 -specfile tcp-only -timeout 20 "$(mpi_program launch/out_of_files)"
+    assert_contains stderr 'Raise "ulimit -n"'
 }

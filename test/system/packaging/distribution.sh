@@ -87,3 +87,9 @@ test_the_deb_installs_beside_debians_mpich() {
         xargs -r apt-get -qq -o APT::Sandbox::User=root download
     in_bed netns -- use_beside_debians_mpich
 }
+
+test_configure_names_a_pmix_that_is_too_old() {
+    printf 'Name: pmix\nDescription: old\nVersion: 3.2.3\n' >pmix.pc
+    PKG_CONFIG_PATH=$PWD assert_fails "$TEST_TOP/configure" --disable-libmpi
+    assert_contains stderr 'PMIx 3.2.3 is too old: 4.2 or later is needed'
+}

@@ -109,12 +109,13 @@ enum vmi_sent vmi_shm_send(struct vmi_rail *rail, struct vmi_head head, const vo
     return VMI_SENT_SHORT;
 }
 
+/* NULL if we cannot attach to the sender, of which the owner has been told. */
 VMI_NOINLINE static struct vmi_shm_rail *meet(struct vmi_shm *shm, uint32_t index)
 {
-    if (index < shm->rank_count && !shm->rails[index])
-        shm->owner.meet(shm->owner.context, shm->ranks[index]);
-    if (index >= shm->rank_count || !shm->rails[index])
+    if (index >= shm->rank_count)
         vmi_fatal("shared memory is corrupt: a frame names no rank of this host");
+    if (!shm->rails[index])
+        shm->owner.meet(shm->owner.context, shm->ranks[index]);
     return shm->rails[index];
 }
 
@@ -128,7 +129,7 @@ VMI_NOINLINE static unsigned drain(struct vmi_shm *shm, struct vmi_lane *lane)
             label.sender < shm->rank_count ? shm->rails[label.sender] : NULL;
         if (VMI_UNLIKELY(!rail))
             rail = meet(shm, label.sender);
-        if (VMI_UNLIKELY(label.sequence != rail->received))
+        if (VMI_UNLIKELY(!rail || label.sequence != rail->received))
             break;
         if (VMI_UNLIKELY(label.size > VMI_LANE_BODY_LIMIT))
             vmi_fatal("shared memory is corrupt: a frame claims %u bytes", label.size);
@@ -221,8 +222,11 @@ VMI_NOINLINE static void wake_those_waiting_for_room(struct vmi_shm *shm)
     atomic_store(&shm->header->someone_waits, false);
     for (uint32_t word = 0; word * 64 < shm->rank_count; word++)
         for (uint64_t bits = atomic_exchange(&shm->header->waiting[word], 0); bits;
-             bits &= bits - 1)
-            ring_doorbell(meet(shm, word * 64 + (uint32_t) __builtin_ctzll(bits)));
+             bits &= bits - 1) {
+            struct vmi_shm_rail *rail = meet(shm, word * 64 + (uint32_t) __builtin_ctzll(bits));
+            if (rail)
+                ring_doorbell(rail);
+        }
 }
 
 VMI_NOINLINE static void watch_new_rings(struct vmi_shm *shm, uint32_t taken)

@@ -197,7 +197,8 @@ static vmi_status make_wake_set(struct vmi_ucx *ucx, struct vmi_error *error)
     if (ucx->wake < 0 || ucx->alarm < 0 || ucp_worker_get_efd(ucx->worker, &events) != UCS_OK ||
         epoll_ctl(ucx->wake, EPOLL_CTL_ADD, events, &readable) != 0 ||
         epoll_ctl(ucx->wake, EPOLL_CTL_ADD, ucx->alarm, &readable) != 0)
-        return vmi_fail(error, VMI_FAILED, "cannot wait for UCX's events: %s", strerror(errno));
+        return vmi_fail(error, VMI_FAILED, "cannot wait for UCX's events: %s",
+                        vmi_cause_of(errno).text);
     return VMI_OK;
 }
 

@@ -137,7 +137,8 @@ static vmi_status open_candidate(const struct candidate *candidate,
                     ibv_get_device_name(candidate->adapter), candidate->port);
     port->context = ibv_open_device(candidate->adapter);
     if (!port->context)
-        return vmi_fail(error, VMI_FAILED, "cannot open %s: %s", port->name, strerror(errno));
+        return vmi_fail(error, VMI_FAILED, "cannot open %s: %s", port->name,
+                        vmi_cause_of(errno).text);
     vmi_status status = VMI_OK;
     if (ibv_query_device(port->context, &port->limits) != 0 ||
         ibv_query_port(port->context, port->number, &port->state) != 0)
