@@ -193,7 +193,8 @@ static void send_request(struct vmi_channel *client, enum step step, struct vmi_
     struct vmi_writer body = {0};
     if (step == JOIN)
         vmi_join_write(&body, &(struct vmi_join){
-                                  "key", "site", "", "", "", 2 + choice / 2 % 2, .root = choice & 4,
+                                  "key", "site", "", "", "", choice & 128 ? "it failed" : "",
+                                  2 + choice / 2 % 2, .root = choice & 4,
                                   .gateway.pass.key = {choice / 8}, .host_count = 1,
                                   .host_names = (const char *[]){"host"}, .host_sizes = &ranks});
     else
