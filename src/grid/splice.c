@@ -35,6 +35,7 @@ struct direction {
     int to;
     struct event *readable, *writable, *paid;
     bool discarding, ended;
+    uint64_t passed;
 };
 
 struct splice {
@@ -130,7 +131,9 @@ static void pump(struct direction *direction)
     }
     ssize_t sent = seen;
     if (seen > 0 && !direction->discarding)
-        sent = send(direction->to, piece, (size_t) seen, MSG_NOSIGNAL);
+        sent = direction->passed < VMI_MTU_PROBE_LIMIT
+                   ? vmi_mtu_send_probe(direction->to, piece, (size_t) seen)
+                   : send(direction->to, piece, (size_t) seen, MSG_NOSIGNAL);
     if (sent < 0 && seen > 0 && errno == EPIPE) {
         /* That end closed in order, and what it said last is still to be passed on. */
         direction->discarding = true;
@@ -140,8 +143,10 @@ static void pump(struct direction *direction)
         end_splice(direction->splice, true);
         return;
     }
-    if (sent > 0)
+    if (sent > 0) {
         recv(direction->from.descriptor, piece, (size_t) sent, MSG_TRUNC);
+        direction->passed += (size_t) sent;
+    }
     uint64_t wait = throttle && sent > 0 ? charge(throttle, (size_t) sent) : 0;
     if (wait > 0 || sent < seen)
         event_del(direction->readable);

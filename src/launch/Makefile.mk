@@ -49,6 +49,7 @@ vmieyes_SOURCES = \
     src/launch/vmieyes/other_mpi.c \
     src/launch/vmieyes/ranks.c \
     src/launch/vmieyes/server.c \
+    src/launch/vmieyes/server_guard.c \
     src/launch/vmieyes/server_port.c \
     src/launch/vmieyes/streams.c \
     src/launch/vmieyes/upcalls.c src/launch/vmieyes/upcalls.h

@@ -76,6 +76,17 @@ size_t vmi_mtu_probe_size(int descriptor)
     return VMI_MIN(segment, (uint32_t) VMI_MTU_PROBE_LIMIT);
 }
 
+ssize_t vmi_mtu_send_probe(int descriptor, const void *bytes, size_t size)
+{
+    if (size <= (size_t) smaller_segments[VMI_COUNT_OF(smaller_segments) - 1])
+        return send(descriptor, bytes, size, MSG_NOSIGNAL);
+    ssize_t sent = send(descriptor, bytes, size - 1, MSG_NOSIGNAL | MSG_EOR);
+    if (sent == (ssize_t) size - 1 &&
+        send(descriptor, (const uint8_t *) bytes + sent, 1, MSG_NOSIGNAL | MSG_EOR) == 1)
+        sent++;
+    return sent;
+}
+
 static bool drops_some(const struct tcp_info *info)
 {
     return info->tcpi_sacked > 0 && info->tcpi_retransmits >= RETRIES_AS_PROOF;

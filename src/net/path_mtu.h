@@ -16,6 +16,8 @@ enum { VMI_MTU_PROBE_LIMIT = 9000 };
 
 /* The padding that makes a first message a probe. */
 size_t vmi_mtu_probe_size(int descriptor);
+/* As send does, but the last byte has a packet of its own. */
+ssize_t vmi_mtu_send_probe(int descriptor, const void *bytes, size_t size);
 /* If so, close the connection and make another. */
 bool vmi_mtu_probe_is_lost(int descriptor);
 /* Whether later packets have arrived, and an earlier one never does. */

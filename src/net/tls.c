@@ -39,7 +39,9 @@ static BIO_METHOD *socket_method;
 static int socket_write(BIO *bio, const char *bytes, int size)
 {
     struct vmi_tls *tls = BIO_get_data(bio);
-    ssize_t sent = send(tls->descriptor, bytes, (size_t) size, MSG_NOSIGNAL);
+    ssize_t sent = SSL_in_init(tls->session)
+                       ? vmi_mtu_send_probe(tls->descriptor, bytes, (size_t) size)
+                       : send(tls->descriptor, bytes, (size_t) size, MSG_NOSIGNAL);
     BIO_clear_retry_flags(bio);
     if (sent < 0 && (errno == EAGAIN || errno == EINTR))
         BIO_set_retry_write(bio);

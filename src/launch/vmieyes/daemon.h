@@ -107,6 +107,9 @@ vmi_status server_add_job(struct job *job, struct vmi_reader job_data, struct vm
 void server_add_variables(struct vmi_words *environment, const struct rank *rank);
 void server_ask_for_waits(void);
 
+/* server_guard.c */
+void server_guard_start(void);
+
 /* server_port.c */
 vmi_status server_claim_port(struct vmi_launch_ports ports, int *port, struct vmi_error *error);
 

@@ -8,12 +8,9 @@
 #include "util/memory.h"
 
 #include <inttypes.h>
-#include <netinet/tcp.h>
 #include <pmix.h>
 #include <signal.h>
 #include <unistd.h>
-
-enum { DESCRIPTORS_AT_START = 256, GREETING_SECONDS = 1, SILENCE_SECONDS = 3600 };
 
 /* For the server and its clients. The hash store needs no files, which a killed job would leave. */
 static const char *const shared_settings[] = {
@@ -29,23 +26,6 @@ static const char *const server_settings[] = {
     /* Or PMIx would by itself complete a fence that a dead rank never entered. */
     "PMIX_MCA_pmix_server_fence_localonly_opt=0",
 };
-
-/* PMIx listens on loopback, and reads each caller's greeting on its only thread with no time limit.
- * The sockets that it accepts inherit these options, so a silent caller cannot hold it up. */
-static void protect_listener(void)
-{
-    for (int descriptor = 0; descriptor < DESCRIPTORS_AT_START; descriptor++) {
-        int listening = 0;
-        socklen_t size = sizeof listening;
-        if (getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) != 0 || !listening)
-            continue;
-        setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO,
-                   &(struct timeval){.tv_sec = GREETING_SECONDS}, sizeof(struct timeval));
-        setsockopt(descriptor, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){SILENCE_SECONDS}, sizeof(int));
-        setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-        return;
-    }
-}
 
 static void configure_library(void)
 {
@@ -90,7 +70,7 @@ vmi_status server_start(struct vmi_launch_ports ports, struct vmi_error *error)
         return vmi_fail(error, VMI_FAILED,
                         "cannot start the PMIx server: %s. It needs the loopback interface",
                         PMIx_Error_string(status));
-    protect_listener();
+    server_guard_start();
     static pmix_status_t lost = PMIX_ERR_LOST_CONNECTION;
     PMIx_Register_event_handler(&lost, 1, NULL, 0, upcalls_on_lost_client, ignore_registration,
                                 NULL);

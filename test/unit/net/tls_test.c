@@ -95,12 +95,10 @@ static void a_session_is_tls_13_with_an_ephemeral_key_and_hides_its_bytes(VMI_UN
     shake(ends, "me", right_key);
     assert_int_equal(transfer(ends, -1), VMI_OK);
     SSL *session = vmi_tls_session(ends[CLIENT].tls);
-    EVP_PKEY *ephemeral = NULL;
     assert_int_equal(SSL_version(session), TLS1_3_VERSION);
     assert_string_equal(SSL_get_cipher_name(session), "TLS_AES_128_GCM_SHA256");
-    assert_int_equal(SSL_get_peer_tmp_key(session, &ephemeral), 1);
+    assert_int_not_equal(SSL_get_negotiated_group(session), NID_undef);
     assert_null(memmem(ends[CLIENT].said.bytes, ends[CLIENT].said.size, message, 8));
-    EVP_PKEY_free(ephemeral);
     close_both(ends);
 }
 
