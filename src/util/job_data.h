@@ -10,6 +10,7 @@
 /* Job-control directives of a rank, each a byte object. */
 #define VMI_PMIX_REPORT "vmi.report"
 #define VMI_PMIX_WAITS "vmi.waits"
+#define VMI_PMIX_HELLO "vmi.hello"
 #define VMI_PMIX_GOODBYE "vmi.goodbye"
 /* Marks the fences of our own client. */
 #define VMI_PMIX_OWN_CLIENT "vmi.client"

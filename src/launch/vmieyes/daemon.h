@@ -27,6 +27,7 @@ struct rank {
     pid_t process; /* also its process group; 0 when it is not running */
     atomic_uint joins, leaves;
     struct rank *next_client; /* a list of PMIx's thread */
+    struct upcall *hello;     /* that thread's too: one that awaits its answer */
     int *start_error; /* shared with the child, which leaves errno there if it cannot exec */
     struct output_pipe outputs[VMI_STREAMS];
     struct bufferevent *input; /* NULL if it has none */

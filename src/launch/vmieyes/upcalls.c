@@ -22,6 +22,7 @@ struct upcall {
         pmix_modex_cbfunc_t fence;
         pmix_lookup_cbfunc_t lookup;
         pmix_spawn_cbfunc_t spawn;
+        pmix_info_cbfunc_t control;
     } done;
     void *context;
 };
@@ -81,12 +82,43 @@ static pmix_status_t on_connected(const pmix_proc_t *caller, void *object,
     return PMIX_OPERATION_SUCCEEDED;
 }
 
+static struct rank *client_of(const pmix_proc_t *caller)
+{
+    struct rank *rank = clients;
+    while (rank && (rank->number != caller->rank || strcmp(rank->job->name, caller->nspace) != 0))
+        rank = rank->next_client;
+    return rank;
+}
+
 /* Our own client says goodbye and then finalizes, which is one leave. */
 static void count_leave(const pmix_proc_t *caller)
 {
-    for (struct rank *rank = clients; rank; rank = rank->next_client)
-        if (rank->number == caller->rank && strcmp(rank->job->name, caller->nspace) == 0)
-            atomic_store(&rank->leaves, atomic_load(&rank->joins));
+    struct rank *rank = client_of(caller);
+    if (rank)
+        atomic_store(&rank->leaves, atomic_load(&rank->joins));
+}
+
+/* PMIx 5 breaks a fence when any connection of its job closes. So ranks that start MPI a second
+ * time go on only once all on this host have left the first behind. */
+static void answer_hello(const pmix_proc_t *caller, pmix_info_cbfunc_t done, void *context)
+{
+    struct rank *rank = client_of(caller);
+    if (!rank || atomic_load(&rank->joins) == 1) {
+        done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
+        return;
+    }
+    free(rank->hello);
+    rank->hello = upcall_of(VMI_CONTROL_JOINED, caller, context);
+    rank->hello->done.control = done;
+    struct rank *first = rank->job->ranks, *end = first + rank->job->rank_count;
+    for (rank = first; rank < end; rank++)
+        if (!rank->hello)
+            return;
+    for (rank = first; rank < end; rank++) {
+        rank->hello->done.control(PMIX_SUCCESS, NULL, 0, rank->hello->context, NULL, NULL);
+        free(rank->hello);
+        rank->hello = NULL;
+    }
 }
 
 static pmix_status_t on_finalized(const pmix_proc_t *caller, VMI_UNUSED void *rank,
@@ -124,6 +156,10 @@ static pmix_status_t on_control(const pmix_proc_t *caller, VMI_UNUSED const pmix
                                 VMI_UNUSED size_t target_count, const pmix_info_t *directives,
                                 size_t count, pmix_info_cbfunc_t done, void *context)
 {
+    if (find_value(directives, count, VMI_PMIX_HELLO, PMIX_BYTE_OBJECT)) {
+        answer_hello(caller, done, context);
+        return PMIX_SUCCESS;
+    }
     if (find_value(directives, count, VMI_PMIX_GOODBYE, PMIX_BYTE_OBJECT)) {
         count_leave(caller);
         done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);

@@ -1,7 +1,6 @@
 #include "netmod/ch4/host_memory.h"
 
 #include "util/list.h"
-#include "util/log.h"
 #include "util/memory.h"
 
 #include <unistd.h>
@@ -55,12 +54,9 @@ int MPIDU_shm_alloc(MPIR_Comm *shm_comm_ptr, size_t len, void **ptr)
 {
     struct allocation made;
     struct vmi_error error;
-    if (!vmi_ch4_host_memory_open(shm_comm_ptr, len, true, NULL, &made.memory, &error)) {
-        /* MPICH replaces our error by one that names no cause. */
-        if (error.text[0])
-            vmi_log(VMI_LOG_ALWAYS, "%s", error.text);
-        return MPI_ERR_NO_MEM;
-    }
+    if (!vmi_ch4_host_memory_open(shm_comm_ptr, len, true, NULL, &made.memory, &error))
+        return vmi_ch4_error(MPI_ERR_NO_MEM,
+                             error.text[0] ? error.text : "another rank has no shared memory");
     struct allocation *kept = vmi_duplicate(&made, sizeof made);
     vmi_list_append(&allocations, &kept->node);
     *ptr = made.memory.base;

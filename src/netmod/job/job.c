@@ -99,6 +99,13 @@ static void ignore_registration(pmix_status_t status, size_t handler, void *cont
     (void) status, (void) handler, (void) context;
 }
 
+static void tell_and_wait(const char *key)
+{
+    pmix_info_t directive = directive_of(key, "", 1), *results = NULL;
+    size_t count = 0;
+    PMIx_Job_control(&state.self, 1, &directive, 1, &results, &count);
+}
+
 static void attach_to_vmieyes(void)
 {
     static pmix_status_t codes[] = {VMI_PMIX_DESCRIBE_WAITS, PMIX_ERR_LOST_CONNECTION};
@@ -107,6 +114,7 @@ static void attach_to_vmieyes(void)
     unsetenv("PMIX_NAMESPACE");
     unsetenv("PMI_FD");
     state.launcher = VMI_LAUNCHER_VMIEYES;
+    tell_and_wait(VMI_PMIX_HELLO);
 }
 
 /* A launcher's pipes stand in for the user's terminal, so make stdio treat them like one: a line
@@ -277,18 +285,11 @@ void vmi_job_abort(int exit_code, const char *reason)
     _exit(vmi_exit_code_of_abort(exit_code));
 }
 
-/* PMIx_Finalize waits only 2 s for a busy server, which would then think that we skipped it. */
-static void say_goodbye(void)
-{
-    pmix_info_t directive = directive_of(VMI_PMIX_GOODBYE, "", 1), *results = NULL;
-    size_t count = 0;
-    PMIx_Job_control(&state.self, 1, &directive, 1, &results, &count);
-}
-
 void vmi_job_leave(void)
 {
+    /* PMIx_Finalize waits only 2 s for a busy server, which would then think that we skipped it. */
     if (state.launcher == VMI_LAUNCHER_VMIEYES)
-        say_goodbye();
+        tell_and_wait(VMI_PMIX_GOODBYE);
     if (state.launcher != VMI_LAUNCHER_NONE)
         PMIx_Finalize(NULL, 0);
     state.launcher = VMI_LAUNCHER_NONE;
