@@ -66,8 +66,10 @@ judge_NoErrors() {
     assert_equal '' "$(sed -E '/^\s*(No [Ee]rrors|Test Passed)\s*$|FORTRAN STOP/d' output | sed -n 1,3p)"
 }
 
-# The warnings that these expect are MPICH's own, which we do not print.
-judge_AllowWarnings() { judge_NoErrors; }
+judge_AllowWarnings() {
+    sed -i '/^MPICH: /d' stderr
+    judge_NoErrors
+}
 
 # Only the test of MPIEXEC_TIMEOUT may last that long.
 judge_Status() {
