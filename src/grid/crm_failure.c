@@ -45,9 +45,10 @@ struct vmi_crm_failure *vmi_crm_failure_note(const struct vmi_crm_client *client
                                              const struct vmi_join *join, const char *reason)
 {
     struct vmi_crm *crm = client->crm;
-    vmi_crm_failure_forget(crm, vmi_crm_failure_find(crm, client->user, join->key));
-    if (crm->failure_count == FAILURE_LIMIT)
-        vmi_crm_failure_forget(crm, failure_at(crm->failures.next));
+    struct vmi_crm_failure *replaced = vmi_crm_failure_find(crm, client->user, join->key);
+    if (!replaced && crm->failure_count == FAILURE_LIMIT)
+        replaced = failure_at(crm->failures.next);
+    vmi_crm_failure_forget(crm, replaced);
     struct vmi_crm_failure *failure = vmi_allocate_zeroed(1, sizeof *failure);
     failure->user = client->user;
     failure->time = vmi_clock_now();

@@ -71,7 +71,7 @@ vmi_status vmi_tcp_contact_read(struct vmi_reader *reader, struct vmi_tcp_contac
 
 struct vmi_tcp_contact vmi_tcp_contact_for_port(const struct vmi_tcp_contact *own, uint32_t port)
 {
-    uint8_t base[VMI_KEY_SIZE] = {0}, key[VMI_KEY_SIZE];
+    uint8_t base[VMI_KEY_SIZE] = {0}, key[VMI_KEY_SIZE] = {0};
     memcpy(base, own->guest_key, sizeof own->guest_key);
     vmi_key_derive(base, "port", &(uint32_t){htole32(port)}, sizeof port, key);
     struct vmi_tcp_contact contact = *own;
