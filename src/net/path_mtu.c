@@ -4,6 +4,7 @@
 #include "util/log.h"
 
 #include <linux/tcp.h>
+#include <net/ethernet.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -92,10 +93,15 @@ static bool drops_some(const struct tcp_info *info)
     return info->tcpi_sacked > 0 && info->tcpi_retransmits >= RETRIES_AS_PROOF;
 }
 
-bool vmi_mtu_drops_some(int descriptor)
+const char *vmi_mtu_explain_silence(int descriptor)
 {
     const struct tcp_info info = kernels_view(descriptor);
-    return drops_some(&info);
+    if (drops_some(&info))
+        return "small packets arrive, and large ones do not. Check the path's MTU";
+    /* With no small segment behind the lost ones, there is no proof. */
+    return info.tcpi_snd_mss > ETH_DATA_LEN
+               ? "it fell silent, or it drops our jumbo frames. Check the path's MTU"
+               : "it fell silent";
 }
 
 bool vmi_mtu_probe_is_lost(int descriptor)

@@ -20,8 +20,8 @@ size_t vmi_mtu_probe_size(int descriptor);
 ssize_t vmi_mtu_send_probe(int descriptor, const void *bytes, size_t size);
 /* If so, close the connection and make another. */
 bool vmi_mtu_probe_is_lost(int descriptor);
-/* Whether later packets have arrived, and an earlier one never does. */
-bool vmi_mtu_drops_some(int descriptor);
+/* Why a connection gets no answers, as far as the kernel can tell. */
+const char *vmi_mtu_explain_silence(int descriptor);
 
 /* Before a socket connects. */
 void vmi_mtu_apply(int descriptor, const struct vmi_address *peer);

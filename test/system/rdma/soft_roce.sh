@@ -210,7 +210,7 @@ a_job_outlives_a_rail() {
     # With TCP to fall back on, both rails are probed first.
     write_specfile two.xml '<device type="verbs"><rail adapter="rxe0"/>
         <rail mtu="1024"/></device><device type="tcp"/>'
-    local count='rdma statistic show link rxe1/1 | sed -E "s/.*sent_pkts ([0-9]+).*/\1/"'
+    local count='rdma -j statistic show link rxe1/1 | jq ".[0].sent_pkts"'
     sh -c "$count" >before
     job -np 3 -specfile two.xml -rdmachunk 32k "$(mpi_program rdma/stream)" 6 \
         "$count >after; ip link set rail0 down"

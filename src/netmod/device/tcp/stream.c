@@ -292,10 +292,7 @@ static uint64_t check_answers(struct stream *stream, uint64_t now)
     bool is_unanswered = vmi_tcp_connection_is_unanswered(&stream->connection, rail->patience);
     stream->unanswered_for = is_unanswered ? stream->unanswered_for + rail->patience : 0;
     if (stream->unanswered_for > 2 * vmi_tcp_link_timeout(rail->tcp) + rail->patience) {
-        const char *cause =
-            vmi_mtu_drops_some(stream->connection.descriptor)
-                ? "small packets arrive, and large ones do not. Check the path's MTU"
-                : "it fell silent";
+        const char *cause = vmi_mtu_explain_silence(stream->connection.descriptor);
         vmi_tcp_connection_close(&stream->connection);
         vmi_tcp_rail_time_out(rail, cause);
     }
