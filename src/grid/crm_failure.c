@@ -47,6 +47,7 @@ struct vmi_crm_failure *vmi_crm_failure_note(const struct vmi_crm_client *client
     struct vmi_crm *crm = client->crm;
     struct vmi_crm_failure *replaced = vmi_crm_failure_find(crm, client->user, join->key);
     if (!replaced && crm->failure_count == FAILURE_LIMIT)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): one that was freed has left the list */
         replaced = failure_at(crm->failures.next);
     vmi_crm_failure_forget(crm, replaced);
     struct vmi_crm_failure *failure = vmi_allocate_zeroed(1, sizeof *failure);

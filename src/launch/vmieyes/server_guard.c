@@ -78,6 +78,7 @@ static void on_second(VMI_UNUSED int unused, VMI_UNUSED short events, VMI_UNUSED
         return;
     struct laggard *found = NULL;
     size_t count = 0;
+    /* cppcheck-suppress readdirCalled ; the stream is this thread's own */
     for (const struct dirent *entry; (entry = readdir(descriptors));) {
         int descriptor = (int) strtol(entry->d_name, NULL, 10);
         uint64_t socket = cookie_if_lagging(descriptor);

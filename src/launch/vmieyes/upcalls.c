@@ -111,8 +111,8 @@ static void answer_hello(const pmix_proc_t *caller, pmix_info_cbfunc_t done, voi
     rank->hello = upcall_of(VMI_CONTROL_JOINED, caller, context);
     rank->hello->done.control = done;
     struct rank *first = rank->job->ranks, *end = first + rank->job->rank_count;
-    for (rank = first; rank < end; rank++)
-        if (!rank->hello)
+    for (const struct rank *other = first; other < end; other++)
+        if (!other->hello)
             return;
     for (rank = first; rank < end; rank++) {
         rank->hello->done.control(PMIX_SUCCESS, NULL, 0, rank->hello->context, NULL, NULL);
