@@ -13,7 +13,8 @@ UNINSTALL_HOOKS =
 EXTRA_DIST = autogen.sh CHANGELOG.md maint doc
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(PMIX_CFLAGS:-I%=-isystem %) \
-    $(HWLOC_CFLAGS) $(OPENSSL_CFLAGS) $(EXPAT_CFLAGS) $(EVENT_CFLAGS) $(SQLITE_CFLAGS)
+    $(HWLOC_CFLAGS) $(OPENSSL_CFLAGS) $(EXPAT_CFLAGS) $(JANSSON_CFLAGS) \
+    $(EVENT_CFLAGS) $(SQLITE_CFLAGS)
 AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(WERROR) $(LTO) \
     -pthread -fPIC -fvisibility=hidden -fno-plt
 AM_LDFLAGS = -Wl,--as-needed
@@ -27,6 +28,8 @@ include src/grid/Makefile.mk
 include src/launch/Makefile.mk
 include src/tune/Makefile.mk
 include src/netmod/job/Makefile.mk
+include src/netmod/process/Makefile.mk
+include src/netmod/connect/Makefile.mk
 include src/netmod/device/Makefile.mk
 include src/netmod/link/Makefile.mk
 include src/netmod/protocol/Makefile.mk

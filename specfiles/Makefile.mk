@@ -14,7 +14,7 @@ $(MYRINET_ALIASES): specfiles/myrinet.xml
 	$(AM_V_GEN)$(MKDIR_P) specfiles && cat $< >$@
 
 specfiles/named.c: $(dist_specfile_DATA) $(nodist_specfile_DATA)
-	$(AM_V_GEN){ echo '#include "util/specfile.h"'; \
+	$(AM_V_GEN){ echo '#include "util/config/specfile.h"'; \
 	  echo 'const struct vmi_named_specfile vmi_named_specfiles[] = {'; \
 	  for file in $^; do \
 	    echo "{\"$$(basename "$$file" .xml)\","; \

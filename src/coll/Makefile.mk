@@ -1,15 +1,22 @@
 noinst_LIBRARIES += libcoll.a
 COLL_LIBS = libcoll.a $(UTIL_LIBS)
 libcoll_a_SOURCES = \
-    src/coll/allreduce.c src/coll/alltoall.c src/coll/blocks.c src/coll/direct.c \
-    src/coll/rooted.c src/coll/scan.c src/coll/planner.h src/coll/stream.h \
-    src/coll/board.c src/coll/board.h \
-    src/coll/board_calls.c src/coll/board_calls.h \
-    src/coll/crossing.c src/coll/crossing.h \
-    src/coll/execution.c src/coll/execution.h \
     src/coll/kernels.c src/coll/kernels.h \
-    src/coll/layout.c src/coll/layout.h \
-    src/coll/plan.c src/coll/plan.h \
-    src/coll/round.c src/coll/round.h \
-    src/coll/shared_layout.c src/coll/shared_layout.h \
-    src/coll/tree.c src/coll/tree.h
+    src/coll/plan/allreduce.c \
+    src/coll/plan/alltoall.c \
+    src/coll/plan/blocks.c \
+    src/coll/plan/crossing.c src/coll/plan/crossing.h \
+    src/coll/plan/direct.c \
+    src/coll/plan/execution.c src/coll/plan/execution.h \
+    src/coll/plan/layout.c src/coll/plan/layout.h \
+    src/coll/plan/layout_cache.c src/coll/plan/layout_cache.h \
+    src/coll/plan/plan.c src/coll/plan/plan.h \
+    src/coll/plan/planner.h \
+    src/coll/plan/rooted.c \
+    src/coll/plan/round.c src/coll/plan/round.h \
+    src/coll/plan/scan.c \
+    src/coll/plan/segments.c \
+    src/coll/plan/tree.c src/coll/plan/tree.h \
+    src/coll/shared/area.c src/coll/shared/area.h \
+    src/coll/shared/calls.c src/coll/shared/calls.h \
+    src/coll/stream.h

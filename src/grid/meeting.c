@@ -1,6 +1,6 @@
 #include "grid/meeting.h"
 
-#include "net/loop.h"
+#include "net/control/loop.h"
 #include "net/relay_wire.h"
 #include "util/memory.h"
 

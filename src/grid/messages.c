@@ -9,7 +9,7 @@
 
 const struct vmi_protocol vmi_crm_protocol = {"vmi_crm", 2, 80 * VMI_MIB};
 const struct vmi_protocol vmi_gateway_protocol = {"vmi_gateway", 1, VMI_MIB};
-const struct vmi_protocol vmi_peer_protocol = {"subjob", 1, 1024 * VMI_MIB};
+const struct vmi_protocol vmi_site_protocol = {"subjob", 1, 1024 * VMI_MIB};
 
 enum { NAMED_ITEM_SIZE = 2 * sizeof(uint32_t) };
 
@@ -61,7 +61,7 @@ void vmi_join_write(struct vmi_writer *writer, const struct vmi_join *join)
     vmi_write_u32(writer, join->total_ranks);
     vmi_write_u8(writer, join->root);
     vmi_write_u8(writer, join->check);
-    vmi_relay_card_write(writer, &join->gateway);
+    vmi_relay_address_write(writer, &join->gateway);
     vmi_write_blob(writer, join->hint.bytes, join->hint.size);
     vmi_write_u32(writer, join->host_count);
     for (uint32_t host = 0; host < join->host_count; host++) {
@@ -81,7 +81,7 @@ vmi_status vmi_join_read(struct vmi_reader reader, struct vmi_join *join, struct
     join->total_ranks = vmi_read_u32(&reader);
     join->root = vmi_read_u8(&reader);
     join->check = vmi_read_u8(&reader);
-    vmi_relay_card_read(&reader, &join->gateway);
+    vmi_relay_address_read(&reader, &join->gateway);
     join->hint = vmi_read_blob(&reader);
     join->host_count = vmi_read_count(&reader, NAMED_ITEM_SIZE);
     join->host_names = vmi_allocate_zeroed(join->host_count, sizeof *join->host_names);
@@ -146,7 +146,7 @@ void vmi_grid_layout_write(struct vmi_writer *writer, const struct vmi_grid_layo
     vmi_write_u32(writer, roster->site_count);
     for (uint32_t site = 0; site < roster->site_count; site++) {
         vmi_write_text(writer, roster->site_names[site]);
-        vmi_relay_card_write(writer, &layout->gateways[site]);
+        vmi_relay_address_write(writer, &layout->gateways[site]);
     }
     vmi_write_u32(writer, roster->host_count);
     for (uint32_t host = 0; host < roster->host_count; host++) {
@@ -166,7 +166,7 @@ static void read_sites(struct vmi_reader *reader, struct vmi_grid_layout *layout
     layout->gateways = vmi_allocate_zeroed(count, sizeof *layout->gateways);
     for (uint32_t site = 0; site < count; site++) {
         names[site] = read_name(reader);
-        vmi_relay_card_read(reader, &layout->gateways[site]);
+        vmi_relay_address_read(reader, &layout->gateways[site]);
     }
     layout->roster.site_count = count;
     layout->roster.site_names = names;
@@ -213,12 +213,12 @@ void vmi_grid_layout_free(struct vmi_grid_layout *layout)
     *layout = (struct vmi_grid_layout){0};
 }
 
-vmi_status vmi_service_endpoint_parse(const char *option, const char *text, uint16_t default_port,
-                                      struct vmi_endpoint *endpoint, struct vmi_error *error)
+vmi_status vmi_service_host_port_parse(const char *option, const char *text, uint16_t default_port,
+                                       struct vmi_host_port *host_port, struct vmi_error *error)
 {
-    if (text && vmi_endpoint_parse(text, default_port, endpoint, error) != VMI_OK)
+    if (text && vmi_host_port_parse(text, default_port, host_port, error) != VMI_OK)
         return vmi_fail(error, VMI_INVALID, "%s: %s", option, error->text);
-    if (text && (endpoint->host[0] == '\0' || endpoint->port == 0))
+    if (text && (host_port->host[0] == '\0' || host_port->port == 0))
         return vmi_fail(error, VMI_INVALID,
                         "%s takes HOST or HOST:PORT, with a port from 1 to 65535, not \"%s\"",
                         option, text);

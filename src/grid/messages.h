@@ -2,7 +2,7 @@
 #ifndef VMI_GRID_MESSAGES_H
 #define VMI_GRID_MESSAGES_H
 
-#include "net/channel.h"
+#include "net/control/channel.h"
 #include "net/relay_wire.h"
 
 enum {
@@ -14,7 +14,7 @@ enum {
     VMI_GRID_TEXT_LIMIT = 4095,
 };
 
-extern const struct vmi_protocol vmi_crm_protocol, vmi_gateway_protocol, vmi_peer_protocol;
+extern const struct vmi_protocol vmi_crm_protocol, vmi_gateway_protocol, vmi_site_protocol;
 
 /* Where the connections of a pair of sites meet, as one of the two sees it. */
 enum vmi_place {
@@ -51,7 +51,7 @@ enum vmi_crm_message {
 /* A gateway serves a job for as long as the job's mpirun keeps its channel. */
 enum vmi_gateway_message {
     VMI_GATEWAY_OPEN = 1, /* pass, the CRM's HOST:PORT, -wan-rate */
-    VMI_GATEWAY_SITES,    /* our site, the CRM's pass, count, each site's card */
+    VMI_GATEWAY_SITES,    /* our site, the CRM's pass, count, each site's address */
     VMI_GATEWAY_ROUTE,    /* site, place */
     VMI_GATEWAY_SUMMON,   /* both ways: the other site, ticket, a rank's addresses */
     /* From the gateway: */
@@ -77,7 +77,7 @@ struct vmi_join {
     const char *failure;        /* empty, or why this site cannot take part */
     uint32_t total_ranks;
     bool root, check;
-    struct vmi_relay_card gateway;
+    struct vmi_relay_address gateway;
     struct vmi_reader hint;
     uint32_t host_count;
     const char **host_names;
@@ -103,10 +103,10 @@ void vmi_resume_write(struct vmi_writer *writer, const struct vmi_resume *resume
 bool vmi_resume_read(struct vmi_reader reader, struct vmi_resume *resume);
 
 struct vmi_grid_layout {
-    struct vmi_roster roster;        /* without rank and gateway */
-    struct vmi_relay_pass relay;     /* at the CRM */
-    struct vmi_relay_card *gateways; /* one for each site */
-    const char *remark;              /* of the allocator */
+    struct vmi_roster roster;           /* without rank and gateway */
+    struct vmi_relay_pass relay;        /* at the CRM */
+    struct vmi_relay_address *gateways; /* one for each site */
+    const char *remark;                 /* of the allocator */
 };
 
 void vmi_grid_layout_write(struct vmi_writer *writer, const struct vmi_grid_layout *layout);
@@ -117,8 +117,8 @@ void vmi_grid_layout_free(struct vmi_grid_layout *layout);
 /* Whether text may be a key or the name of a site or host. */
 bool vmi_grid_name_is_valid(const char *text);
 /* The value of an option that names a service to dial. Does nothing if text is NULL. */
-vmi_status vmi_service_endpoint_parse(const char *option, const char *text, uint16_t default_port,
-                                      struct vmi_endpoint *endpoint, struct vmi_error *error);
+vmi_status vmi_service_host_port_parse(const char *option, const char *text, uint16_t default_port,
+                                       struct vmi_host_port *host_port, struct vmi_error *error);
 /* The body of FAILED, ENDED and ABORTED. */
 struct vmi_writer vmi_outcome_write(int exit_code, const char *reason);
 

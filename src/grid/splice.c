@@ -1,6 +1,6 @@
 #include "grid/splice.h"
 
-#include "net/loop.h"
+#include "net/control/loop.h"
 #include "net/path_mtu.h"
 #include "net/socket.h"
 #include "util/memory.h"

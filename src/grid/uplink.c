@@ -1,7 +1,7 @@
 #include "grid/uplink.h"
 
-#include "net/connector.h"
-#include "net/loop.h"
+#include "net/control/connector.h"
+#include "net/control/loop.h"
 #include "util/base.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -21,7 +21,7 @@ struct vmi_uplink {
     uint64_t broken_since, pause;
 };
 
-struct vmi_call_plan vmi_gateway_call_plan(const struct vmi_relay_card *gateway,
+struct vmi_call_plan vmi_gateway_call_plan(const struct vmi_relay_address *gateway,
                                            const struct vmi_writer *request)
 {
     return (struct vmi_call_plan){
@@ -36,7 +36,7 @@ struct vmi_call_plan vmi_gateway_call_plan(const struct vmi_relay_card *gateway,
 static void give_up(const struct vmi_uplink *uplink, vmi_status status, const char *cause)
 {
     const struct vmi_uplink_setup *setup = &uplink->setup;
-    struct vmi_address_text where = vmi_endpoint_text(&setup->endpoint);
+    struct vmi_ip_address_text where = vmi_host_port_text(&setup->host_port);
     struct vmi_error reason;
     if (status == VMI_REFUSED)
         vmi_error_set(&reason,
@@ -131,7 +131,7 @@ static void dial(struct vmi_uplink *uplink)
         vmi_connector_start(&uplink->connector, setup->base, &plan, tunnelled, uplink);
         vmi_writer_free(&request);
     } else {
-        uplink->channel = vmi_channel_dial(setup->base, &setup->endpoint, setup->secret,
+        uplink->channel = vmi_channel_dial(setup->base, &setup->host_port, setup->secret,
                                            setup->protocol, &handlers);
     }
 }
@@ -160,7 +160,7 @@ void vmi_uplink_persist(struct vmi_uplink *uplink)
     uplink->setup.patience = UINT64_MAX;
 }
 
-bool vmi_uplink_address(const struct vmi_uplink *uplink, struct vmi_address *address)
+bool vmi_uplink_address(const struct vmi_uplink *uplink, struct vmi_ip_address *address)
 {
     socklen_t size = sizeof *address;
     return uplink->connected && !uplink->setup.descriptor &&

@@ -18,17 +18,21 @@ mpirun_LDFLAGS = $(AM_LDFLAGS) -rdynamic
 mpirun_LDADD = liblaunch.a $(GRID_LIBS) $(PROFILE_LIBS) $(LAUNCH_LIBS)
 mpirun_SOURCES = \
     src/launch/mpirun/arguments.c src/launch/mpirun/arguments.h \
+    src/launch/mpirun/daemon_table.c \
     src/launch/mpirun/daemons.c \
     src/launch/mpirun/ending.c \
+    src/launch/mpirun/failure.c \
     src/launch/mpirun/gdb.c \
     src/launch/mpirun/grid.c \
     src/launch/mpirun/input.c \
+    src/launch/mpirun/job_table.c \
     src/launch/mpirun/jobs.c \
     src/launch/mpirun/launcher.h \
     src/launch/mpirun/main.c \
     src/launch/mpirun/messages.c \
     src/launch/mpirun/mpir.c \
     src/launch/mpirun/names.c \
+    src/launch/mpirun/outcome.c \
     src/launch/mpirun/output.c \
     src/launch/mpirun/parent.c \
     src/launch/mpirun/placement.c \
@@ -36,6 +40,7 @@ mpirun_SOURCES = \
     src/launch/mpirun/ranks.c \
     src/launch/mpirun/shell.c \
     src/launch/mpirun/spawn.c \
+    src/launch/mpirun/start.c \
     src/launch/mpirun/waits.c
 
 vmieyes_CPPFLAGS = $(LAUNCH_CPPFLAGS)
@@ -43,6 +48,7 @@ vmieyes_LDADD = $(LAUNCH_LIBS) $(PMIX_LIBS)
 vmieyes_SOURCES = \
     src/launch/vmieyes/daemon.h \
     src/launch/vmieyes/environment.c \
+    src/launch/vmieyes/job_table.c \
     src/launch/vmieyes/jobs.c \
     src/launch/vmieyes/main.c \
     src/launch/vmieyes/missing_symbol.c \
@@ -51,6 +57,7 @@ vmieyes_SOURCES = \
     src/launch/vmieyes/server.c \
     src/launch/vmieyes/server_guard.c \
     src/launch/vmieyes/server_port.c \
+    src/launch/vmieyes/start.c \
     src/launch/vmieyes/streams.c \
     src/launch/vmieyes/upcalls.c src/launch/vmieyes/upcalls.h
 

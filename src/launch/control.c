@@ -2,6 +2,8 @@
 
 #include "util/memory.h"
 
+#include <stdlib.h>
+
 const struct vmi_protocol vmi_control_protocol = {"vmieyes", 2, 1U << 30};
 
 void vmi_program_write(struct vmi_writer *writer, const struct vmi_program *program)
@@ -23,6 +25,24 @@ struct vmi_program vmi_program_read(struct vmi_reader *reader)
     program.count = vmi_read_u32(reader);
     reader->failed |= program.command.count == 0;
     return program;
+}
+
+void vmi_program_free(struct vmi_program *program)
+{
+    vmi_words_free(&program->command);
+    vmi_words_free(&program->settings);
+    free(program->directory);
+    free(program->search_path);
+}
+
+void vmi_launch_free(struct vmi_launch *launch)
+{
+    vmi_words_free(&launch->environment);
+    vmi_words_free(&launch->settings);
+    vmi_words_free(&launch->debugger);
+    for (uint32_t i = 0; i < launch->program_count; i++)
+        vmi_program_free(&launch->programs[i]);
+    free(launch->programs);
 }
 
 void vmi_launch_write(struct vmi_writer *writer, const struct vmi_launch *launch)

@@ -7,7 +7,7 @@
 #ifndef VMI_LAUNCH_CONTROL_H
 #define VMI_LAUNCH_CONTROL_H
 
-#include "net/channel.h"
+#include "net/control/channel.h"
 #include "util/words.h"
 
 extern const struct vmi_protocol vmi_control_protocol;
@@ -24,6 +24,7 @@ enum vmi_control_message {
     VMI_CONTROL_INTERRUPT,    /* rank of job 0, whose debugger gets SIGINT */
     VMI_CONTROL_DESCRIBE,     /* asks each rank for WAITS */
     VMI_CONTROL_REPLY,        /* request, vmi_status, text */
+    VMI_CONTROL_FORGET,       /* job, of which nothing is left to run or to send */
     VMI_CONTROL_STOP,         /* ends the ranks, by force if need be */
     VMI_CONTROL_FINISH,       /* all ranks have exited; send what is left */
 
@@ -89,6 +90,8 @@ struct vmi_launch {
 
 void vmi_program_write(struct vmi_writer *writer, const struct vmi_program *program);
 struct vmi_program vmi_program_read(struct vmi_reader *reader);
+void vmi_program_free(struct vmi_program *program);
+void vmi_launch_free(struct vmi_launch *launch);
 void vmi_launch_write(struct vmi_writer *writer, const struct vmi_launch *launch);
 struct vmi_launch vmi_launch_read(struct vmi_reader *reader);
 

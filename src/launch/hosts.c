@@ -3,6 +3,7 @@
 #include "util/base.h"
 #include "util/memory.h"
 #include "util/options.h"
+#include "util/text.h"
 #include "util/wire.h"
 
 #include <ctype.h>
@@ -14,7 +15,6 @@
 
 #define BLANKS " \t\r\f\v"
 #define NO_BREAK_SPACE "\xC2\xA0" /* in text copied from a web page */
-#define UTF8_MARK "\xEF\xBB\xBF"
 
 enum { FILE_LIMIT = 64 << 20, NAME_LIMIT = 255 };
 
@@ -136,33 +136,16 @@ vmi_status vmi_hosts_parse(struct vmi_hosts *hosts, const char *list, struct vmi
     return status;
 }
 
-/* Host names are ASCII, so UTF-16 needs no more than dropping the high bytes. */
-static void narrow_utf16(struct vmi_writer *text)
-{
-    bool little = text->size >= 2 && memcmp(text->bytes, "\xFF\xFE", 2) == 0;
-    if (!little && (text->size < 2 || memcmp(text->bytes, "\xFE\xFF", 2) != 0))
-        return;
-    size_t kept = 0;
-    for (size_t i = 2; i + 1 < text->size; i += 2)
-        text->bytes[kept++] = text->bytes[i + little] ? '?' : text->bytes[i + !little];
-    text->size = kept;
-}
-
 static vmi_status read_text(const char *path, struct vmi_writer *text, struct vmi_error *error)
 {
     FILE *file = fopen(path, "re");
     if (!file)
         return vmi_fail(error, VMI_NOT_FOUND, "cannot read %s: %s", path, strerror(errno));
-    char block[BUFSIZ];
-    while (text->size <= FILE_LIMIT && !feof(file) && !ferror(file))
-        vmi_write_raw(text, block, fread(block, 1, sizeof block, file));
-    int failure = ferror(file) ? errno : 0;
+    int failure = vmi_text_read(file, FILE_LIMIT, "UTF-8", text);
     fclose(file);
-    if (failure)
+    if (failure && failure != EFBIG)
         return vmi_fail(error, VMI_FAILED, "cannot read %s: %s", path, strerror(failure));
-    narrow_utf16(text);
-    vmi_write_u8(text, '\0');
-    if (text->size > FILE_LIMIT || strlen((char *) text->bytes) != text->size - 1)
+    if (failure || strlen((char *) text->bytes) != text->size)
         return vmi_fail(error, VMI_INVALID, "%s is not a text file of hosts", path);
     return VMI_OK;
 }
@@ -177,9 +160,6 @@ static vmi_status parse_file(struct vmi_hosts *hosts, const char *path, char *te
         size_t ending = strncmp(text, "\r\n", 2) == 0 ? 2 : *text != '\0';
         line[strcspn(line, "#\r\n")] = '\0';
         text += ending;
-        /* Files that were joined have a mark at the start of each part. */
-        if (strncmp(line, UTF8_MARK, strlen(UTF8_MARK)) == 0)
-            line += strlen(UTF8_MARK);
         if (parse_line(hosts, line, error) != VMI_OK)
             return vmi_fail(error, VMI_INVALID, "%s:%u: %s", path, number, error->text);
     }

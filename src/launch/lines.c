@@ -92,6 +92,11 @@ void vmi_lines_end(struct vmi_lines *lines, struct vmi_line_source *source)
         advance_waiting(lines, false);
 }
 
+bool vmi_lines_are_done_with(const struct vmi_lines *lines, const struct vmi_line_source *source)
+{
+    return source->ended && source->held.size == 0 && lines->open != source;
+}
+
 void vmi_lines_interrupt(struct vmi_lines *lines)
 {
     advance_waiting(lines, true);

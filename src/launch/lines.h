@@ -35,11 +35,13 @@ struct vmi_lines {
 
 void vmi_lines_init(struct vmi_lines *lines,
                     void (*emit)(void *context, const void *bytes, size_t size), void *context);
-/* Sources outlive lines. */
+
 void vmi_lines_feed(struct vmi_lines *lines, struct vmi_line_source *source, const void *bytes,
                     size_t size);
 void vmi_lines_end(struct vmi_lines *lines, struct vmi_line_source *source);
 
+/* Whether it has ended, and may be freed. */
+bool vmi_lines_are_done_with(const struct vmi_lines *lines, const struct vmi_line_source *source);
 /* Ends an open line now, if others wait for it. */
 void vmi_lines_interrupt(struct vmi_lines *lines);
 bool vmi_lines_need_tick(const struct vmi_lines *lines);

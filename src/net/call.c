@@ -1,7 +1,7 @@
 /* Each address has an attempt:
  *
  *   state     event                          next
- *   UNTRIED   its turn, or another failed    DIALING
+ *   UNTRIED   its turn in the race           DIALING
  *   DIALING   connected                      WON, or for a relay GREETING
  *   GREETING  the challenge proves the pass  ASKING, and every other attempt ends
  *   ASKING    an empty answer                WON
@@ -9,6 +9,7 @@
  */
 #include "net/call.h"
 
+#include "net/race.h"
 #include "net/relay_wire.h"
 #include "net/socket.h"
 #include "util/base.h"
@@ -30,19 +31,20 @@ enum state { UNTRIED, DIALING, GREETING, ASKING, WON, LOST };
 struct attempt {
     enum state state;
     int descriptor;
-    const struct vmi_address *address;
+    const struct vmi_ip_address *address;
     uint8_t nonce[VMI_RELAY_NONCE_SIZE];
     struct vmi_relay_inbox inbox;
 };
 
 struct vmi_call {
     int poller, timer;
-    struct vmi_addresses addresses;
+    struct vmi_ip_addresses addresses;
     bool to_relay;
     struct vmi_relay_pass pass;
     struct vmi_writer request;
-    uint64_t answer_nanoseconds, proof_deadline, deadline, next_turn;
-    unsigned started, lost;
+    uint64_t answer_nanoseconds, proof_deadline, deadline;
+    struct vmi_race race;
+    unsigned lost;
     struct attempt *chosen;
     struct vmi_error failures;
     struct attempt attempts[];
@@ -68,10 +70,10 @@ static void lose(struct vmi_call *call, struct attempt *attempt, const char *cau
 {
     drop(call, attempt);
     vmi_error_set(&call->failures, "%s%s%s: %s", call->failures.text,
-                  call->failures.text[0] ? "; " : "", vmi_address_text(attempt->address).text,
+                  call->failures.text[0] ? "; " : "", vmi_ip_address_text(attempt->address).text,
                   cause);
     call->lost++;
-    call->next_turn = 0;
+    vmi_race_missed(&call->race, (unsigned) (attempt - call->attempts), false, 0);
 }
 
 static void choose(struct vmi_call *call, struct attempt *chosen, enum state state)
@@ -79,18 +81,16 @@ static void choose(struct vmi_call *call, struct attempt *chosen, enum state sta
     for (unsigned i = 0; i < call->addresses.count; i++)
         if (&call->attempts[i] != chosen)
             drop(call, &call->attempts[i]);
-    call->started = call->addresses.count;
+    call->race.count = 0;
     call->lost = call->addresses.count - 1;
     call->failures.text[0] = '\0';
     call->chosen = chosen;
     chosen->state = state;
 }
 
-static void dial_next(struct vmi_call *call, uint64_t now)
+static void dial(struct vmi_call *call, struct attempt *attempt)
 {
-    struct attempt *attempt = &call->attempts[call->started++];
     struct vmi_error error;
-    call->next_turn = now + STAGGER;
     if (vmi_socket_dial(attempt->address, &attempt->descriptor, &error) != VMI_OK) {
         lose(call, attempt, error.text);
         return;
@@ -194,8 +194,10 @@ vmi_status vmi_call_start(const struct vmi_call_plan *plan, struct vmi_call **ca
         return VMI_FAILED;
     }
     made->addresses = plan->addresses;
-    for (unsigned i = 0; i < made->addresses.count; i++)
+    for (unsigned i = 0; i < made->addresses.count; i++) {
         made->attempts[i].address = &made->addresses.items[i];
+        vmi_race_enter(&made->race, vmi_clock_now() + i * STAGGER, false);
+    }
     made->to_relay = plan->pass != NULL;
     if (plan->pass)
         made->pass = *plan->pass;
@@ -215,7 +217,7 @@ int vmi_call_descriptor(const struct vmi_call *call)
 
 vmi_status vmi_call_step(struct vmi_call *call, int *descriptor, struct vmi_error *error)
 {
-    struct epoll_event events[VMI_ADDRESS_LIMIT + 1];
+    struct epoll_event events[VMI_IP_ADDRESS_LIMIT + 1];
     int count = epoll_wait(call->poller, events, VMI_COUNT_OF(events), 0);
     bool moved = false;
     for (int i = 0; i < count; i++) {
@@ -231,22 +233,19 @@ vmi_status vmi_call_step(struct vmi_call *call, int *descriptor, struct vmi_erro
         return VMI_OK;
     }
     uint64_t now = vmi_clock_now();
-    while (call->started < call->addresses.count && now >= call->next_turn) {
-        dial_next(call, now);
-        moved = true;
-    }
+    for (int due; (due = vmi_race_take_due(&call->race, now)) >= 0; moved = true)
+        dial(call, &call->attempts[due]);
     /* If it was this process that was slow, what has just been sent still gets its turn. */
     if (moved)
         call->deadline = VMI_MAX(call->deadline, now + 4 * STAGGER);
     bool late = now >= call->deadline;
-    for (unsigned i = 0; late && i < call->started; i++)
-        if (call->attempts[i].state != LOST)
+    for (unsigned i = 0; late && i < call->addresses.count; i++)
+        if (call->attempts[i].state != LOST && call->attempts[i].state != UNTRIED)
             lose(call, &call->attempts[i], "no answer");
     if (late || call->lost == call->addresses.count)
         return vmi_fail(error, late ? VMI_TIMEOUT : VMI_FAILED, "%s",
                         call->lost > 0 ? call->failures.text : "no address to try");
-    vmi_clock_set_timer(call->timer,
-                        call->started < call->addresses.count ? call->next_turn : call->deadline);
+    vmi_clock_set_timer(call->timer, VMI_MIN(vmi_race_next_due(&call->race), call->deadline));
     return VMI_BUSY;
 }
 

@@ -9,7 +9,7 @@ struct vmi_call;
 struct vmi_relay_pass;
 
 struct vmi_call_plan {
-    struct vmi_addresses addresses;
+    struct vmi_ip_addresses addresses;
     uint64_t reach_nanoseconds;
     /* The rest is for a listener that is a relay; see net/relay_wire.h. Only one that knows the
      * pass counts as an answer. With an empty request the call ends there. */

@@ -43,7 +43,7 @@ static vmi_status parse_filter(const char *iface, struct filter *filter, struct 
 }
 
 static bool matches(const struct filter *filter, const char *name,
-                    const struct vmi_address *address)
+                    const struct vmi_ip_address *address)
 {
     if (filter->name)
         return strcmp(filter->name, name) == 0;
@@ -60,26 +60,26 @@ static bool matches(const struct filter *filter, const char *name,
 }
 
 static void collect(const struct ifaddrs *interfaces, const struct filter *filter,
-                    enum standing wanted, int family, struct vmi_addresses *list)
+                    enum standing wanted, int family, struct vmi_ip_addresses *list)
 {
     for (const struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next) {
         if (!entry->ifa_addr || entry->ifa_addr->sa_family != family ||
             !(entry->ifa_flags & IFF_UP))
             continue;
-        struct vmi_address address = {0};
+        struct vmi_ip_address address = {0};
         address.any.sa_family = (sa_family_t) family;
-        memcpy(&address, entry->ifa_addr, vmi_address_size(&address));
+        memcpy(&address, entry->ifa_addr, vmi_ip_address_size(&address));
         if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.v6.sin6_addr))
             continue;
         enum standing standing = entry->ifa_flags & IFF_RUNNING ? WITH_CARRIER : WITHOUT_CARRIER;
-        if (vmi_address_is_loopback(&address))
+        if (vmi_ip_address_is_loopback(&address))
             standing = LOOPBACK;
         if (standing == wanted && matches(filter, entry->ifa_name, &address))
-            vmi_addresses_add(list, &address);
+            vmi_ip_addresses_add(list, &address);
     }
 }
 
-vmi_status vmi_host_addresses(const char *iface, struct vmi_addresses *addresses,
+vmi_status vmi_host_addresses(const char *iface, struct vmi_ip_addresses *addresses,
                               struct vmi_error *error)
 {
     struct filter filter;
@@ -106,15 +106,15 @@ vmi_status vmi_host_addresses(const char *iface, struct vmi_addresses *addresses
     return vmi_fail(error, VMI_NOT_FOUND, "this host has no network interface that is up");
 }
 
-void vmi_addresses_drop_own(struct vmi_addresses *list)
+void vmi_ip_addresses_drop_own(struct vmi_ip_addresses *list)
 {
-    struct vmi_addresses own;
-    struct vmi_addresses foreign = {0};
+    struct vmi_ip_addresses own;
+    struct vmi_ip_addresses foreign = {0};
     if (list->count < 2 || vmi_host_addresses(NULL, &own, NULL) != VMI_OK)
         return;
     for (unsigned i = 0; i < list->count; i++)
-        if (!vmi_addresses_contain(&own, &list->items[i]))
-            vmi_addresses_add(&foreign, &list->items[i]);
+        if (!vmi_ip_addresses_contain(&own, &list->items[i]))
+            vmi_ip_addresses_add(&foreign, &list->items[i]);
     if (foreign.count > 0)
         *list = foreign;
 }

@@ -2,7 +2,7 @@
 #ifndef VMI_NET_KEY_H
 #define VMI_NET_KEY_H
 
-#include "util/roster.h"
+#include "util/job/roster.h"
 #include "util/status.h"
 
 /* Unpredictable bytes from the kernel. */

@@ -22,7 +22,7 @@ static size_t paths_noted;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* A listener sees an IPv4 caller in IPv6's form. */
-static struct in6_addr host_of(const struct vmi_address *address)
+static struct in6_addr host_of(const struct vmi_ip_address *address)
 {
     if (address->any.sa_family == AF_INET6)
         return address->v6.sin6_addr;
@@ -40,7 +40,7 @@ static struct path *find(const struct in6_addr *host)
 }
 
 /* 0 if there is none. */
-static int limit_for(const struct vmi_address *peer)
+static int limit_for(const struct vmi_ip_address *peer)
 {
     const struct in6_addr host = host_of(peer);
     pthread_mutex_lock(&lock);
@@ -50,7 +50,7 @@ static int limit_for(const struct vmi_address *peer)
     return segment;
 }
 
-static void lower_limit(const struct vmi_address *peer, int segment)
+static void lower_limit(const struct vmi_ip_address *peer, int segment)
 {
     const struct in6_addr host = host_of(peer);
     pthread_mutex_lock(&lock);
@@ -107,7 +107,7 @@ const char *vmi_mtu_explain_silence(int descriptor)
 bool vmi_mtu_probe_is_lost(int descriptor)
 {
     const struct tcp_info info = kernels_view(descriptor);
-    struct vmi_address peer = {0};
+    struct vmi_ip_address peer = {0};
     socklen_t size = sizeof peer;
     if (!drops_some(&info) || info.tcpi_bytes_acked > VMI_MTU_PROBE_LIMIT ||
         getpeername(descriptor, &peer.any, &size) != 0)
@@ -117,21 +117,21 @@ bool vmi_mtu_probe_is_lost(int descriptor)
             continue;
         vmi_log(VMI_LOG_WARNING,
                 "the path to %s drops TCP segments of %u bytes; trying %d. Check its MTU",
-                vmi_address_text(&peer).text, info.tcpi_snd_mss, smaller_segments[i]);
+                vmi_ip_address_text(&peer).text, info.tcpi_snd_mss, smaller_segments[i]);
         lower_limit(&peer, smaller_segments[i]);
         return true;
     }
     return false;
 }
 
-void vmi_mtu_apply(int descriptor, const struct vmi_address *peer)
+void vmi_mtu_apply(int descriptor, const struct vmi_ip_address *peer)
 {
     int segment = limit_for(peer);
     if (segment > 0)
         setsockopt(descriptor, IPPROTO_TCP, TCP_MAXSEG, &segment, sizeof segment);
 }
 
-bool vmi_mtu_admit(int listener, int accepted, const struct vmi_address *peer)
+bool vmi_mtu_admit(int listener, int accepted, const struct vmi_ip_address *peer)
 {
     int segment = limit_for(peer);
     if (segment == 0 || (int) kernels_view(accepted).tcpi_snd_mss <= segment)

@@ -24,8 +24,8 @@ bool vmi_mtu_probe_is_lost(int descriptor);
 const char *vmi_mtu_explain_silence(int descriptor);
 
 /* Before a socket connects. */
-void vmi_mtu_apply(int descriptor, const struct vmi_address *peer);
+void vmi_mtu_apply(int descriptor, const struct vmi_ip_address *peer);
 /* False if the connection's packets are too large. The caller's next will do. */
-bool vmi_mtu_admit(int listener, int accepted, const struct vmi_address *peer);
+bool vmi_mtu_admit(int listener, int accepted, const struct vmi_ip_address *peer);
 
 #endif

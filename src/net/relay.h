@@ -9,14 +9,14 @@
 #define VMI_NET_RELAY_H
 
 #include "net/call.h"
-#include "util/roster.h"
+#include "util/job/roster.h"
 
-/* listener holds the addresses from the peer's card. Go on with net/call.h. The call gives up by
+/* listener holds the addresses from the peer's address. Go on with net/call.h. The call gives up by
  * itself within 15 s; after a failure a new one may succeed. VMI_UNSUPPORTED: there is no gateway.
  *
  * The gateways have spent up to 1 s of the start-up on finding their own routes. */
-vmi_status vmi_relay_call(const struct vmi_roster *roster, uint32_t peer,
-                          const struct vmi_addresses *listener, struct vmi_call **call,
+vmi_status vmi_relay_call(const struct vmi_roster *roster, uint32_t site,
+                          const struct vmi_ip_addresses *listener, struct vmi_call **call,
                           struct vmi_error *error);
 
 /* Whether neither site's gateway could dial the other's, so that ranks are unlikely to. */

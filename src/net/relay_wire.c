@@ -15,16 +15,16 @@ void vmi_relay_pass_read(struct vmi_reader *reader, struct vmi_relay_pass *pass)
     vmi_read_raw(reader, pass->key, sizeof pass->key);
 }
 
-void vmi_relay_card_write(struct vmi_writer *writer, const struct vmi_relay_card *card)
+void vmi_relay_address_write(struct vmi_writer *writer, const struct vmi_relay_address *relay)
 {
-    vmi_relay_pass_write(writer, &card->pass);
-    vmi_addresses_write(writer, &card->addresses);
+    vmi_relay_pass_write(writer, &relay->pass);
+    vmi_ip_addresses_write(writer, &relay->addresses);
 }
 
-void vmi_relay_card_read(struct vmi_reader *reader, struct vmi_relay_card *card)
+void vmi_relay_address_read(struct vmi_reader *reader, struct vmi_relay_address *relay)
 {
-    vmi_relay_pass_read(reader, &card->pass);
-    vmi_addresses_read(reader, &card->addresses);
+    vmi_relay_pass_read(reader, &relay->pass);
+    vmi_ip_addresses_read(reader, &relay->addresses);
 }
 
 void vmi_relay_prove(const struct vmi_relay_pass *pass, enum vmi_relay_prover prover,

@@ -40,15 +40,15 @@ struct vmi_relay_pass {
 
 /* All that a caller needs. roster.gateway holds one, and then for each site a byte that is 1 if
  * the CRM relays to it. */
-struct vmi_relay_card {
+struct vmi_relay_address {
     struct vmi_relay_pass pass;
-    struct vmi_addresses addresses;
+    struct vmi_ip_addresses addresses;
 };
 
 void vmi_relay_pass_write(struct vmi_writer *writer, const struct vmi_relay_pass *pass);
 void vmi_relay_pass_read(struct vmi_reader *reader, struct vmi_relay_pass *pass);
-void vmi_relay_card_write(struct vmi_writer *writer, const struct vmi_relay_card *card);
-void vmi_relay_card_read(struct vmi_reader *reader, struct vmi_relay_card *card);
+void vmi_relay_address_write(struct vmi_writer *writer, const struct vmi_relay_address *relay);
+void vmi_relay_address_read(struct vmi_reader *reader, struct vmi_relay_address *relay);
 
 /* The relay's proof covers the caller's nonce, and the caller's covers its request. */
 enum vmi_relay_prover { VMI_PROOF_OF_RELAY, VMI_PROOF_OF_CALLER };

@@ -4,6 +4,7 @@
 #include "util/account.h"
 #include "util/log.h"
 #include "util/memory.h"
+#include "util/text.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -24,30 +25,12 @@ static char *full_path(const char *path)
     return vmi_text_format("%s/.vmi/secret", vmi_user_home());
 }
 
-/* Returns the new size. Only ASCII in UTF-16 is changed, so that no secret loses strength. */
-static size_t narrow(char *text, size_t size)
-{
-    bool little = size >= 2 && memcmp(text, "\xFF\xFE", 2) == 0;
-    if (size % 2 != 0 || (!little && (size < 2 || memcmp(text, "\xFE\xFF", 2) != 0)))
-        return size;
-    for (size_t i = 2 + little; i < size; i += 2)
-        if (text[i] != '\0')
-            return size;
-    for (size_t i = 1; i < size / 2; i++)
-        text[i - 1] = text[2 * i + !little];
-    return size / 2 - 1;
-}
-
-static vmi_status parse(const char *path, char *text, size_t size, struct vmi_secret *secret,
+static vmi_status parse(const char *path, const char *text, size_t size, struct vmi_secret *secret,
                         struct vmi_error *error)
 {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
+
     static const uint8_t no_key[VMI_KEY_SIZE];
-    if (size > LONGEST_SECRET)
-        return vmi_fail(error, VMI_INVALID, "the secret file %s is longer than %d bytes", path,
-                        LONGEST_SECRET);
-    size = narrow(text, size);
-    size_t start = size >= 3 && memcmp(text, byte_order_mark, 3) == 0 ? 3 : 0;
+    size_t start = 0;
     while (start < size && isspace((unsigned char) text[start]))
         start++;
     while (size > start && isspace((unsigned char) text[size - 1]))
@@ -73,13 +56,19 @@ static vmi_status read_secret(const char *path, FILE *file, struct vmi_secret *s
         return vmi_fail(error, VMI_INVALID,
                         "other users have access to the secret file %s. Run: chmod 600 %s", path,
                         path);
-    char text[LONGEST_SECRET + 1];
-    size_t size = fread(text, 1, sizeof text, file);
-    if (ferror(file))
-        return vmi_fail(error, VMI_FAILED, "cannot read the secret file %s: %s", path,
-                        strerror(errno));
-    vmi_status status = parse(path, text, size, secret, error);
-    explicit_bzero(text, size);
+    /* Any other bytes are the secret as they stand. */
+    struct vmi_writer text = {0};
+    int failure = vmi_text_read(file, LONGEST_SECRET, "ASCII", &text);
+    vmi_status status =
+        failure == EFBIG
+            ? vmi_fail(error, VMI_INVALID, "the secret file %s is longer than %d bytes", path,
+                       LONGEST_SECRET)
+        : failure ? vmi_fail(error, VMI_FAILED, "cannot read the secret file %s: %s", path,
+                             strerror(failure))
+                  : parse(path, (const char *) text.bytes, text.size, secret, error);
+    if (text.bytes)
+        explicit_bzero(text.bytes, text.size);
+    vmi_writer_free(&text);
     return status;
 }
 
@@ -108,8 +97,7 @@ static bool write_fresh_secret(int descriptor)
     uint8_t bytes[VMI_KEY_SIZE];
     char text[2 * VMI_KEY_SIZE + 1];
     vmi_random(bytes, sizeof bytes);
-    for (size_t i = 0; i < sizeof bytes; i++)
-        snprintf(text + 2 * i, 3, "%02x", bytes[i]);
+    vmi_hex(bytes, sizeof bytes, text);
     text[sizeof text - 1] = '\n';
     return write(descriptor, text, sizeof text) == (ssize_t) sizeof text;
 }

@@ -20,7 +20,7 @@ static int new_socket(int family)
 }
 
 /* -1 and errno on failure. */
-static int listen_on(const struct vmi_address *address)
+static int listen_on(const struct vmi_ip_address *address)
 {
     int descriptor = new_socket(address->any.sa_family);
     if (descriptor < 0)
@@ -28,7 +28,7 @@ static int listen_on(const struct vmi_address *address)
     set_option(descriptor, SOL_SOCKET, SO_REUSEADDR, 1);
     if (address->any.sa_family == AF_INET6)
         set_option(descriptor, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    if (bind(descriptor, &address->any, vmi_address_size(address)) == 0 &&
+    if (bind(descriptor, &address->any, vmi_ip_address_size(address)) == 0 &&
         listen(descriptor, SOMAXCONN) == 0)
         return descriptor;
     int cause = errno;
@@ -37,9 +37,9 @@ static int listen_on(const struct vmi_address *address)
     return -1;
 }
 
-static struct vmi_address wildcard(void)
+static struct vmi_ip_address wildcard(void)
 {
-    struct vmi_address address = {0};
+    struct vmi_ip_address address = {0};
     int probe = new_socket(AF_INET6);
     address.any.sa_family = probe >= 0 ? AF_INET6 : AF_INET;
     if (probe >= 0)
@@ -47,27 +47,27 @@ static struct vmi_address wildcard(void)
     return address;
 }
 
-static vmi_status list_addresses(const struct vmi_address *bound, struct vmi_addresses *list,
+static vmi_status list_addresses(const struct vmi_ip_address *bound, struct vmi_ip_addresses *list,
                                  struct vmi_error *error)
 {
     list->count = 0;
-    if (!vmi_address_is_wildcard(bound)) {
-        vmi_addresses_add(list, bound);
+    if (!vmi_ip_address_is_wildcard(bound)) {
+        vmi_ip_addresses_add(list, bound);
         return VMI_OK;
     }
     vmi_status status =
         vmi_host_addresses(bound->any.sa_family == AF_INET ? "0.0.0.0/0" : NULL, list, error);
     for (unsigned i = 0; i < list->count; i++)
-        vmi_address_set_port(&list->items[i], vmi_address_port(bound));
+        vmi_ip_address_set_port(&list->items[i], vmi_ip_address_port(bound));
     return status;
 }
 
-static vmi_status listen_in_range(struct vmi_address address, unsigned low, unsigned high,
+static vmi_status listen_in_range(struct vmi_ip_address address, unsigned low, unsigned high,
                                   struct vmi_listener *listener, struct vmi_error *error)
 {
     int descriptor = -1;
     for (unsigned port = low; port <= high && descriptor < 0; port++) {
-        vmi_address_set_port(&address, (uint16_t) port);
+        vmi_ip_address_set_port(&address, (uint16_t) port);
         descriptor = listen_on(&address);
         if (descriptor < 0 && errno != EADDRINUSE)
             break;
@@ -77,11 +77,11 @@ static vmi_status listen_in_range(struct vmi_address address, unsigned low, unsi
     if (descriptor < 0) {
         const struct vmi_cause cause = vmi_cause_of(errno);
         vmi_status status = errno == EADDRINUSE ? VMI_BUSY : VMI_FAILED;
-        if (vmi_address_is_wildcard(&address))
+        if (vmi_ip_address_is_wildcard(&address))
             return vmi_fail(error, status, "cannot listen on port %u: %s",
-                            vmi_address_port(&address), cause.text);
-        return vmi_fail(error, status, "cannot listen on %s: %s", vmi_address_text(&address).text,
-                        cause.text);
+                            vmi_ip_address_port(&address), cause.text);
+        return vmi_fail(error, status, "cannot listen on %s: %s",
+                        vmi_ip_address_text(&address).text, cause.text);
     }
     socklen_t size = sizeof address;
     getsockname(descriptor, &address.any, &size);
@@ -99,28 +99,28 @@ vmi_status vmi_socket_listen(const struct vmi_listen_rules *rules, struct vmi_li
     const char *iface = rules->loopback_only ? "lo" : rules->iface;
     if (!iface || iface[0] == '\0')
         return listen_in_range(wildcard(), rules->port_low, rules->port_high, listener, error);
-    struct vmi_addresses matching;
+    struct vmi_ip_addresses matching;
     vmi_status status = vmi_host_addresses(iface, &matching, error);
     if (status != VMI_OK)
         return status;
     return listen_in_range(matching.items[0], rules->port_low, rules->port_high, listener, error);
 }
 
-vmi_status vmi_socket_listen_at(const struct vmi_endpoint *endpoint, struct vmi_listener *listener,
-                                struct vmi_error *error)
+vmi_status vmi_socket_listen_at(const struct vmi_host_port *host_port,
+                                struct vmi_listener *listener, struct vmi_error *error)
 {
-    if (endpoint->host[0] == '\0')
-        return listen_in_range(wildcard(), endpoint->port, endpoint->port, listener, error);
-    struct vmi_addresses found;
-    vmi_status status = vmi_endpoint_resolve(endpoint, &found, error);
+    if (host_port->host[0] == '\0')
+        return listen_in_range(wildcard(), host_port->port, host_port->port, listener, error);
+    struct vmi_ip_addresses found;
+    vmi_status status = vmi_host_port_resolve(host_port, &found, error);
     if (status != VMI_OK)
         return status;
-    return listen_in_range(found.items[0], endpoint->port, endpoint->port, listener, error);
+    return listen_in_range(found.items[0], host_port->port, host_port->port, listener, error);
 }
 
-vmi_status vmi_socket_accept(int listener, int *descriptor, struct vmi_address *from)
+vmi_status vmi_socket_accept(int listener, int *descriptor, struct vmi_ip_address *from)
 {
-    struct vmi_address peer = {0};
+    struct vmi_ip_address peer = {0};
     int accepted = -1;
     do {
         socklen_t size = sizeof peer;
@@ -139,7 +139,7 @@ vmi_status vmi_socket_accept(int listener, int *descriptor, struct vmi_address *
     return VMI_OK;
 }
 
-vmi_status vmi_socket_dial(const struct vmi_address *address, int *descriptor,
+vmi_status vmi_socket_dial(const struct vmi_ip_address *address, int *descriptor,
                            struct vmi_error *error)
 {
     int dialed = new_socket(address->any.sa_family);
@@ -147,7 +147,7 @@ vmi_status vmi_socket_dial(const struct vmi_address *address, int *descriptor,
         return vmi_fail(error, VMI_FAILED, "%s", vmi_cause_of(errno).text);
     set_option(dialed, IPPROTO_TCP, TCP_NODELAY, 1);
     vmi_mtu_apply(dialed, address);
-    if (connect(dialed, &address->any, vmi_address_size(address)) != 0 && errno != EINPROGRESS) {
+    if (connect(dialed, &address->any, vmi_ip_address_size(address)) != 0 && errno != EINPROGRESS) {
         vmi_error_set(error, "%s", strerror(errno));
         close(dialed);
         return VMI_FAILED;

@@ -12,7 +12,7 @@ struct vmi_listen_rules {
 
 struct vmi_listener {
     int descriptor;
-    struct vmi_addresses addresses; /* to tell peers; never empty */
+    struct vmi_ip_addresses addresses; /* to tell peers; never empty */
 };
 
 /* With iface it binds the first address that matches; else every IPv4 and IPv6 address.
@@ -20,14 +20,14 @@ struct vmi_listener {
 vmi_status vmi_socket_listen(const struct vmi_listen_rules *rules, struct vmi_listener *listener,
                              struct vmi_error *error);
 /* For a service's -listen. Port 0 takes any. */
-vmi_status vmi_socket_listen_at(const struct vmi_endpoint *endpoint, struct vmi_listener *listener,
-                                struct vmi_error *error);
+vmi_status vmi_socket_listen_at(const struct vmi_host_port *host_port,
+                                struct vmi_listener *listener, struct vmi_error *error);
 /* VMI_BUSY: nobody is waiting. VMI_FAILED: see errno. from may be NULL. */
-vmi_status vmi_socket_accept(int listener, int *descriptor, struct vmi_address *from);
+vmi_status vmi_socket_accept(int listener, int *descriptor, struct vmi_ip_address *from);
 
 /* Starts to connect. Once the socket is writable, vmi_socket_dialed says how it went. Their errors
  * are the bare cause, such as "Connection refused". */
-vmi_status vmi_socket_dial(const struct vmi_address *address, int *descriptor,
+vmi_status vmi_socket_dial(const struct vmi_ip_address *address, int *descriptor,
                            struct vmi_error *error);
 vmi_status vmi_socket_dialed(int descriptor, struct vmi_error *error);
 

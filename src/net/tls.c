@@ -266,3 +266,19 @@ struct ssl_st *vmi_tls_session(struct vmi_tls *tls)
 {
     return tls->session;
 }
+
+vmi_status vmi_socket_read(int descriptor, struct vmi_tls *tls, void *bytes, size_t size,
+                           size_t *taken, struct vmi_error *error)
+{
+    if (tls)
+        return vmi_tls_read(tls, bytes, size, taken, error);
+    ssize_t result = recv(descriptor, bytes, size, 0);
+    if (result == 0)
+        return vmi_fail(error, VMI_CLOSED, "the peer closed the connection");
+    if (result < 0)
+        return errno == EAGAIN || errno == EINTR
+                   ? VMI_BUSY
+                   : vmi_fail(error, VMI_FAILED, "%s", strerror(errno));
+    *taken = (size_t) result;
+    return VMI_OK;
+}

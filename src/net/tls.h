@@ -44,4 +44,8 @@ bool vmi_tls_has_input(const struct vmi_tls *tls);
 /* OpenSSL's SSL, for a caller that reads and writes by itself or brings its own BIO. */
 struct ssl_st *vmi_tls_session(struct vmi_tls *tls);
 
+/* As vmi_tls_read, or in the clear if tls is NULL. */
+vmi_status vmi_socket_read(int descriptor, struct vmi_tls *tls, void *bytes, size_t size,
+                           size_t *taken, struct vmi_error *error);
+
 #endif

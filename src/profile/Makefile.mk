@@ -1,5 +1,6 @@
 noinst_LIBRARIES += libprofile.a liballocator.a
-PROFILE_LIBS = liballocator.a libprofile.a $(CHANNEL_LIBS) $(SQLITE_LIBS) $(METIS_LIBS) -lm
+PROFILE_LIBS = liballocator.a libprofile.a $(CHANNEL_LIBS) $(SQLITE_LIBS) $(JANSSON_LIBS) \
+    $(METIS_LIBS) -lm
 libprofile_a_SOURCES = \
     src/profile/advice.c src/profile/advice.h \
     src/profile/bisection.c src/profile/bisection.h \
@@ -16,11 +17,11 @@ libprofile_a_SOURCES = \
     src/profile/store.c src/profile/store.h \
     src/profile/totals.c src/profile/totals.h
 
-include_HEADERS += src/grid/vmi_allocator.h
+include_HEADERS += src/grid/allocator/vmi_allocator.h
 liballocator_a_SOURCES = \
-    src/grid/allocator.c src/grid/allocator.h src/grid/allocator_module.h \
-    src/grid/allocator_builtin.c src/grid/allocator_call.c src/grid/allocator_hint.c \
-    src/grid/allocator_process.c
+    src/grid/allocator/allocator.c src/grid/allocator/allocator.h src/grid/allocator/module.h \
+    src/grid/allocator/builtin.c src/grid/allocator/call.c src/grid/allocator/hint.c \
+    src/grid/allocator/process.c
 
 bin_PROGRAMS += vmicollect mincut vmiprofile
 dist_man_MANS += man/vmicollect.1 man/mincut.1 man/vmiprofile.1

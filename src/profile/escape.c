@@ -1,10 +1,12 @@
 #include "profile/escape.h"
 
 #include "util/base.h"
+#include "util/log.h"
 
 #include <inttypes.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The length of the valid UTF-8 character that starts text, or 0. */
@@ -63,13 +65,9 @@ static bool escape_markup(FILE *output, uint32_t code)
     return true;
 }
 
-static bool escape_json(FILE *output, uint32_t code)
+static bool escape_nothing(VMI_UNUSED FILE *output, VMI_UNUSED uint32_t code)
 {
-    if (code == '"' || code == '\\')
-        fputc('\\', output);
-    if (is_control(code))
-        fprintf(output, "\\u%04x", code);
-    return is_control(code);
+    return false;
 }
 
 static bool escape_csv(FILE *output, uint32_t code)
@@ -104,9 +102,26 @@ void vmi_print_markup(FILE *output, const char *text)
     print(output, text, escape_markup);
 }
 
-void vmi_print_json(FILE *output, const char *text)
+json_t *vmi_json_text(const char *text)
 {
-    print_quoted(output, "\"", text, escape_json);
+    char *valid = NULL;
+    size_t size = 0;
+    FILE *output = open_memstream(&valid, &size);
+    if (!output)
+        return NULL;
+    print(output, text, escape_nothing);
+    fclose(output);
+    json_t *value = json_string(valid);
+    free(valid);
+    return value;
+}
+
+void vmi_print_json(FILE *output, json_t *value, size_t flags)
+{
+    if (!value)
+        vmi_fatal("out of memory for JSON");
+    json_dumpf(value, output, flags | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    json_decref(value);
 }
 
 void vmi_print_csv(FILE *output, const char *text)

@@ -2,6 +2,7 @@
 #ifndef VMI_PROFILE_ESCAPE_H
 #define VMI_PROFILE_ESCAPE_H
 
+#include <jansson.h>
 #include <stdint.h>
 #include <stdio.h>
 
@@ -9,8 +10,10 @@
 void vmi_print_plain(FILE *output, const char *text);
 /* For HTML and SVG, between tags or in a quoted attribute. */
 void vmi_print_markup(FILE *output, const char *text);
-/* These three add the quotes. */
-void vmi_print_json(FILE *output, const char *text);
+json_t *vmi_json_text(const char *text);
+/* Takes the value's reference, and Jansson's flags. */
+void vmi_print_json(FILE *output, json_t *value, size_t flags);
+/* These two add the quotes. */
 /* Text that a spreadsheet would take for a formula gets an apostrophe first. */
 void vmi_print_csv(FILE *output, const char *text);
 /* Pajek has no escapes, so quotes become apostrophes, and backslashes slashes. */

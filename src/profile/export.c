@@ -80,69 +80,59 @@ void vmi_export_csv(FILE *output, const struct vmi_profile *profile)
     }
 }
 
-static void print_json_text(FILE *output, const char *before, const char *text)
+static json_t *job_object(const struct vmi_job_summary *job)
 {
-    fputs(before, output);
-    vmi_print_json(output, text);
+    return json_pack("{sI so so so ss sf si si si}", "id", (json_int_t) job->id, "user",
+                     vmi_json_text(job->user), "program", vmi_json_text(job->program), "arguments",
+                     vmi_json_text(job->arguments), "started", vmi_date_text(job->started).text,
+                     "seconds", wall_seconds(job), "ranks", job->size, "reported", job->reported,
+                     "exit_code", job->exit_code);
 }
 
-static void print_json_job(FILE *output, const struct vmi_job_summary *job)
+static json_t *rank_object(const struct vmi_profile *profile, uint32_t number)
 {
-    fprintf(output, "{\"id\": %" PRIu64, job->id);
-    print_json_text(output, ", \"user\": ", job->user);
-    print_json_text(output, ", \"program\": ", job->program);
-    print_json_text(output, ", \"arguments\": ", job->arguments);
-    print_json_text(output, ", \"started\": ", vmi_date_text(job->started).text);
-    fprintf(output, ", \"seconds\": %.6f, \"ranks\": %u, \"reported\": %u, \"exit_code\": %u}",
-            wall_seconds(job), job->size, job->reported, job->exit_code);
+    const struct vmi_profile_rank *rank = &profile->ranks[number];
+    json_t *counters = json_object();
+    for (size_t i = 0; i < VMI_COUNTER_COUNT; i++)
+        json_object_set_new(counters, vmi_counter_kinds[i].name,
+                            json_integer((json_int_t) vmi_counter_get(&rank->counters, i)));
+    return json_pack("{si si so sb so}", "rank", number, "site",
+                     vmi_profile_site_of(profile, number), "host",
+                     vmi_json_text(profile->hosts[rank->host].name), "reported", rank->reported,
+                     "counters", counters);
 }
 
-static void start_json_item(FILE *output, size_t index)
+static json_t *flow_object(const struct vmi_flow *flow)
+{
+    return json_pack("{si si ss ss ss sI sI sI}", "sender", flow->sender, "receiver",
+                     flow->receiver, "origin", vmi_origin_name(flow->origin), "path",
+                     vmi_path_name(flow->path), "device", vmi_device_kind_name(flow->device),
+                     "size_from", (json_int_t) vmi_bucket_start(flow->bucket), "messages",
+                     (json_int_t) flow->tally.messages, "bytes", (json_int_t) flow->tally.bytes);
+}
+
+/* Item by item, since a large job has millions of flows. */
+static void print_json_item(FILE *output, size_t index, json_t *item)
 {
     fputs(index ? ",\n  " : "\n  ", output);
-}
-
-static void print_json_ranks(FILE *output, const struct vmi_profile *profile)
-{
-    for (uint32_t number = 0; number < profile->job.size; number++) {
-        const struct vmi_profile_rank *rank = &profile->ranks[number];
-        start_json_item(output, number);
-        fprintf(output, "{\"rank\": %u, \"site\": %u", number,
-                vmi_profile_site_of(profile, number));
-        print_json_text(output, ", \"host\": ", profile->hosts[rank->host].name);
-        fprintf(output, ", \"reported\": %s, \"counters\": {", rank->reported ? "true" : "false");
-        for (size_t i = 0; i < VMI_COUNTER_COUNT; i++)
-            fprintf(output, "%s\"%s\": %" PRIu64, i ? ", " : "", vmi_counter_kinds[i].name,
-                    vmi_counter_get(&rank->counters, i));
-        fputs("}}", output);
-    }
+    vmi_print_json(output, item, 0);
 }
 
 void vmi_export_json(FILE *output, const struct vmi_profile *profile)
 {
     fputs("{\"version\": 1,\n \"job\": ", output);
-    print_json_job(output, &profile->job);
+    vmi_print_json(output, job_object(&profile->job), 0);
     fputs(",\n \"sites\": [", output);
-    for (uint32_t site = 0; site < profile->site_count; site++) {
-        start_json_item(output, site);
-        print_json_text(output, "{\"name\": ", profile->sites[site].name);
-        print_json_text(output, ", \"tunables\": ", profile->sites[site].tunables);
-        fputc('}', output);
-    }
+    for (uint32_t site = 0; site < profile->site_count; site++)
+        print_json_item(output, site,
+                        json_pack("{so so}", "name", vmi_json_text(profile->sites[site].name),
+                                  "tunables", vmi_json_text(profile->sites[site].tunables)));
     fputs("],\n \"ranks\": [", output);
-    print_json_ranks(output, profile);
+    for (uint32_t rank = 0; rank < profile->job.size; rank++)
+        print_json_item(output, rank, rank_object(profile, rank));
     fputs("],\n \"traffic\": [", output);
-    for (size_t i = 0; i < profile->flow_count; i++) {
-        const struct vmi_flow *flow = &profile->flows[i];
-        start_json_item(output, i);
-        fprintf(output,
-                "{\"sender\": %u, \"receiver\": %u, \"origin\": \"%s\", \"path\": \"%s\", "
-                "\"device\": \"%s\", \"size_from\": %" PRIu64 ", \"messages\": %" PRIu64
-                ", \"bytes\": %" PRIu64 "}",
-                flow->sender, flow->receiver, vmi_origin_name(flow->origin),
-                vmi_path_name(flow->path), vmi_device_kind_name(flow->device),
-                vmi_bucket_start(flow->bucket), flow->tally.messages, flow->tally.bytes);
-    }
+    for (size_t i = 0; i < profile->flow_count; i++)
+        print_json_item(output, i, flow_object(&profile->flows[i]));
     fputs("]}\n", output);
 }
 
@@ -178,9 +168,7 @@ void vmi_export_list_csv(FILE *output, const struct vmi_job_list *list)
 void vmi_export_list_json(FILE *output, const struct vmi_job_list *list)
 {
     fputs("{\"version\": 1,\n \"jobs\": [", output);
-    for (size_t i = 0; i < list->count; i++) {
-        start_json_item(output, i);
-        print_json_job(output, &list->jobs[i]);
-    }
+    for (size_t i = 0; i < list->count; i++)
+        print_json_item(output, i, job_object(&list->jobs[i]));
     fputs("]}\n", output);
 }

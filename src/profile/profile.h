@@ -2,8 +2,8 @@
 #ifndef VMI_PROFILE_PROFILE_H
 #define VMI_PROFILE_PROFILE_H
 
-#include "util/counters.h"
-#include "util/roster.h"
+#include "util/job/counters.h"
+#include "util/job/roster.h"
 
 enum { VMI_PROFILE_RANK_LIMIT = 1 << 24 };
 

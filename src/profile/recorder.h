@@ -3,7 +3,7 @@
 #ifndef VMI_PROFILE_RECORDER_H
 #define VMI_PROFILE_RECORDER_H
 
-#include "util/roster.h"
+#include "util/job/roster.h"
 
 struct vmi_recorder;
 

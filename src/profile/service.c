@@ -1,6 +1,6 @@
 #include "profile/service.h"
 
-#include "net/channel.h"
+#include "net/control/channel.h"
 #include "util/base.h"
 #include "util/memory.h"
 
@@ -120,9 +120,9 @@ static void on_closed(void *context, vmi_status status VMI_UNUSED, const char *r
 static void converse(const struct vmi_profile_source *source, enum request_type type,
                      const struct vmi_writer *request, struct exchange *exchange)
 {
-    struct vmi_endpoint endpoint;
+    struct vmi_host_port host_port;
     struct vmi_secret secret;
-    if (vmi_endpoint_parse(source->server, VMI_PROFILE_PORT, &endpoint, &exchange->cause) !=
+    if (vmi_host_port_parse(source->server, VMI_PROFILE_PORT, &host_port, &exchange->cause) !=
             VMI_OK ||
         (!source->secret &&
          vmi_secret_load(source->secret_file, &secret, &exchange->cause) != VMI_OK))
@@ -138,7 +138,7 @@ static void converse(const struct vmi_profile_source *source, enum request_type 
     const struct vmi_channel_handlers handlers = {
         .context = exchange, .message = on_answer, .closed = on_closed};
     struct vmi_channel *channel =
-        vmi_channel_dial(exchange->events, &endpoint, &secret, &vmi_profile_protocol, &handlers);
+        vmi_channel_dial(exchange->events, &host_port, &secret, &vmi_profile_protocol, &handlers);
     vmi_channel_send(channel, type, request->bytes, request->size);
     event_base_loopexit(exchange->events, &limit);
     event_base_dispatch(exchange->events);

@@ -1,5 +1,5 @@
 /* vmiprofile: serves a profile store over TLS. A client asks one thing, and closes. */
-#include "net/service.h"
+#include "net/control/service.h"
 #include "profile/service.h"
 #include "util/base.h"
 #include "util/list.h"
@@ -72,7 +72,7 @@ static void admit(void *context, struct vmi_channel *channel,
 
 int main(int argc, char **argv)
 {
-    struct vmi_service service = {&command, .endpoint.port = VMI_PROFILE_PORT,
+    struct vmi_service service = {&command, .host_port.port = VMI_PROFILE_PORT,
                                   .makes_secret = true};
     const char *database = NULL;
     signal(SIGXFSZ, SIG_IGN);

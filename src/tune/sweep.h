@@ -2,7 +2,7 @@
 #ifndef VMI_TUNE_SWEEP_H
 #define VMI_TUNE_SWEEP_H
 
-#include "util/tunables.h"
+#include "util/config/tunables.h"
 
 enum { VMI_SETTING_LIMIT = 1000, VMI_REPEAT_LIMIT = 100 };
 

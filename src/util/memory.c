@@ -2,7 +2,6 @@
 
 #include "util/log.h"
 
-#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -52,14 +51,4 @@ char *vmi_text_format(const char *format, ...)
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
     return checked(length < 0 ? NULL : text, 1, strlen(format));
-}
-
-void vmi_heap_set_mmap_threshold(size_t threshold)
-{
-    /* The most that glibc would come to keep by itself, were the threshold left to it. */
-    enum { SPARE_HEAP = 64 * 1024 * 1024 };
-    if (threshold == VMI_GLIBC_MMAP_THRESHOLD)
-        return;
-    mallopt(M_MMAP_THRESHOLD, (int) threshold);
-    mallopt(M_TRIM_THRESHOLD, SPARE_HEAP);
 }

@@ -16,8 +16,4 @@ VMI_ALLOCATES char *vmi_text_format(const char *format, ...) __attribute__((form
 
 enum { VMI_GLIBC_MMAP_THRESHOLD = 32 << 20 }; /* the most to which glibc raises it by itself */
 
-/* malloc maps blocks of this size or more apart, and keeps smaller ones in a heap that it seldom
- * shrinks, where they stay registered with an adapter. With glibc's own, malloc is left alone. */
-void vmi_heap_set_mmap_threshold(size_t threshold);
-
 #endif

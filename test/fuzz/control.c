@@ -2,10 +2,10 @@
  * a script for the clients of a live CRM and gateway. Stand-ins here take the place of
  * the allocators and the connector, so nothing is forked or dialed. */
 #include "launch/control.h"
-#include "grid/crm_state.h"
-#include "grid/gateway.h"
-#include "net/connector.h"
-#include "net/loop.h"
+#include "grid/crm/state.h"
+#include "grid/gateway/gateway.h"
+#include "net/control/connector.h"
+#include "net/control/loop.h"
 #include "util/memory.h"
 
 #include <stdlib.h>
@@ -73,10 +73,10 @@ void vmi_connector_cancel(VMI_UNUSED struct vmi_connector *connector)
 }
 
 void vmi_lookup_start(VMI_UNUSED struct vmi_lookup *lookup, VMI_UNUSED struct event_base *base,
-                      VMI_UNUSED const struct vmi_endpoint *endpoint, vmi_lookup_done *done,
+                      VMI_UNUSED const struct vmi_host_port *host_port, vmi_lookup_done *done,
                       void *context)
 {
-    done(context, &(struct vmi_addresses){0}, NULL);
+    done(context, &(struct vmi_ip_addresses){0}, NULL);
 }
 
 void vmi_connector_start(VMI_UNUSED struct vmi_connector *connector,

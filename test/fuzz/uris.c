@@ -1,5 +1,5 @@
 /* A libFuzzer target: -allocator-uri with the hint that goes with it, HOST:PORT, and -iface. */
-#include "grid/allocator_module.h"
+#include "grid/allocator/module.h"
 #include "net/address.h"
 #include "util/memory.h"
 
@@ -26,14 +26,14 @@ static void parse_uri(const char *text, struct vmi_reader hint)
     free(edges);
 }
 
-/* mpirun hands an endpoint to its gateway as text, so that must read back the same. */
-static void parse_endpoint(const char *text)
+/* mpirun hands a host and port to its gateway as text, so that must read back the same. */
+static void parse_host_port(const char *text)
 {
-    struct vmi_endpoint first;
-    struct vmi_endpoint second;
+    struct vmi_host_port first;
+    struct vmi_host_port second;
     struct vmi_error error;
-    if (vmi_endpoint_parse(text, 1, &first, &error) == VMI_OK &&
-        (vmi_endpoint_parse(vmi_endpoint_text(&first).text, 2, &second, &error) != VMI_OK ||
+    if (vmi_host_port_parse(text, 1, &first, &error) == VMI_OK &&
+        (vmi_host_port_parse(vmi_host_port_text(&first).text, 2, &second, &error) != VMI_OK ||
          strcmp(first.host, second.host) != 0 || first.port != second.port))
         abort();
 }
@@ -43,9 +43,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     char *text = vmi_allocate_zeroed(size + 1, 1);
     memcpy(text, bytes, size);
     parse_uri(text, vmi_reader_of(bytes, size));
-    parse_endpoint(text);
+    parse_host_port(text);
     if (strchr(text, '/'))
-        vmi_host_addresses(text, &(struct vmi_addresses){0}, NULL);
+        vmi_host_addresses(text, &(struct vmi_ip_addresses){0}, NULL);
     free(text);
     return 0;
 }

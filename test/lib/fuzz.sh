@@ -16,14 +16,14 @@ fuzz() {
     # Compared values include addresses, so with them no two runs are the same.
     ! is_long || ((runs *= 25, use_comparisons = 1))
     mkdir -p corpus "$TEST_RUN/fuzz"
-    for source in "${@:3}" util/{log,memory,names,options,status,wire,words}.c; do
+    for source in "${@:3}" util/{log,memory,names,options,status,text,wire,words}.c; do
         object=$TEST_RUN/fuzz/${source//\//-}.o
         [[ -f $object ]] || fuzz_compiler -c "$TEST_TOP/src/$source" -o "$object"
         objects+=("$object")
     done
     # A target needs only a part of each file. A call to what was left out would end the run.
     fuzz_compiler "$TEST_TOP/test/fuzz/$1.c" "${objects[@]}" -no-pie -Wl,--unresolved-symbols=ignore-all \
-        -lssl -lcrypto -levent_core -lsqlite3 -o fuzzer
+        -lssl -lcrypto -levent_core -lsqlite3 -ljansson -o fuzzer
     assert_succeeds ./fuzzer -seed=1 -runs="$runs" -max_len=1024 -timeout=100 \
         -use_cmp=$use_comparisons corpus
     assert_contains stderr "Done $runs runs"

@@ -2,8 +2,8 @@
 
 #include "profile/service.h"
 #include "util/base.h"
+#include "util/config/tunables.h"
 #include "util/memory.h"
-#include "util/tunables.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -383,10 +383,10 @@ static uint64_t timeout_from_environment(void)
 static void check_services(struct arguments *arguments)
 {
     struct vmi_error error;
-    struct vmi_endpoint server;
+    struct vmi_host_port server;
     arguments->profile_server = vmi_profile_server(arguments->profile_server);
     if (arguments->profile_server &&
-        vmi_endpoint_parse(arguments->profile_server, 1, &server, &error) != VMI_OK)
+        vmi_host_port_parse(arguments->profile_server, 1, &server, &error) != VMI_OK)
         vmi_usage_error(&command, "-profile-server: %s", error.text);
     arguments->grid.sync_timeout = arguments->sync_timeout;
     arguments->grid.config = &arguments->config;

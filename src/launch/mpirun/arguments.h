@@ -2,7 +2,7 @@
 #ifndef VMI_LAUNCH_MPIRUN_ARGUMENTS_H
 #define VMI_LAUNCH_MPIRUN_ARGUMENTS_H
 
-#include "grid/subjob.h"
+#include "grid/subjob/subjob.h"
 #include "launch/control.h"
 #include "launch/hosts.h"
 #include "util/options.h"

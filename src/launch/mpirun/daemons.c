@@ -36,23 +36,6 @@ enum {
 
 static bool finishing;
 
-struct daemon *daemon_for(const char *host)
-{
-    enum start_method method = start_method_for(host);
-    if (method == START_HERE)
-        host = vmi_host_own_name();
-    struct daemon **place = &launcher.daemons;
-    uint32_t number = 0;
-    for (; *place && ((*place)->state >= DAEMON_CLOSING || strcmp((*place)->host, host) != 0);
-         number++)
-        place = &(*place)->next;
-    if (!*place)
-        *place = vmi_duplicate(
-            &(struct daemon){.number = number, .host = vmi_text_copy(host), .method = method},
-            sizeof **place);
-    return *place;
-}
-
 static void close_error_pipe(struct daemon *daemon)
 {
     if (!daemon->error_pipe)
@@ -136,10 +119,10 @@ static void bury(struct daemon *daemon)
     }
     free(reason);
     daemons_start_queued();
-    ending_advance();
+    outcome_changed();
 }
 
-void daemon_hang_up(struct daemon *daemon)
+static void hang_up(struct daemon *daemon)
 {
     vmi_channel_free(daemon->channel);
     daemon->channel = NULL;
@@ -152,12 +135,22 @@ void daemon_hang_up(struct daemon *daemon)
         bury(daemon);
 }
 
+static void on_message(void *daemon, uint16_t type, struct vmi_reader *body)
+{
+    if (type == VMI_CONTROL_FINISHED)
+        hang_up(daemon);
+    else
+        daemon_on_message(daemon, type, body);
+    if (type == VMI_CONTROL_SPAWN)
+        daemons_start_queued();
+}
+
 static void on_closed(void *context, vmi_status status, const char *reason)
 {
     struct daemon *daemon = context;
     if (status == VMI_INVALID)
         vmi_error_set(&daemon->loss, "%s", reason);
-    daemon_hang_up(daemon);
+    hang_up(daemon);
 }
 
 static void on_ready(void *context)
@@ -186,11 +179,11 @@ static void start(struct daemon *daemon)
     close(channel[1]);
     close(errors[1]);
     evutil_make_socket_nonblocking(errors[0]);
-    daemon->error_pipe = vmi_on_readable(launcher.base, errors[0], on_errors, daemon);
+    daemon->error_pipe = vmi_on_readable(launcher->base, errors[0], on_errors, daemon);
     const struct vmi_channel_handlers handlers = {
-        .context = daemon, .message = daemon_on_message, .closed = on_closed, .ready = on_ready};
+        .context = daemon, .message = on_message, .closed = on_closed, .ready = on_ready};
     daemon->channel =
-        vmi_channel_open(launcher.base, channel[0], channel[0], &vmi_control_protocol, &handlers);
+        vmi_channel_open(launcher->base, channel[0], channel[0], &vmi_control_protocol, &handlers);
     daemon->state = DAEMON_STARTING;
     daemon->silent_seconds = 0;
 }
@@ -199,10 +192,10 @@ void daemons_start_queued(void)
 {
     unsigned room[] = {
         [START_HERE] = 1, [START_BY_SRUN] = SRUN_LIMIT, [START_BY_SHELL] = LOGIN_LIMIT};
-    for (const struct daemon *daemon = launcher.daemons; daemon; daemon = daemon->next)
+    for (const struct daemon *daemon = first_daemon(); daemon; daemon = daemon->next)
         if (daemon->state == DAEMON_STARTING && room[daemon->method] > 0)
             room[daemon->method]--;
-    for (struct daemon *daemon = launcher.daemons; daemon && !launcher.failed && !finishing;
+    for (struct daemon *daemon = first_daemon(); daemon && !outcome_failure() && !finishing;
          daemon = daemon->next)
         if (daemon->state == DAEMON_QUEUED && room[daemon->method] > 0) {
             room[daemon->method]--;
@@ -210,37 +203,12 @@ void daemons_start_queued(void)
         }
 }
 
-void daemon_send(const struct daemon *daemon, enum vmi_control_message type,
-                 struct vmi_writer *message)
-{
-    if (daemon->state == DAEMON_READY)
-        vmi_channel_send(daemon->channel, type, message->bytes, message->size);
-    vmi_writer_free(message);
-}
-
-void daemon_reply(const struct daemon *daemon, uint32_t request, vmi_status status,
-                  const char *text)
-{
-    struct vmi_writer message = {0};
-    vmi_write_u32(&message, request);
-    vmi_write_u32(&message, status);
-    vmi_write_text(&message, text);
-    daemon_send(daemon, VMI_CONTROL_REPLY, &message);
-}
-
-void daemons_send(enum vmi_control_message type, uint32_t number)
-{
-    for (const struct daemon *daemon = launcher.daemons; daemon; daemon = daemon->next)
-        if (daemon->state == DAEMON_READY)
-            vmi_control_send(daemon->channel, type, number, NULL, 0);
-}
-
 void daemons_reap(void)
 {
     int wait_status = 0;
     pid_t process;
     while ((process = waitpid(-1, &wait_status, WNOHANG)) > 0) {
-        struct daemon *daemon = launcher.daemons;
+        struct daemon *daemon = first_daemon();
         while (daemon && daemon->process != process)
             daemon = daemon->next;
         if (!daemon)
@@ -257,7 +225,7 @@ static void give_up(struct daemon *daemon)
     if (daemon->process)
         kill(daemon->process, SIGKILL);
     daemon->process = 0;
-    daemon_hang_up(daemon);
+    hang_up(daemon);
 }
 
 static void check_silence(struct daemon *daemon)
@@ -267,7 +235,7 @@ static void check_silence(struct daemon *daemon)
     daemon->last_heard = heard;
     /* The daemon on this host has no network to lose. */
     uint64_t limit =
-        VMI_MAX(launcher.arguments.config.link_timeout, (uint64_t) LEAST_SILENCE_SECONDS);
+        VMI_MAX(launcher->arguments.config.link_timeout, (uint64_t) LEAST_SILENCE_SECONDS);
     if (daemon->silent_seconds < limit || daemon->method == START_HERE)
         return;
     vmi_error_set(&daemon->loss, "it has been silent for %" PRIu64 " s (-link-timeout)", limit);
@@ -276,7 +244,8 @@ static void check_silence(struct daemon *daemon)
 
 static void check_start(struct daemon *daemon)
 {
-    uint64_t limit = VMI_MAX(launcher.arguments.config.link_timeout, (uint64_t) SLOW_START_SECONDS);
+    uint64_t limit =
+        VMI_MAX(launcher->arguments.config.link_timeout, (uint64_t) SLOW_START_SECONDS);
     if (++daemon->silent_seconds >= limit) {
         vmi_error_set(&daemon->loss, "%s has not answered in %" PRIu64 " s (-link-timeout)",
                       shell_name(daemon), limit);
@@ -288,7 +257,7 @@ static void check_start(struct daemon *daemon)
 
 void daemons_tick(void)
 {
-    for (struct daemon *daemon = launcher.daemons; daemon; daemon = daemon->next) {
+    for (struct daemon *daemon = first_daemon(); daemon; daemon = daemon->next) {
         if (daemon->state == DAEMON_READY) {
             check_silence(daemon);
         } else if (daemon->state == DAEMON_STARTING && daemon->method != START_HERE) {
@@ -304,13 +273,13 @@ void daemons_tick(void)
 void daemons_finish(bool force)
 {
     finishing = true;
-    for (struct daemon *daemon = launcher.daemons; daemon; daemon = daemon->next) {
+    for (struct daemon *daemon = first_daemon(); daemon; daemon = daemon->next) {
         if (daemon->state == DAEMON_QUEUED)
             daemon->state = DAEMON_GONE;
         else if (force && daemon->state != DAEMON_GONE)
             give_up(daemon);
         else if (daemon->state == DAEMON_STARTING)
-            daemon_hang_up(daemon);
+            hang_up(daemon);
         else if (daemon->state == DAEMON_READY)
             vmi_channel_send(daemon->channel, VMI_CONTROL_FINISH, NULL, 0);
     }
@@ -318,7 +287,7 @@ void daemons_finish(bool force)
 
 bool daemons_are_gone(void)
 {
-    const struct daemon *daemon = launcher.daemons;
+    const struct daemon *daemon = first_daemon();
     while (daemon && daemon->state == DAEMON_GONE)
         daemon = daemon->next;
     return !daemon;

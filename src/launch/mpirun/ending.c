@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +13,7 @@ enum {
     FORCE_MILLISECONDS = 3000,
     FLUSH_MILLISECONDS = 1000,
     SUSPEND_MILLISECONDS = 100, /* for the daemons' channels to send the signal */
-    REASON_SIZE = 8192,
+
 };
 
 static enum { RUNNING, CLOSING_DAEMONS, LEAVING_GRID, FLUSHING } step;
@@ -25,17 +24,17 @@ static bool in_a_hurry;   /* a stalled reader of our output is not waited for */
 static _Noreturn void leave(void)
 {
     profiling_finish();
-    if (!launcher.failed)
+    if (!outcome_failure())
         parent_spare();
     /* Not exit: a thread of output.c may be in the middle of a write. */
     fflush(NULL);
-    _exit(launcher.exit_code);
+    _exit(outcome_code());
 }
 
 static bool ranks_remain(void)
 {
-    for (const struct job *job = launcher.jobs; job; job = job->next)
-        if (job->running > 0 || (job->state < JOB_STARTED && !launcher.failed))
+    for (const struct job *job = first_job(); job; job = job->next)
+        if (job->running > 0 || (job->state < JOB_STARTED && !outcome_failure()))
             return true;
     return false;
 }
@@ -51,14 +50,14 @@ static void force_end(void)
 {
     if (step <= CLOSING_DAEMONS)
         close_daemons(true);
-    ending_advance();
+    outcome_changed();
 }
 
 static void start_flushing(void)
 {
     step = FLUSHING;
     if (in_a_hurry)
-        vmi_after(launcher.base, FLUSH_MILLISECONDS, leave);
+        vmi_after(launcher->base, FLUSH_MILLISECONDS, leave);
 }
 
 static void fail_for_signal(void)
@@ -67,21 +66,22 @@ static void fail_for_signal(void)
          sigabbrev_np(ending_signal));
 }
 
-void ending_advance(void)
+static void advance(void)
 {
-    if (launcher.failed && !ranks_told_to_stop && !waits_are_pending()) {
+    grid_abort_if_failed();
+    if (outcome_failure() && !ranks_told_to_stop && !waits_are_pending()) {
         ranks_told_to_stop = true;
         daemons_send(VMI_CONTROL_STOP, 0);
-        vmi_after(launcher.base, FORCE_MILLISECONDS, force_end);
+        vmi_after(launcher->base, FORCE_MILLISECONDS, force_end);
     }
     if (step == RUNNING && !ranks_remain()) {
-        if (ending_signal && launcher.exit_code != 0)
+        if (ending_signal && outcome_code() != 0)
             fail_for_signal();
-        if (step == RUNNING)
-            close_daemons(false);
+        close_daemons(false);
     }
     if (step == CLOSING_DAEMONS && daemons_are_gone()) {
         step = LEAVING_GRID;
+        grid_abort_if_failed();
         if (!grid_finish())
             start_flushing();
     }
@@ -89,69 +89,28 @@ void ending_advance(void)
         leave();
 }
 
-void ending_on_grid_ended(int exit_code)
+static void on_grid_ended(int exit_code)
 {
-    if (launcher.exit_code == 0 && exit_code != 0) {
+    if (outcome_code() == 0 && exit_code != 0) {
         say("a rank at another site ended with code %d", exit_code);
-        launcher.exit_code = exit_code;
+        outcome_set(exit_code, NULL);
     }
     daemons_finish(true);
     start_flushing();
-    ending_advance();
-}
-
-static void end_with(int exit_code, const char *reason, bool print)
-{
-    if (launcher.failed)
-        return;
-    launcher.failed = true;
-    if (launcher.exit_code == 0)
-        launcher.exit_code = exit_code;
-    if (print) {
-        say("%s", reason);
-        mpir_announce_abort(reason);
-    }
-    grid_abort(launcher.exit_code, reason);
-    /* From the loop, since the caller may still use what the next steps close. */
-    vmi_after(launcher.base, 0, ending_advance);
-}
-
-void stop(int exit_code)
-{
-    end_with(exit_code, "the user ended the job", false);
-}
-
-void fail(int exit_code, const char *format, ...)
-{
-    char reason[REASON_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(reason, sizeof reason, format, arguments);
-    va_end(arguments);
-    end_with(exit_code, reason, true);
-}
-
-void fail_for_rank(const struct rank *rank, int exit_code, const char *cause)
-{
-    struct vmi_error reason;
-    vmi_error_set(&reason, "%s %s", rank_name(rank).text, cause);
-    if (!ending_signal)
-        end_with(exit_code, reason.text, true);
-    else if (launcher.exit_code == 0)
-        launcher.exit_code = exit_code;
+    outcome_changed();
 }
 
 static void on_timeout(void)
 {
     in_a_hurry = true;
     if (step == FLUSHING) {
-        launcher.exit_code = launcher.exit_code ? launcher.exit_code : EXIT_TIMED_OUT;
+        outcome_set(EXIT_TIMED_OUT, NULL);
         start_flushing();
     }
-    if (launcher.failed)
+    if (outcome_failure())
         return;
     grid_signal(SIGQUIT);
-    fail(EXIT_TIMED_OUT, "the job timed out after %" PRIu64 " s", launcher.arguments.timeout);
+    fail(EXIT_TIMED_OUT, "the job timed out after %" PRIu64 " s", launcher->arguments.timeout);
     waits_ask();
 }
 
@@ -160,20 +119,21 @@ static void end_by_signal(int signal_number)
     bool is_repeated = ending_signal != 0;
     if (!is_repeated)
         ending_signal = signal_number;
+    spare_ranks();
     in_a_hurry = true;
     if (step == FLUSHING)
         _exit(VMI_EXIT_SIGNAL_BASE + signal_number);
     /* Only a person repeats SIGINT; tools often send the others twice. */
     bool insists = is_repeated && signal_number == SIGINT;
-    if (insists || (launcher.jobs->running == 0 && !launcher.jobs->next)) {
+    if (insists || (first_job()->running == 0 && jobs_ever_made() == 1)) {
         fail_for_signal();
     } else if (!is_repeated) {
         daemons_send(VMI_CONTROL_SIGNAL, (uint32_t) signal_number);
-        vmi_after(launcher.base, launcher.arguments.grace * 1000, fail_for_signal);
+        vmi_after(launcher->base, launcher->arguments.grace * 1000, fail_for_signal);
     }
 }
 
-void ending_on_signal(int signal_number)
+static void act_on_signal(int signal_number)
 {
     if (signal_number == SIGQUIT)
         waits_ask();
@@ -193,19 +153,21 @@ static void on_signal(int signal_number, VMI_UNUSED short events, VMI_UNUSED voi
     if (signal_number == SIGINT && gdb_interrupt())
         return;
     if (signal_number == SIGTSTP)
-        vmi_after(launcher.base, SUSPEND_MILLISECONDS, suspend);
+        vmi_after(launcher->base, SUSPEND_MILLISECONDS, suspend);
     else if (signal_number != SIGCONT)
         grid_signal(signal_number);
-    ending_on_signal(signal_number);
+    act_on_signal(signal_number);
 }
 
 void ending_start(void)
 {
+    outcome_watch(advance);
+    grid_listen(&(struct grid_listeners){act_on_signal, names_on_told, on_grid_ended});
     static const int signals[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
     for (size_t i = 0; i < VMI_COUNT_OF(signals); i++)
-        vmi_on_signal(launcher.base, signals[i], on_signal);
+        vmi_on_signal(launcher->base, signals[i], on_signal);
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* as under nohup */
-        vmi_on_signal(launcher.base, SIGHUP, on_signal);
-    if (launcher.arguments.timeout)
-        vmi_after(launcher.base, launcher.arguments.timeout * 1000, on_timeout);
+        vmi_on_signal(launcher->base, SIGHUP, on_signal);
+    if (launcher->arguments.timeout)
+        vmi_after(launcher->base, launcher->arguments.timeout * 1000, on_timeout);
 }

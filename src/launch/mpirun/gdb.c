@@ -55,7 +55,7 @@ struct vmi_words gdb_command(void)
 
 bool gdb_has_rank(const struct rank *rank)
 {
-    return launcher.arguments.debugger == DEBUGGER_GDB && rank->job->number == 0;
+    return launcher->arguments.debugger == DEBUGGER_GDB && rank->job->number == 0;
 }
 
 static void show_answers(void)
@@ -266,7 +266,7 @@ void gdb_on_output(const struct rank *rank, const void *bytes, size_t size)
         show_answers();
     } else if (!session.progress_is_due) {
         session.progress_is_due = true;
-        vmi_after(launcher.base, PROGRESS_MILLISECONDS, show_progress);
+        vmi_after(launcher->base, PROGRESS_MILLISECONDS, show_progress);
     }
 }
 

@@ -5,7 +5,7 @@
  * kind, so a site that has left the series is found out at once. */
 #include "launch/mpirun/launcher.h"
 
-#include "grid/allocator.h"
+#include "grid/allocator/allocator.h"
 #include "launch/process.h"
 #include "profile/service.h"
 #include "util/memory.h"
@@ -17,6 +17,7 @@ enum { REPORT_MILLISECONDS = 2000 };
 
 enum gather_kind { GATHER_FENCE = 1, GATHER_ABSENCE, GATHER_SHARE };
 
+static struct grid_listeners listeners;
 static struct vmi_subjob *subjob;
 static const struct vmi_allocation *allocation;
 static bool has_tried_joining, reports_failure, has_gathered, awaits_shares, has_finished;
@@ -34,15 +35,15 @@ static void gather(enum gather_kind kind, const struct vmi_writer *data)
 static void finish(void)
 {
     if (subjob && !has_finished)
-        vmi_subjob_finish(subjob, launcher.exit_code);
+        vmi_subjob_finish(subjob, outcome_code());
     has_finished = true;
 }
 
 static void on_allocated(VMI_UNUSED void *context, const struct vmi_allocation *given)
 {
     allocation = given;
-    if (!launcher.failed)
-        job_start(launcher.jobs, &given->roster, given->first_host);
+    if (!outcome_failure())
+        job_start(first_job(), &given->roster, given->first_host);
 }
 
 static uint8_t kind_of(struct vmi_reader blob)
@@ -90,7 +91,7 @@ static void on_gathered(VMI_UNUSED void *context, const struct vmi_reader *blobs
             vmi_write_raw(&all, contents.bytes, contents.size);
     }
     if (kind == GATHER_FENCE)
-        job_finish_fence(launcher.jobs, &all);
+        job_finish_fence(first_job(), &all);
     else if (kind == GATHER_SHARE)
         finish();
     vmi_writer_free(&all);
@@ -98,12 +99,12 @@ static void on_gathered(VMI_UNUSED void *context, const struct vmi_reader *blobs
 
 static void on_signalled(VMI_UNUSED void *context, int signal_number)
 {
-    ending_on_signal(signal_number);
+    listeners.signalled(signal_number);
 }
 
 static void on_told(VMI_UNUSED void *context, struct vmi_reader message)
 {
-    names_on_told(message);
+    listeners.told(message);
 }
 
 static void on_failed(VMI_UNUSED void *context, int exit_code, const char *reason)
@@ -117,12 +118,17 @@ static void on_ended(VMI_UNUSED void *context, int exit_code)
 {
     vmi_subjob_free(subjob);
     subjob = NULL;
-    ending_on_grid_ended(exit_code);
+    listeners.ended(exit_code);
 }
 
-void grid_replace_with_check(struct job *job)
+void grid_listen(const struct grid_listeners *given)
 {
-    struct vmi_subjob_request *request = &launcher.arguments.grid;
+    listeners = *given;
+}
+
+void grid_replace_with_check(struct job *job, struct arguments *arguments)
+{
+    struct vmi_subjob_request *request = &arguments->grid;
     struct vmi_words *command = &job->programs->command;
     char *program = vmi_process_helper("vmi-grid-check");
     char *hosts = vmi_text_format("%u", job->part_count);
@@ -138,7 +144,7 @@ void grid_replace_with_check(struct job *job)
         job->parts[part].rank_count = 1;
         job->ranks[part] = (struct rank){.job = job, .part = part};
     }
-    launcher.arguments.config.disable_profiling = true;
+    arguments->config.disable_profiling = true;
 }
 
 /* failure is NULL, or why this site cannot take part. */
@@ -157,14 +163,14 @@ static vmi_status join(const struct job *job, const char *failure, struct vmi_er
         hosts[i] = (struct vmi_subjob_host){job->parts[i].daemon->host, job->parts[i].rank_count};
     char *const *command = job->programs->command.items;
     char *arguments = vmi_shell_join(command + 1);
-    struct vmi_subjob_request request = launcher.arguments.grid;
+    struct vmi_subjob_request request = launcher->arguments.grid;
     request.hosts = hosts;
     request.host_count = job->part_count;
     request.program = command[0];
     request.arguments = arguments;
     request.failure = failure;
     struct vmi_writer hint = {0};
-    const struct vmi_profile_source profiles = {.server = launcher.arguments.profile_server,
+    const struct vmi_profile_source profiles = {.server = launcher->arguments.profile_server,
                                                 .secret_file = request.secret_file};
     vmi_status status =
         failure ? VMI_OK
@@ -173,7 +179,7 @@ static vmi_status join(const struct job *job, const char *failure, struct vmi_er
     request.profile = vmi_reader_of(hint.bytes, hint.size);
     has_tried_joining = status == VMI_OK;
     if (status == VMI_OK)
-        status = vmi_subjob_start(launcher.base, &request, &handlers, &subjob, error);
+        status = vmi_subjob_start(launcher->base, &request, &handlers, &subjob, error);
     vmi_writer_free(&hint);
     free(arguments);
     free(hosts);
@@ -192,13 +198,13 @@ void grid_join(struct job *job)
 
 void grid_report_failure(const char *reason)
 {
-    if (!launcher.arguments.in_grid || has_tried_joining)
+    if (!launcher->arguments.in_grid || has_tried_joining)
         return;
     struct vmi_error shortened, unreported;
     vmi_error_set(&shortened, "%s", reason);
     reports_failure = true;
-    join(launcher.jobs, shortened.text, &unreported);
-    vmi_after(launcher.base, REPORT_MILLISECONDS, finish);
+    join(first_job(), shortened.text, &unreported);
+    vmi_after(launcher->base, REPORT_MILLISECONDS, finish);
 }
 
 void grid_fence(const struct vmi_writer *data)
@@ -208,7 +214,7 @@ void grid_fence(const struct vmi_writer *data)
 
 void grid_report_absence(const struct rank *rank, const char *cause)
 {
-    if (!subjob || has_gathered || launcher.failed)
+    if (!subjob || has_gathered || outcome_failure())
         return;
     char *reason = vmi_text_format("%s %s", rank_name(rank).text, cause);
     struct vmi_writer data = {0};
@@ -236,11 +242,11 @@ void grid_signal(int signal_number)
         vmi_subjob_signal(subjob, signal_number);
 }
 
-void grid_abort(int exit_code, const char *reason)
+void grid_abort_if_failed(void)
 {
-    if (!subjob || reports_failure)
+    if (!subjob || reports_failure || !outcome_failure())
         return;
-    vmi_subjob_abort(subjob, exit_code ? exit_code : 1, reason);
+    vmi_subjob_abort(subjob, outcome_code() ? outcome_code() : 1, outcome_failure());
     if (awaits_shares)
         finish();
 }
@@ -249,7 +255,7 @@ bool grid_finish(void)
 {
     if (!subjob)
         return false;
-    if (launcher.failed) {
+    if (outcome_failure()) {
         if (!reports_failure)
             finish();
         return true;

@@ -42,7 +42,7 @@ static void on_readable(VMI_UNUSED int descriptor, VMI_UNUSED short events,
     if (failure == EIO && isatty(STDIN_FILENO)) {
         /* We run in the background, and what was typed is the shell's. */
         is_deferred = true;
-        vmi_after(launcher.base, BACKGROUND_MILLISECONDS, try_again);
+        vmi_after(launcher->base, BACKGROUND_MILLISECONDS, try_again);
     } else if (failure != EAGAIN && failure != EINTR) {
         if (failure && failure != EBADF) /* nohup leaves one that is open only for writing */
             say("cannot read the standard input: %s", strerror(failure));
@@ -59,7 +59,7 @@ void input_start(void (*take)(const char *bytes, size_t size))
     struct stat file = {0};
     fstat(STDIN_FILENO, &file);
     can_be_polled = S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode) || isatty(STDIN_FILENO);
-    readable = event_new(launcher.base, can_be_polled ? STDIN_FILENO : -1,
+    readable = event_new(launcher->base, can_be_polled ? STDIN_FILENO : -1,
                          can_be_polled ? EV_READ : 0, on_readable, NULL);
     taker = take;
 }

@@ -2,8 +2,7 @@
  * the threads of output.c. A job goes through these steps:
  *
  *   place its ranks, start a daemon on each host, PREPARE there, (join the grid), START, run
- *
- * Nothing here is freed, since nearly all of it lasts as long as the process. */
+ */
 #ifndef VMI_LAUNCH_MPIRUN_LAUNCHER_H
 #define VMI_LAUNCH_MPIRUN_LAUNCHER_H
 
@@ -33,6 +32,7 @@ struct daemon {
     struct vmi_line_source errors; /* and after */
     uint64_t last_heard, silent_seconds;
     uint32_t output_owed; /* bytes not yet reported as taken */
+    uint64_t forgotten_ranks;
 };
 
 /* A job's share of one host. */
@@ -47,7 +47,7 @@ struct rank {
     uint32_t number, program, part;
     bool running;
     pid_t process;
-    const char *path;
+    char *path;
     uint32_t joins; /* calls of MPI_Init */
     struct vmi_line_source outputs[VMI_STREAMS];
     char *waits;
@@ -83,27 +83,17 @@ struct job {
     uint32_t request;
 };
 
+/* What main sets up, once. */
 struct launcher {
     const char *name;
     struct arguments arguments;
     struct vmi_words environment; /* for the ranks, as it was before hwloc changed ours */
     struct event_base *base;
-    struct vmi_hosts *hosts; /* for programs that name none */
-    uint64_t universe_size;
-    struct daemon *daemons;
-    struct job *jobs; /* the first is the command line's */
-    bool failed;
-    int exit_code;
 };
 
-extern struct launcher launcher;
+extern const struct launcher *const launcher;
 
-/* placement.c */
-/* The command line's job. Bad lists of hosts end the process. */
-struct job *place_first_job(void);
-/* host_lists[i] may be NULL, for the default. */
-struct job *place_job(struct vmi_program *programs, struct vmi_hosts *const *host_lists,
-                      uint32_t count);
+/* Each file calls only those that come before it here. */
 
 /* shell.c */
 enum start_method start_method_for(const char *host);
@@ -111,63 +101,55 @@ enum start_method start_method_for(const char *host);
 pid_t shell_start(const struct daemon *daemon, int channel, int errors);
 const char *shell_name(const struct daemon *daemon);
 
-/* daemons.c */
+/* daemon_table.c */
+struct daemon *first_daemon(void);
+/* It gets no more jobs, and ends with its last. */
+bool daemon_is_worn_out(const struct daemon *daemon);
 /* Finds the host's daemon, or queues a new one. */
 struct daemon *daemon_for(const char *host);
-void daemons_start_queued(void);
 /* Frees the message. These two skip a daemon that is not ready. */
 void daemon_send(const struct daemon *daemon, enum vmi_control_message type,
                  struct vmi_writer *message);
 void daemons_send(enum vmi_control_message type, uint32_t number);
 void daemon_reply(const struct daemon *daemon, uint32_t request, vmi_status status,
                   const char *text);
-void daemon_hang_up(struct daemon *daemon);
-void daemons_reap(void);
-void daemons_tick(void);
-/* Asks each to close. With force, gives them up at once. */
-void daemons_finish(bool force);
-bool daemons_are_gone(void);
 
-/* messages.c */
-void daemon_on_message(void *context, uint16_t type, struct vmi_reader *body);
-
-/* jobs.c */
+/* job_table.c */
+/* The command line's. Spawned ones follow it, until they are over. */
+struct job *first_job(void);
+uint32_t jobs_ever_made(void);
+struct job *job_add(void);
+/* For a spawned one. */
+void job_free(struct job *job);
 struct job *job_numbered(uint32_t number);
-void jobs_prepare_where_ready(void);
-void job_on_prepared(struct job *job, struct part *part, int exit_code, const char *reason);
-/* The job's parts are the roster's hosts from first_host on. */
-void job_start(struct job *job, const struct vmi_roster *roster, uint32_t first_host);
-void job_on_fence(struct job *job, struct part *part, struct vmi_reader data);
-void job_finish_fence(struct job *job, const struct vmi_writer *data);
-void jobs_on_daemon_lost(const struct daemon *daemon, const char *reason);
-void jobs_tick(void);
-
-/* ranks.c */
 struct rank_name {
     char text[600];
 };
 /* "rank 3 on host a" */
 struct rank_name rank_name(const struct rank *rank);
-void rank_on_started(struct rank *rank, pid_t process, const char *path);
-void rank_on_joined(struct rank *rank);
-void rank_on_aborted(const struct rank *rank, int exit_code, const char *reason);
-void rank_on_exited(struct rank *rank, int wait_status, uint32_t joins, uint32_t leaves);
 /* "exited with code 3", or "was killed by SIGSEGV (Segmentation fault)" */
 struct vmi_error describe_exit(int wait_status);
 
-/* ending.c */
-void ending_start(void);
-/* Prints the reason and ends the job at every site. Only the first failure counts. */
-void fail(int exit_code, const char *format, ...) PRINTF_LIKE(2);
-/* The same, except that after a signal the other ranks keep their time to end by themselves. */
-void fail_for_rank(const struct rank *rank, int exit_code, const char *cause);
-/* Ends the job without a word at this site. */
-void stop(int exit_code);
-/* Acts on a signal at this site. */
-void ending_on_signal(int signal_number);
-/* Takes the next step towards exiting, if its time has come. */
-void ending_advance(void);
-void ending_on_grid_ended(int exit_code);
+/* outcome.c */
+/* The watcher runs from the loop after each outcome_changed, so that no caller loses what it uses.
+ */
+void outcome_watch(void (*watcher)(void));
+void outcome_changed(void);
+/* The first code that is not 0 stays, as does the first reason. Any reason ends the job at every
+ * site. */
+void outcome_set(int exit_code, const char *reason);
+int outcome_code(void);
+/* NULL unless the job has failed. */
+const char *outcome_failure(void);
+
+/* placement.c */
+/* The command line's job. Bad lists of hosts end the process. */
+struct job *place_first_job(void);
+/* host_lists[i] may be NULL, for the default. */
+struct job *place_job(struct vmi_program *programs, struct vmi_hosts *const *host_lists,
+                      uint32_t count);
+/* What MPI_UNIVERSE_SIZE is, unless more ranks run. */
+uint64_t placement_slots(void);
 
 /* output.c */
 void output_start(void);
@@ -182,8 +164,23 @@ void output_text(enum vmi_stream stream, const char *text);
 void output_prompt(const char *text);
 void say(const char *format, ...) PRINTF_LIKE(1);
 bool output_is_broken(void);
-/* Shows all that is held. ending_advance is called when it has been written. */
+/* Shows all that is held. The outcome changes when it has been written. */
 bool output_flush(void);
+bool output_is_done_with(const struct job *job);
+
+/* mpir.c */
+/* Replaces this process by TotalView, unless that is what started it. */
+void mpir_run_totalview(char **argv);
+bool mpir_is_debugged(void);
+void mpir_announce(const struct job *job);
+void mpir_announce_abort(const char *reason);
+
+/* failure.c */
+/* Prints the reason and ends the job at every site. Only the first failure counts. */
+void fail(int exit_code, const char *format, ...) PRINTF_LIKE(2);
+/* The same, but after spare_ranks the others keep their time to end by themselves. */
+void fail_for_rank(const struct rank *rank, int exit_code, const char *cause);
+void spare_ranks(void);
 
 /* input.c */
 /* Reads our standard input while resumed. take gets no bytes at its end. */
@@ -193,8 +190,19 @@ void input_forward_to(const struct rank *rank);
 void input_on_taken(uint32_t size);
 void rank_give_input(const struct rank *rank, const void *bytes, size_t size);
 
-/* spawn.c */
-void spawn_on_request(struct daemon *daemon, struct vmi_reader *request);
+/* waits.c */
+/* Prints what each rank waits for, and then the outcome changes. */
+void waits_ask(void);
+void waits_on_answer(struct rank *rank, const char *text);
+bool waits_are_pending(void);
+
+/* gdb.c */
+struct vmi_words gdb_command(void);
+bool gdb_has_rank(const struct rank *rank);
+void gdb_start(struct job *job);
+void gdb_on_output(const struct rank *rank, const void *bytes, size_t size);
+/* False if there is no debugger to take the interrupt. */
+bool gdb_interrupt(void);
 
 /* parent.c */
 /* The port of the process that started us through MPI_Comm_spawn, or NULL. Call it first. */
@@ -204,20 +212,28 @@ void parent_release(void);
 /* Unless it hears this before we exit, the parent ends too. */
 void parent_spare(void);
 
-/* names.c */
-void names_on_request(const struct daemon *daemon, enum vmi_control_message type,
-                      struct vmi_reader *request);
-void names_on_told(struct vmi_reader message);
+/* profiling.c */
+void profiling_start(const struct vmi_roster *roster, uint32_t site);
+void profiling_add_report(struct vmi_reader report);
+void profiling_write_share(struct vmi_writer *share);
+void profiling_add_share(struct vmi_reader share);
+void profiling_finish(void);
 
-/* waits.c */
-/* Prints what each rank waits for, and then calls ending_advance. */
-void waits_ask(void);
-void waits_on_answer(struct rank *rank, const char *text);
-bool waits_are_pending(void);
+/* start.c */
+/* The job's parts are the roster's hosts from first_host on. */
+void job_start(struct job *job, const struct vmi_roster *roster, uint32_t first_host);
+void job_finish_fence(struct job *job, const struct vmi_writer *data);
 
-/* grid.c; all but the first do nothing outside a grid job */
+/* grid.c */
+struct grid_listeners {
+    void (*signalled)(int signal_number);
+    void (*told)(struct vmi_reader message);
+    void (*ended)(int exit_code);
+};
+void grid_listen(const struct grid_listeners *given);
 /* For -grid-check: makes the job one rank of the checking program on each of its hosts. */
-void grid_replace_with_check(struct job *job);
+void grid_replace_with_check(struct job *job, struct arguments *arguments);
+/* The rest do nothing outside a grid job. */
 void grid_join(struct job *job);
 /* After fail: tells the other sites, if this one has not joined. */
 void grid_report_failure(const char *reason);
@@ -229,30 +245,43 @@ uint32_t grid_site(void);
 /* To every other site. Frees the message. */
 void grid_tell(struct vmi_writer *message);
 void grid_signal(int signal_number);
-void grid_abort(int exit_code, const char *reason);
-/* False if there is nothing to wait for; else ending_on_grid_ended follows. */
+void grid_abort_if_failed(void);
+/* False if there is nothing to wait for; else `ended` follows. */
 bool grid_finish(void);
 
-/* profiling.c */
-void profiling_start(const struct vmi_roster *roster, uint32_t site);
-void profiling_add_report(struct vmi_reader report);
-void profiling_write_share(struct vmi_writer *share);
-void profiling_add_share(struct vmi_reader share);
-void profiling_finish(void);
+/* names.c */
+void names_on_request(const struct daemon *daemon, enum vmi_control_message type,
+                      struct vmi_reader *request);
+void names_on_told(struct vmi_reader message);
 
-/* mpir.c */
-/* Replaces this process by TotalView, unless that is what started it. */
-void mpir_run_totalview(char **argv);
-bool mpir_is_debugged(void);
-void mpir_announce(const struct job *job);
-void mpir_announce_abort(const char *reason);
+/* ranks.c */
+void rank_on_started(struct rank *rank, pid_t process, const char *path);
+void rank_on_joined(struct rank *rank);
+void rank_on_aborted(const struct rank *rank, int exit_code, const char *reason);
+void rank_on_exited(struct rank *rank, int wait_status, uint32_t joins, uint32_t leaves);
 
-/* gdb.c */
-struct vmi_words gdb_command(void);
-bool gdb_has_rank(const struct rank *rank);
-void gdb_start(struct job *job);
-void gdb_on_output(const struct rank *rank, const void *bytes, size_t size);
-/* False if there is no debugger to take the interrupt. */
-bool gdb_interrupt(void);
+/* jobs.c */
+void jobs_prepare_where_ready(void);
+void job_on_prepared(struct job *job, struct part *part, int exit_code, const char *reason);
+void job_on_fence(struct job *job, struct part *part, struct vmi_reader data);
+void jobs_on_daemon_lost(const struct daemon *daemon, const char *reason);
+void jobs_tick(void);
+
+/* spawn.c */
+void spawn_on_request(struct daemon *daemon, struct vmi_reader *request);
+
+/* messages.c */
+void daemon_on_message(struct daemon *daemon, uint16_t type, struct vmi_reader *body);
+
+/* daemons.c */
+void daemons_start_queued(void);
+void daemons_reap(void);
+void daemons_tick(void);
+/* Asks each to close. With force, gives them up at once. */
+void daemons_finish(bool force);
+bool daemons_are_gone(void);
+
+/* ending.c */
+void ending_start(void);
 
 #endif

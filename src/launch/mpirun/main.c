@@ -7,7 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-struct launcher launcher;
+static struct launcher own;
+const struct launcher *const launcher = &own;
 
 static void on_child(VMI_UNUSED int signal_number, VMI_UNUSED short events,
                      VMI_UNUSED void *context)
@@ -25,26 +26,26 @@ static void on_second(VMI_UNUSED int descriptor, VMI_UNUSED short events, VMI_UN
 
 int main(int argc, char **argv)
 {
-    launcher.name = strstr(program_invocation_short_name, "mpiexec") ? "mpiexec" : "mpirun";
-    vmi_log_start(launcher.name, 0);
-    arguments_parse(launcher.name, argc, argv, &launcher.arguments);
-    if (launcher.arguments.debugger == DEBUGGER_TOTALVIEW)
+    own.name = strstr(program_invocation_short_name, "mpiexec") ? "mpiexec" : "mpirun";
+    vmi_log_start(own.name, 0);
+    arguments_parse(own.name, argc, argv, &own.arguments);
+    if (own.arguments.debugger == DEBUGGER_TOTALVIEW)
         mpir_run_totalview(argv);
-    vmi_log_start(launcher.name, launcher.arguments.config.verbosity);
-    vmi_config_log(&launcher.arguments.config);
+    vmi_log_start(own.name, own.arguments.config.verbosity);
+    vmi_config_log(&own.arguments.config);
 
     const char *parent_port = parent_adopt();
-    vmi_words_add_all(&launcher.environment, environ);
-    launcher.base = vmi_process_start();
-    vmi_on_signal(launcher.base, SIGCHLD, on_child);
-    vmi_every(launcher.base, 1, on_second);
+    vmi_words_add_all(&own.environment, environ);
+    own.base = vmi_process_start();
+    vmi_on_signal(own.base, SIGCHLD, on_child);
+    vmi_every(own.base, 1, on_second);
     output_start();
     ending_start();
     struct job *job = place_first_job();
     job->parent_port = parent_port;
-    if (launcher.arguments.grid.check)
-        grid_replace_with_check(job);
+    if (own.arguments.grid.check)
+        grid_replace_with_check(job, &own.arguments);
     daemons_start_queued();
-    event_base_dispatch(launcher.base);
+    event_base_dispatch(own.base);
     vmi_fatal("the event loop failed: %s", strerror(errno));
 }

@@ -29,7 +29,7 @@ static void on_rank_message(struct daemon *daemon, uint16_t type, struct vmi_rea
     } else if (type == VMI_CONTROL_JOINED) {
         rank_on_joined(rank);
     } else if (type == VMI_CONTROL_REPORT) {
-        if (job == launcher.jobs)
+        if (job == first_job())
             profiling_add_report(*body);
     } else if (type == VMI_CONTROL_WAITS) {
         waits_on_answer(rank, vmi_read_text(body));
@@ -72,9 +72,17 @@ static void on_failure(const struct daemon *daemon, struct vmi_reader *body)
     fail(exit_code, "host %s: %s", daemon->host, vmi_read_text(body));
 }
 
-void daemon_on_message(void *context, uint16_t type, struct vmi_reader *body)
+/* A daemon may speak of a job before it hears that the job is over. */
+static bool is_of_forgotten_job(struct vmi_reader body)
 {
-    struct daemon *daemon = context;
+    uint32_t number = vmi_read_u32(&body);
+    return number < jobs_ever_made() && !job_numbered(number);
+}
+
+void daemon_on_message(struct daemon *daemon, uint16_t type, struct vmi_reader *body)
+{
+    if ((type >= VMI_CONTROL_STARTED || type == VMI_CONTROL_PREPARED) && is_of_forgotten_job(*body))
+        return;
     if (type >= VMI_CONTROL_STARTED && type <= VMI_CONTROL_EXITED)
         on_rank_message(daemon, type, body);
     else if (type == VMI_CONTROL_PREPARED || type == VMI_CONTROL_FENCE)
@@ -87,8 +95,7 @@ void daemon_on_message(void *context, uint16_t type, struct vmi_reader *body)
         spawn_on_request(daemon, body);
     else if (type >= VMI_CONTROL_PUBLISH && type <= VMI_CONTROL_UNPUBLISH)
         names_on_request(daemon, type, body);
-    else if (type == VMI_CONTROL_FINISHED)
-        daemon_hang_up(daemon);
+
     else if (type != VMI_CONTROL_HEARTBEAT)
         body->failed = true;
     if (body->failed)

@@ -69,7 +69,7 @@ void names_on_told(struct vmi_reader message)
     } else if (type == VMI_CONTROL_REPLY && grid_site() == asker.site) {
         vmi_status status = vmi_read_u32(&message);
         const char *found = vmi_read_text(&message);
-        for (const struct daemon *daemon = launcher.daemons; daemon; daemon = daemon->next)
+        for (const struct daemon *daemon = first_daemon(); daemon; daemon = daemon->next)
             if (daemon->number == asker.daemon)
                 daemon_reply(daemon, asker.request, status, found);
     }

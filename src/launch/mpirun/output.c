@@ -114,7 +114,7 @@ static void push(struct sink *sink)
     hand_to_thread(sink);
     if (!tick_is_due && vmi_lines_need_tick(&sink->lines)) {
         tick_is_due = true;
-        vmi_after(launcher.base, VMI_LINES_TICK_MILLISECONDS, on_tick);
+        vmi_after(launcher->base, VMI_LINES_TICK_MILLISECONDS, on_tick);
     }
 }
 
@@ -171,8 +171,7 @@ static void check_failure(struct sink *sink)
     if (failure == EPIPE || (failure == EIO && !sink->is_file)) /* a terminal has hung up */
         return;
     say("cannot write the job's output, so some is lost: %s", strerror(failure));
-    if (launcher.exit_code == 0)
-        launcher.exit_code = 1;
+    outcome_set(1, NULL);
 }
 
 static void on_written(VMI_UNUSED int descriptor, VMI_UNUSED short events, VMI_UNUSED void *context)
@@ -180,10 +179,10 @@ static void on_written(VMI_UNUSED int descriptor, VMI_UNUSED short events, VMI_U
     eventfd_read(doorbell, &(eventfd_t){0});
     for (struct sink *sink = sinks; sink < sinks + VMI_STREAMS; sink++)
         check_failure(sink);
-    struct daemon *daemon = debts_are_due ? launcher.daemons : NULL;
+    struct daemon *daemon = debts_are_due ? first_daemon() : NULL;
     for (debts_are_due = false; daemon; daemon = daemon->next)
         output_repay(daemon, 0);
-    ending_advance();
+    outcome_changed();
 }
 
 bool output_is_broken(void)
@@ -214,7 +213,7 @@ void say(const char *format, ...)
     va_end(arguments);
     if (length < 0)
         return;
-    char *line = vmi_text_format("%s: %s\n", launcher.name, message);
+    char *line = vmi_text_format("%s: %s\n", launcher->name, message);
     output_text(VMI_STDERR, line);
     free(line);
     free(message);
@@ -223,7 +222,7 @@ void say(const char *format, ...)
 bool output_flush(void)
 {
     /* The streams of a host that was lost never came to their end. */
-    for (struct job *job = launcher.jobs; job; job = job->next)
+    for (struct job *job = first_job(); job; job = job->next)
         for (uint32_t i = 0; i < job->rank_count; i++)
             for (uint32_t stream = 0; stream < VMI_STREAMS; stream++)
                 if (!job->ranks[i].outputs[stream].ended)
@@ -235,6 +234,15 @@ bool output_flush(void)
     return unwritten() == 0;
 }
 
+bool output_is_done_with(const struct job *job)
+{
+    for (uint32_t i = 0; i < job->rank_count; i++)
+        for (uint32_t stream = 0; stream < VMI_STREAMS; stream++)
+            if (!vmi_lines_are_done_with(&sink_of[stream]->lines, &job->ranks[i].outputs[stream]))
+                return false;
+    return true;
+}
+
 void output_add_rank(struct rank *rank)
 {
     const struct job *job = rank->job;
@@ -242,10 +250,10 @@ void output_add_rank(struct rank *rank)
         struct vmi_line_source *source = &rank->outputs[stream];
         source->prompts =
             rank->number == 0 && job->number == 0 && (job->size == 1 || !sink_of[stream]->is_file);
-        if (launcher.arguments.label_lines && job->number > 0)
+        if (launcher->arguments.label_lines && job->number > 0)
             snprintf(source->label, sizeof source->label, "[%" PRIu32 ":%" PRIu32 "] ", job->number,
                      rank->number);
-        else if (launcher.arguments.label_lines)
+        else if (launcher->arguments.label_lines)
             snprintf(source->label, sizeof source->label, "[%" PRIu32 "] ", rank->number);
     }
 }
@@ -267,5 +275,5 @@ void output_start(void)
     doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (doorbell < 0)
         vmi_fatal("cannot make an event descriptor: %s", vmi_cause_of(errno).text);
-    vmi_on_readable(launcher.base, doorbell, on_written, NULL);
+    vmi_on_readable(launcher->base, doorbell, on_written, NULL);
 }

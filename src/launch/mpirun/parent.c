@@ -1,7 +1,7 @@
 /* An mpirun that MPI_Comm_spawn started, for a parent that has no mpirun of its own. */
 #include "launch/mpirun/launcher.h"
 
-#include "util/job_data.h"
+#include "util/job/job_data.h"
 #include "util/log.h"
 #include "util/memory.h"
 

@@ -9,7 +9,15 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#define reject(...) vmi_usage_error(&(struct vmi_command){.name = launcher.name}, __VA_ARGS__)
+#define reject(...) vmi_usage_error(&(struct vmi_command){.name = launcher->name}, __VA_ARGS__)
+
+static struct vmi_hosts *usual_hosts; /* for programs that name none */
+static uint64_t slots;
+
+uint64_t placement_slots(void)
+{
+    return slots;
+}
 
 static uint32_t part_on(struct job *job, struct daemon *daemon)
 {
@@ -24,10 +32,7 @@ static uint32_t part_on(struct job *job, struct daemon *daemon)
 struct job *place_job(struct vmi_program *programs, struct vmi_hosts *const *host_lists,
                       uint32_t count)
 {
-    struct job *job = vmi_allocate_zeroed(1, sizeof *job), **last = &launcher.jobs;
-    for (; *last; last = &(*last)->next)
-        job->number++;
-    *last = job;
+    struct job *job = job_add();
     job->programs = programs;
     job->program_count = count;
     for (uint32_t i = 0; i < count; i++)
@@ -35,7 +40,7 @@ struct job *place_job(struct vmi_program *programs, struct vmi_hosts *const *hos
     job->ranks = vmi_allocate_zeroed(job->rank_count, sizeof *job->ranks);
     struct rank *rank = job->ranks;
     for (uint32_t i = 0; i < count; i++) {
-        struct vmi_hosts *hosts = host_lists[i] ? host_lists[i] : launcher.hosts;
+        struct vmi_hosts *hosts = host_lists[i] ? host_lists[i] : usual_hosts;
         for (uint32_t left = programs[i].count; left > 0; left--) {
             uint32_t part = part_on(job, daemon_for(vmi_hosts_take(hosts)));
             job->parts[part].rank_count++;
@@ -83,17 +88,16 @@ static uint64_t universe_size(const struct vmi_hosts *hosts)
 
 struct job *place_first_job(void)
 {
-    struct arguments *arguments = &launcher.arguments;
+    const struct arguments *arguments = &launcher->arguments;
     struct vmi_program *programs = arguments->programs;
-    launcher.hosts = arguments->host_lists[0];
-    if (!launcher.hosts)
-        launcher.hosts = default_hosts(programs->count > 0);
+    usual_hosts = arguments->host_lists[0];
+    if (!usual_hosts)
+        usual_hosts = default_hosts(programs->count > 0);
     uint64_t total = 0;
     for (uint32_t i = 0; i < arguments->program_count; i++) {
         bool has_own_hosts = arguments->host_lists[i] &&
                              (i == 0 || arguments->host_lists[i] != arguments->host_lists[i - 1]);
-        struct vmi_hosts *hosts =
-            arguments->host_lists[i] ? arguments->host_lists[i] : launcher.hosts;
+        struct vmi_hosts *hosts = arguments->host_lists[i] ? arguments->host_lists[i] : usual_hosts;
         if (arguments->ranks_per_host)
             vmi_hosts_set_slots(hosts, arguments->ranks_per_host);
         uint64_t count = programs[i].count;
@@ -108,6 +112,6 @@ struct job *place_first_job(void)
         reject("this subjob has %" PRIu64 " ranks, more than -grid-procs %" PRIu32
                ". Lower -np, or raise -grid-procs at every site.",
                total, arguments->grid.total_ranks);
-    launcher.universe_size = universe_size(launcher.hosts);
+    slots = universe_size(usual_hosts);
     return place_job(programs, arguments->host_lists, arguments->program_count);
 }

@@ -7,7 +7,7 @@ static struct vmi_recorder *recorder;
 
 void profiling_start(const struct vmi_roster *roster, uint32_t site)
 {
-    const struct arguments *arguments = &launcher.arguments;
+    const struct arguments *arguments = &launcher->arguments;
     recorder = vmi_recorder_create(&(struct vmi_recorder_setup){
         .roster = roster,
         .site = site,
@@ -36,5 +36,5 @@ void profiling_add_share(struct vmi_reader share)
 void profiling_finish(void)
 {
     if (recorder)
-        vmi_recorder_finish(recorder, launcher.exit_code);
+        vmi_recorder_finish(recorder, outcome_code());
 }

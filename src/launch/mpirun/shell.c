@@ -14,7 +14,8 @@
 
 enum start_method start_method_for(const char *host)
 {
-    if (strcmp(host, "localhost") != 0 && getenv("SLURM_JOB_ID") && !launcher.arguments.force_shell)
+    if (strcmp(host, "localhost") != 0 && getenv("SLURM_JOB_ID") &&
+        !launcher->arguments.force_shell)
         return START_BY_SRUN;
     return vmi_host_is_local(host) ? START_HERE : START_BY_SHELL;
 }
@@ -22,7 +23,7 @@ enum start_method start_method_for(const char *host)
 const char *shell_name(const struct daemon *daemon)
 {
     if (daemon->method == START_BY_SHELL)
-        return launcher.arguments.remote_shell;
+        return launcher->arguments.remote_shell;
     return daemon->method == START_BY_SRUN ? "srun" : "vmieyes";
 }
 
@@ -38,7 +39,7 @@ static void add_srun(struct vmi_words *command, const char *host)
 /* -rsh may be a path, or a command with options and quotes of its own. */
 static void add_remote_shell(struct vmi_words *command, const char *host)
 {
-    const char *shell = launcher.arguments.remote_shell;
+    const char *shell = launcher->arguments.remote_shell;
     if (strpbrk(shell, " \t") && access(shell, X_OK) != 0) {
         char *script = vmi_text_format("exec %s \"$@\"", shell);
         vmi_words_add_all(command, (char *[]){"/bin/sh", "-c", script, "sh", NULL});
@@ -73,7 +74,7 @@ static struct vmi_words environment_for(const struct daemon *daemon)
         "SLURM_TRES_PER_TASK", "SLURM_GPUS_PER_TASK", "SLURM_CPUS_PER_GPU",  "SLURM_NTASKS_PER_GPU",
     };
     struct vmi_words environment = {0};
-    vmi_words_add_all(&environment, launcher.environment.items);
+    vmi_words_add_all(&environment, launcher->environment.items);
     for (size_t i = 0; daemon->method == START_BY_SRUN && i < VMI_COUNT_OF(srun_settings); i++)
         vmi_words_unset(&environment, srun_settings[i]);
     return environment;

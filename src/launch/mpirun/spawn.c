@@ -13,8 +13,8 @@ static vmi_status read_programs(struct vmi_reader *request, uint32_t count,
     for (uint32_t i = 0; i < count; i++) {
         programs[i] = vmi_program_read(request);
         /* The settings of a job with one program are those of the whole job. */
-        if (launcher.jobs->program_count == 1)
-            programs[i].settings = launcher.jobs->programs->settings;
+        if (first_job()->program_count == 1)
+            vmi_words_add_all(&programs[i].settings, first_job()->programs->settings.items);
         total += programs[i].count;
         const char *list = vmi_read_text(request);
         if (*list && vmi_hosts_parse(&hosts[i], list, error) != VMI_OK)
@@ -27,7 +27,7 @@ static vmi_status read_programs(struct vmi_reader *request, uint32_t count,
 
 void spawn_on_request(struct daemon *daemon, struct vmi_reader *request)
 {
-    if (launcher.failed)
+    if (outcome_failure())
         return;
     uint32_t number = vmi_read_u32(request);
     const char *parent_port = vmi_read_text(request);
@@ -43,11 +43,13 @@ void spawn_on_request(struct daemon *daemon, struct vmi_reader *request)
         job->parent_port = vmi_text_copy(parent_port);
         job->requester = daemon;
         job->request = number;
-        daemons_start_queued();
+
         jobs_prepare_where_ready();
     } else {
         say("a spawn failed: %s", error.text);
         daemon_reply(daemon, number, VMI_FAILED, "");
+        for (uint32_t i = 0; i < count; i++)
+            vmi_program_free(&programs[i]);
         free(programs);
     }
     for (uint32_t i = 0; i < count; i++)

@@ -36,7 +36,7 @@ static void print_job(const struct job *job)
     if (job->number > 0)
         say("what each rank of spawned job %" PRIu32 " is waiting for:", job->number);
     else
-        say("what each rank%s is waiting for:", launcher.arguments.in_grid ? " at this site" : "");
+        say("what each rank%s is waiting for:", launcher->arguments.in_grid ? " at this site" : "");
     output_text(VMI_STDERR, merged);
     free(merged);
     free(texts);
@@ -44,7 +44,7 @@ static void print_job(const struct job *job)
 
 static void print(void)
 {
-    for (const struct job *job = launcher.jobs; job; job = job->next) {
+    for (const struct job *job = first_job(); job; job = job->next) {
         if (job->running > 0 && job->most_joins > 0)
             print_job(job);
         for (uint32_t i = 0; i < job->rank_count; i++) {
@@ -60,25 +60,25 @@ static void on_deadline(VMI_UNUSED int descriptor, VMI_UNUSED short events,
                         VMI_UNUSED void *context)
 {
     print();
-    ending_advance();
+    outcome_changed();
 }
 
 void waits_ask(void)
 {
     if (waits_are_pending())
         return;
-    for (struct job *job = launcher.jobs; job; job = job->next)
+    for (struct job *job = first_job(); job; job = job->next)
         for (uint32_t i = 0; i < job->rank_count; i++) {
             job->ranks[i].asked_for_waits = job->ranks[i].running && job->ranks[i].joins > 0;
             answers_due += job->ranks[i].asked_for_waits;
         }
     if (answers_due == 0) {
-        if (!launcher.failed)
+        if (!outcome_failure())
             say("no rank has called MPI_Init");
         return;
     }
     if (!deadline)
-        deadline = evtimer_new(launcher.base, on_deadline, NULL);
+        deadline = evtimer_new(launcher->base, on_deadline, NULL);
     evtimer_add(deadline, &patience);
     daemons_send(VMI_CONTROL_DESCRIBE, 0);
 }
@@ -92,5 +92,5 @@ void waits_on_answer(struct rank *rank, const char *text)
         return;
     evtimer_del(deadline);
     print();
-    vmi_after(launcher.base, 0, ending_advance);
+    outcome_changed();
 }

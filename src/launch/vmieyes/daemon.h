@@ -36,7 +36,7 @@ struct rank {
     struct missing_symbol *missing; /* what the loader complained of, or NULL */
 };
 
-/* Jobs are never freed, so PMIx's thread may keep pointers to them and their ranks. */
+/* PMIx's thread keeps pointers to a job that has started, so that thread frees it. */
 struct job {
     struct job *next;
     uint32_t number, size;
@@ -54,17 +54,33 @@ struct host {
     struct vmi_channel *channel;
     struct vmi_words environment; /* as this process got it */
     hwloc_topology_t topology;
-    struct job *jobs;
 };
 
-extern struct host host;
+extern const struct host *const host;
 
-/* jobs.c */
-void jobs_prepare(struct vmi_reader *message);
-void jobs_start(struct vmi_reader *message);
+/* Each file calls only those that come before it here. */
+
+/* job_table.c */
+/* The others follow it. */
+struct job *newest_job(void);
+struct job *job_add(uint32_t number);
+void job_remove(const struct job *job);
+void job_free(struct job *job);
 struct job *job_numbered(uint32_t number);
 /* NULL unless the job has that rank on this host. Takes NULL. */
 struct rank *job_rank(struct job *job, uint32_t number);
+/* The start of a message about the rank. */
+struct vmi_writer rank_message(const struct rank *rank);
+void rank_fault(const struct rank *rank, int exit_code, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* The running rank whose process this is, or NULL. */
+struct rank *rank_of_process(pid_t process);
+
+/* other_mpi.c */
+/* What to give ranks as PMI_FD. */
+int other_mpi_descriptor(void);
+/* Fails the job if a rank whose PMIx client is not ours has loaded an MPI library. */
+void other_mpi_check(const struct rank *rank);
 
 /* environment.c */
 /* What the program would get if it had no need of our libraries. */
@@ -75,21 +91,11 @@ struct vmi_words environment_of_program(const struct vmi_launch *launch,
 void environment_add_rank(struct vmi_words *environment, const struct rank *rank);
 const char *library_folder(void);
 
-/* ranks.c */
-void rank_start(struct rank *rank);
-/* The start of a message about the rank. */
-struct vmi_writer rank_message(const struct rank *rank);
-void rank_fault(const struct rank *rank, int exit_code, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-/* The running rank whose process this is, or NULL. */
-struct rank *rank_of_process(pid_t process);
-void ranks_reap(void);
-/* Takes NULL. */
-void rank_interrupt(const struct rank *rank);
-void ranks_signal(int signal_number);
-void ranks_stop(void);
-/* Kills every descendant of this process, and waits for them. */
-void ranks_kill_all(void);
+/* missing_symbol.c */
+/* Looks at a piece of the rank's standard error. */
+void missing_symbol_watch(struct rank *rank, const char *bytes, size_t size);
+/* Fails the job if the rank, which has exited with this code, lacked a symbol of MPI's. */
+void missing_symbol_report(const struct rank *rank, int exit_code);
 
 /* streams.c */
 /* Gives the child's standard input, output and error. On failure, errno says why. */
@@ -102,11 +108,23 @@ void streams_give_input(struct vmi_reader *message);
 /* Calls done when all output has been sent, or soon if a stray process keeps a pipe open. */
 void streams_finish(void (*done)(void));
 
-/* server.c */
-vmi_status server_start(struct vmi_launch_ports ports, struct vmi_error *error);
-vmi_status server_add_job(struct job *job, struct vmi_reader job_data, struct vmi_error *error);
-void server_add_variables(struct vmi_words *environment, const struct rank *rank);
-void server_ask_for_waits(void);
+/* ranks.c */
+void rank_report_exit(struct rank *rank, int wait_status);
+void ranks_reap(void);
+/* Takes NULL. */
+void rank_interrupt(const struct rank *rank);
+void ranks_signal(int signal_number);
+void ranks_stop(void);
+/* Kills every descendant of this process, and waits for them. */
+void ranks_kill_all(void);
+
+/* upcalls.c */
+/* Passes on what PMIx has queued. */
+void upcalls_serve(void);
+void upcalls_fence_done(struct vmi_reader *message);
+void upcalls_reply(struct vmi_reader *message);
+/* Has PMIx forget a job that is in the table no more, and then frees it. */
+void upcalls_forget(struct job *job);
 
 /* server_guard.c */
 void server_guard_start(void);
@@ -114,22 +132,18 @@ void server_guard_start(void);
 /* server_port.c */
 vmi_status server_claim_port(struct vmi_launch_ports ports, int *port, struct vmi_error *error);
 
-/* upcalls.c */
-/* Passes on what PMIx has queued. */
-void upcalls_serve(void);
-void upcalls_fence_done(struct vmi_reader *message);
-void upcalls_reply(struct vmi_reader *message);
+/* server.c */
+vmi_status server_start(struct vmi_launch_ports ports, struct vmi_error *error);
+vmi_status server_add_job(struct job *job, struct vmi_reader job_data, struct vmi_error *error);
+void server_add_variables(struct vmi_words *environment, const struct rank *rank);
+void server_ask_for_waits(void);
 
-/* missing_symbol.c */
-/* Looks at a piece of the rank's standard error. */
-void missing_symbol_watch(struct rank *rank, const char *bytes, size_t size);
-/* Fails the job if the rank, which has exited with this code, lacked a symbol of MPI's. */
-void missing_symbol_report(const struct rank *rank, int exit_code);
+/* start.c */
+void rank_start(struct rank *rank);
 
-/* other_mpi.c */
-/* What to give ranks as PMI_FD. */
-int other_mpi_descriptor(void);
-/* Fails the job if a rank whose PMIx client is not ours has loaded an MPI library. */
-void other_mpi_check(const struct rank *rank);
+/* jobs.c */
+void jobs_prepare(struct vmi_reader *message);
+void jobs_start(struct vmi_reader *message);
+void jobs_forget(struct vmi_reader *message);
 
 #endif

@@ -41,18 +41,18 @@ static void put_all(struct vmi_words *environment, const struct vmi_words *assig
 static void carry_over(struct vmi_words *environment, const struct vmi_launch *launch)
 {
     /* A tunable from this host's login scripts would set its ranks apart from the others. */
-    for (size_t i = 0; launch->remote && i < host.environment.count; i++)
-        if (strncmp(host.environment.items[i], "VMI_", strlen("VMI_")) != 0)
-            vmi_words_add(environment, host.environment.items[i]);
+    for (size_t i = 0; launch->remote && i < host->environment.count; i++)
+        if (strncmp(host->environment.items[i], "VMI_", strlen("VMI_")) != 0)
+            vmi_words_add(environment, host->environment.items[i]);
     for (size_t i = 0; i < launch->environment.count; i++) {
         const char *assignment = launch->environment.items[i];
         if (!MATCHES(assignment, of_other_launchers) &&
             !(launch->remote && MATCHES(assignment, host_specific)))
             vmi_words_put(environment, assignment);
     }
-    for (size_t i = 0; launch->remote && i < host.environment.count; i++)
-        if (MATCHES(host.environment.items[i], set_by_batch_system))
-            vmi_words_put(environment, host.environment.items[i]);
+    for (size_t i = 0; launch->remote && i < host->environment.count; i++)
+        if (MATCHES(host->environment.items[i], set_by_batch_system))
+            vmi_words_put(environment, host->environment.items[i]);
 }
 
 const char *library_folder(void)
@@ -125,5 +125,4 @@ void environment_add_rank(struct vmi_words *environment, const struct rank *rank
     /* For other_mpi.c. Newer MPICHs have to be told which of two interfaces to use. */
     set_number(environment, "PMI_FD", (uint32_t) other_mpi_descriptor());
     set_number(environment, "MPIR_CVAR_PMI_VERSION", 1);
-    server_add_variables(environment, rank);
 }

@@ -10,22 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-struct job *job_numbered(uint32_t number)
-{
-    struct job *job = host.jobs;
-    while (job && job->number != number)
-        job = job->next;
-    return job;
-}
-
-struct rank *job_rank(struct job *job, uint32_t number)
-{
-    for (uint32_t i = 0; job && i < job->rank_count; i++)
-        if (job->ranks[i].number == number)
-            return &job->ranks[i];
-    return NULL;
-}
-
 /* 0, or the errno that using the file as a program or as a directory would give. */
 static int check_file(const char *path, bool as_directory)
 {
@@ -114,11 +98,8 @@ static int prepare_program(struct job *job, uint32_t index, struct vmi_error *er
 
 void jobs_prepare(struct vmi_reader *message)
 {
-    struct job *job = vmi_allocate_zeroed(1, sizeof *job);
-    job->number = vmi_read_u32(message);
+    struct job *job = job_add(vmi_read_u32(message));
     job->launch = vmi_launch_read(message);
-    job->next = host.jobs;
-    host.jobs = job;
     if (message->failed)
         return;
     uint32_t count = job->launch.program_count;
@@ -127,8 +108,9 @@ void jobs_prepare(struct vmi_reader *message)
     job->paths = vmi_allocate_zeroed(count, sizeof *job->paths);
     job->executables = vmi_allocate_zeroed(count, sizeof *job->executables);
     struct vmi_error error = {""};
-    bool is_first = !job->next;
-    int exit_code = is_first && server_start(job->launch.ports, &error) != VMI_OK ? 1 : 0;
+    static bool has_server;
+    has_server = has_server || server_start(job->launch.ports, &error) == VMI_OK;
+    int exit_code = has_server ? 0 : 1;
     for (uint32_t i = 0; i < count && exit_code == 0; i++)
         if (job->launch.programs[i].count > 0)
             exit_code = prepare_program(job, i, &error);
@@ -136,7 +118,7 @@ void jobs_prepare(struct vmi_reader *message)
     vmi_write_u32(&answer, job->number);
     vmi_write_u32(&answer, (uint32_t) exit_code);
     vmi_write_text(&answer, error.text);
-    vmi_channel_send_writer(host.channel, VMI_CONTROL_PREPARED, &answer);
+    vmi_channel_send_writer(host->channel, VMI_CONTROL_PREPARED, &answer);
 }
 
 static void read_ranks(struct job *job, struct vmi_reader *message)
@@ -175,4 +157,16 @@ void jobs_start(struct vmi_reader *message)
         vmi_fatal("%s", error.text);
     for (uint32_t i = 0; i < job->rank_count; i++)
         rank_start(&job->ranks[i]);
+}
+
+void jobs_forget(struct vmi_reader *message)
+{
+    struct job *job = job_numbered(vmi_read_u32(message));
+    if (!job)
+        return;
+    job_remove(job);
+    if (job->name)
+        upcalls_forget(job);
+    else
+        job_free(job);
 }

@@ -10,7 +10,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-struct host host;
+static struct host own;
+const struct host *const host = &own;
 
 static const struct vmi_command command = {
     .name = "vmieyes",
@@ -29,7 +30,7 @@ static _Noreturn void leave(void)
 static void report_finished(void)
 {
     ranks_kill_all();
-    vmi_channel_send(host.channel, VMI_CONTROL_FINISHED, NULL, 0);
+    vmi_channel_send(own.channel, VMI_CONTROL_FINISHED, NULL, 0);
 }
 
 static void on_message(VMI_UNUSED void *context, uint16_t type, struct vmi_reader *body)
@@ -64,6 +65,9 @@ static void on_message(VMI_UNUSED void *context, uint16_t type, struct vmi_reade
         break;
     case VMI_CONTROL_REPLY:
         upcalls_reply(body);
+        break;
+    case VMI_CONTROL_FORGET:
+        jobs_forget(body);
         break;
     case VMI_CONTROL_STOP:
         ranks_stop();
@@ -106,15 +110,15 @@ static void on_termination(int signal_number, VMI_UNUSED short events, VMI_UNUSE
     struct vmi_writer message = {0};
     vmi_write_u32(&message, (uint32_t) (VMI_EXIT_SIGNAL_BASE + signal_number));
     vmi_write_text(&message, reason);
-    vmi_channel_send_writer(host.channel, VMI_CONTROL_FAILURE, &message);
+    vmi_channel_send_writer(own.channel, VMI_CONTROL_FAILURE, &message);
     ranks_stop();
 }
 
 static void on_heartbeat(VMI_UNUSED int descriptor, VMI_UNUSED short events,
                          VMI_UNUSED void *context)
 {
-    if (vmi_channel_backlog(host.channel) == 0)
-        vmi_channel_send(host.channel, VMI_CONTROL_HEARTBEAT, NULL, 0);
+    if (vmi_channel_backlog(own.channel) == 0)
+        vmi_channel_send(own.channel, VMI_CONTROL_HEARTBEAT, NULL, 0);
 }
 
 /* Has the kernel continue us, should we be stopped, when mpirun speaks or is gone. Only we can end
@@ -136,7 +140,7 @@ static void open_channel(void)
         vmi_fatal("cannot take over the standard input and output");
     continue_on_input(input);
     const struct vmi_channel_handlers handlers = {.message = on_message, .closed = on_closed};
-    host.channel = vmi_channel_open(host.base, input, output, &vmi_control_protocol, &handlers);
+    own.channel = vmi_channel_open(own.base, input, output, &vmi_control_protocol, &handlers);
 }
 
 int main(int argc, char **argv)
@@ -148,24 +152,24 @@ int main(int argc, char **argv)
         vmi_usage_error(&command, "mpirun starts this program; run mpirun instead");
     vmi_log_start(command.name, 0);
     vmi_log_on_fatal(on_fatal);
-    vmi_words_add_all(&host.environment, environ);
-    host.base = vmi_process_start();
+    vmi_words_add_all(&own.environment, environ);
+    own.base = vmi_process_start();
 
     /* Outlive mpirun and its process group, in order to clean up after them. */
     prctl(PR_SET_PDEATHSIG, 0);
     setpgid(0, 0);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    vmi_on_signal(host.base, SIGCHLD, on_child);
-    vmi_on_signal(host.base, SIGTERM, on_termination);
-    vmi_on_signal(host.base, SIGINT, on_termination);
-    vmi_on_signal(host.base, SIGHUP, on_termination);
+    vmi_on_signal(own.base, SIGCHLD, on_child);
+    vmi_on_signal(own.base, SIGTERM, on_termination);
+    vmi_on_signal(own.base, SIGINT, on_termination);
+    vmi_on_signal(own.base, SIGHUP, on_termination);
     /* A batch system sends these to every process; the ranks get theirs from it, or from mpirun. */
     signal(SIGUSR1, SIG_IGN);
     signal(SIGUSR2, SIG_IGN);
 
     open_channel();
-    vmi_every(host.base, VMI_HEARTBEAT_SECONDS, on_heartbeat);
-    host.topology = vmi_topology_load();
-    event_base_dispatch(host.base);
+    vmi_every(own.base, VMI_HEARTBEAT_SECONDS, on_heartbeat);
+    own.topology = vmi_topology_load();
+    event_base_dispatch(own.base);
     leave();
 }

@@ -21,7 +21,7 @@
 enum { LDD_SECONDS = 3, LINE_SIZE = 4096, VERSION_SIZE = 32 };
 
 struct missing_symbol {
-    char *name, *file;
+    char name[LINE_SIZE], file[LINE_SIZE];
 };
 
 static bool belongs_to_mpi(const char *symbol)
@@ -47,14 +47,11 @@ void missing_symbol_watch(struct rank *rank, const char *bytes, size_t size)
     while (file > bytes && file[-1] != '\n' && !(file[-1] == ':' && file[0] == ' '))
         file--;
     file += *file == ' ';
-    char *symbol = vmi_text_format("%.*s", (int) (end - name), name);
-    if (!belongs_to_mpi(symbol)) {
-        free(symbol);
-        return;
-    }
-    rank->missing = vmi_allocate(sizeof *rank->missing);
-    *rank->missing =
-        (struct missing_symbol){symbol, vmi_text_format("%.*s", (int) (complaint - file), file)};
+    struct missing_symbol missing;
+    snprintf(missing.name, sizeof missing.name, "%.*s", (int) (end - name), name);
+    snprintf(missing.file, sizeof missing.file, "%.*s", (int) (complaint - file), file);
+    if (belongs_to_mpi(missing.name))
+        rank->missing = vmi_duplicate(&missing, sizeof missing);
 }
 
 /* Returns the process, whose output is left in *listing, or -1. */

@@ -96,7 +96,7 @@ static void on_greeting(int descriptor, VMI_UNUSED short events, VMI_UNUSED void
     const struct rank *rank = group > 0 ? rank_of_process(group) : NULL;
     char *library = find_other_library(sender.pid);
     /* The greeter has left its rank's process group; any rank will do to end the job. */
-    for (const struct job *job = host.jobs; job && !rank; job = job->next)
+    for (const struct job *job = newest_job(); job && !rank; job = job->next)
         rank = job->ranks;
     if (rank)
         report(rank, library);
@@ -111,6 +111,6 @@ int other_mpi_descriptor(void)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 ||
         setsockopt(ends[0], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) != 0)
         vmi_fatal("cannot make a socket: %s", vmi_cause_of(errno).text);
-    vmi_on_readable(host.base, ends[0], on_greeting, NULL);
+    vmi_on_readable(host->base, ends[0], on_greeting, NULL);
     return ends[1];
 }

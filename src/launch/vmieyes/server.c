@@ -3,7 +3,7 @@
 
 #include "launch/vmieyes/upcalls.h"
 #include "util/account.h"
-#include "util/job_data.h"
+#include "util/job/job_data.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -29,8 +29,8 @@ static const char *const server_settings[] = {
 
 static void configure_library(void)
 {
-    for (size_t i = 0; i < host.environment.count; i++) {
-        const char *assignment = host.environment.items[i];
+    for (size_t i = 0; i < host->environment.count; i++) {
+        const char *assignment = host->environment.items[i];
         if (strncmp(assignment, "PMIX_", strlen("PMIX_")) != 0 ||
             strncmp(assignment, "PMIX_MCA_", strlen("PMIX_MCA_")) == 0)
             continue;
@@ -57,7 +57,7 @@ vmi_status server_start(struct vmi_launch_ports ports, struct vmi_error *error)
         return vmi_fail(error, VMI_FAILED, "cannot start the PMIx server: %s", error->text);
     configure_library();
     /* Given none, PMIx would load a topology of its own, with every device. */
-    pmix_topology_t topology = {"hwloc", host.topology};
+    pmix_topology_t topology = {"hwloc", host->topology};
     pmix_info_t settings[] = {{.key = PMIX_TOPOLOGY2, .value = {PMIX_TOPO, {.topo = &topology}}},
                               {.key = PMIX_TCP_IPV4_PORT, .value = {PMIX_INT, {.integer = port}}}};
     /* A signal makes PMIx's listening thread give up, so its threads inherit a full mask. */
@@ -143,7 +143,7 @@ static vmi_status check_descriptors(const struct job *added, struct vmi_error *e
 {
     enum { OWN = 32, FOR_EACH_RANK = 3 }; /* two pipes, and PMIx's socket */
     long ranks = added->rank_count, limit = sysconf(_SC_OPEN_MAX);
-    for (const struct job *job = host.jobs; job; job = job->next)
+    for (const struct job *job = newest_job(); job; job = job->next)
         for (uint32_t i = 0; i < job->rank_count; i++)
             ranks += job->ranks[i].process > 0;
     if (OWN + FOR_EACH_RANK * ranks <= limit)

@@ -29,11 +29,11 @@ static size_t laggard_count;
 
 static uint16_t port_of(int descriptor)
 {
-    struct vmi_address own = {0};
+    struct vmi_ip_address own = {0};
     socklen_t size = sizeof own;
     getsockname(descriptor, &own.any, &size);
     bool is_ip = own.any.sa_family == AF_INET || own.any.sa_family == AF_INET6;
-    return is_ip ? vmi_address_port(&own) : 0;
+    return is_ip ? vmi_ip_address_port(&own) : 0;
 }
 
 /* A rank's greeting comes whole, and is answered as soon as it is read. 0 for any other socket. */
@@ -107,5 +107,5 @@ void server_guard_start(void)
         setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
         server_port = port_of(descriptor);
     }
-    vmi_every(host.base, 1, on_second);
+    vmi_every(host->base, 1, on_second);
 }

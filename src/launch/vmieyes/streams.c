@@ -30,7 +30,7 @@ static void send_output(const struct output_pipe *output, const void *bytes, siz
     struct vmi_writer message = rank_message(output->rank);
     vmi_write_u32(&message, output->stream);
     vmi_write_raw(&message, bytes, size);
-    vmi_channel_send_writer(host.channel, VMI_CONTROL_OUTPUT, &message);
+    vmi_channel_send_writer(host->channel, VMI_CONTROL_OUTPUT, &message);
 }
 
 static void close_pipe(struct output_pipe *output)
@@ -121,7 +121,7 @@ static void give_up_on_strays(void)
     bool was_held_back = has_held_back || window <= 0;
     has_held_back = false;
     if (was_held_back && when_finished) {
-        vmi_after(host.base, STRAY_MILLISECONDS, give_up_on_strays);
+        vmi_after(host->base, STRAY_MILLISECONDS, give_up_on_strays);
         return;
     }
     vmi_list_for_each (node, &open_pipes) {
@@ -139,7 +139,7 @@ void streams_finish(void (*done)(void))
     if (vmi_list_is_empty(&open_pipes))
         report_finished();
     else
-        vmi_after(host.base, STRAY_MILLISECONDS, give_up_on_strays);
+        vmi_after(host->base, STRAY_MILLISECONDS, give_up_on_strays);
 }
 
 static void close_input(struct rank *rank)
@@ -154,7 +154,7 @@ static void on_input_written(VMI_UNUSED struct bufferevent *input, void *context
     if (rank->input_ended)
         close_input(rank);
     else
-        vmi_control_send(host.channel, VMI_CONTROL_INPUT_TAKEN, rank->input_owed, NULL, 0);
+        vmi_control_send(host->channel, VMI_CONTROL_INPUT_TAKEN, rank->input_owed, NULL, 0);
     rank->input_owed = 0;
 }
 
@@ -188,7 +188,7 @@ static int open_input(struct rank *rank)
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;
     evutil_make_socket_nonblocking(ends[1]);
-    rank->input = bufferevent_socket_new(host.base, ends[1], BEV_OPT_CLOSE_ON_FREE);
+    rank->input = bufferevent_socket_new(host->base, ends[1], BEV_OPT_CLOSE_ON_FREE);
     bufferevent_set_max_single_write(rank->input, VMI_CONTROL_CHUNK);
     bufferevent_setcb(rank->input, NULL, on_input_written, on_input_broken, rank);
     return ends[0];
@@ -202,7 +202,7 @@ static int open_output(struct rank *rank, enum vmi_stream stream)
     evutil_make_socket_nonblocking(ends[0]);
     struct output_pipe *output = &rank->outputs[stream];
     *output = (struct output_pipe){.rank = rank, .stream = stream};
-    output->event = vmi_on_readable(host.base, ends[0], on_output, output);
+    output->event = vmi_on_readable(host->base, ends[0], on_output, output);
     vmi_list_append(&open_pipes, &output->node);
     if (unread[stream])
         close_pipe(output);

@@ -1,7 +1,7 @@
 #include "launch/vmieyes/upcalls.h"
 
 #include "launch/vmieyes/daemon.h"
-#include "util/job_data.h"
+#include "util/job/job_data.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -263,18 +263,35 @@ void upcalls_on_lost_client(VMI_UNUSED size_t handler, VMI_UNUSED pmix_status_t 
     done(PMIX_EVENT_ACTION_COMPLETE, NULL, 0, NULL, NULL, context);
 }
 
+static void on_deregistered(VMI_UNUSED pmix_status_t status, void *job)
+{
+    for (struct rank **place = &clients; *place;)
+        if ((*place)->job == job)
+            *place = (*place)->next_client;
+        else
+            place = &(*place)->next_client;
+    job_free(job);
+}
+
 /* On the event loop. */
+
+void upcalls_forget(struct job *job)
+{
+    pmix_nspace_t name;
+    PMIX_LOAD_NSPACE(name, job->name);
+    PMIx_server_deregister_nspace(name, on_deregistered, job);
+}
 
 static void send_body(struct upcall *call, struct vmi_writer head)
 {
     vmi_write_raw(&head, call->body.bytes, call->body.size);
-    vmi_channel_send_writer(host.channel, call->type, &head);
+    vmi_channel_send_writer(host->channel, call->type, &head);
 }
 
 static void await_answer(struct upcall *call, uint32_t number)
 {
     call->number = number;
-    vmi_control_send(host.channel, call->type, number, call->body.bytes, call->body.size);
+    vmi_control_send(host->channel, call->type, number, call->body.bytes, call->body.size);
     vmi_writer_free(&call->body);
     vmi_list_append(&unanswered, &call->node);
 }
@@ -296,7 +313,7 @@ static void tell_about_rank(struct upcall *call, struct rank *rank)
 static void serve(struct upcall *call)
 {
     static uint32_t requests;
-    struct job *job = host.jobs;
+    struct job *job = newest_job();
     while (job && !(job->name && strcmp(job->name, call->caller.nspace) == 0))
         job = job->next;
     struct rank *rank = job_rank(job, call->caller.rank);
@@ -387,8 +404,8 @@ void upcalls_reply(struct vmi_reader *message)
         PMIX_LOAD_KEY(entry.key, call->key);
         call->done.lookup(status, &entry, status == PMIX_SUCCESS, call->context);
     } else if (call->type == VMI_CONTROL_SPAWN) {
-        pmix_nspace_t children;
-        PMIX_LOAD_NSPACE(children, text);
+        /* Not the job's real name, or PMIx would copy all about it to the parent, for good. */
+        pmix_nspace_t children = "spawned";
         call->done.spawn(status, children, call->context);
     } else {
         call->done.plain(status, call->context);
@@ -412,6 +429,6 @@ pmix_server_module_t *upcalls_start(void)
     doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (doorbell < 0)
         vmi_fatal("cannot make an event descriptor: %s", vmi_cause_of(errno).text);
-    vmi_on_readable(host.base, doorbell, on_doorbell, NULL);
+    vmi_on_readable(host->base, doorbell, on_doorbell, NULL);
     return &module;
 }

@@ -15,48 +15,59 @@ noinst_LIBRARIES += libglue.a
 libglue_a_CPPFLAGS = $(AM_CPPFLAGS) -isystem mpich/internal @mpich/include-flags
 libglue_a_CFLAGS = $(AM_CFLAGS) -std=gnu11 -fno-strict-aliasing
 libglue_a_SOURCES = \
-    src/netmod/ch4/active.c src/netmod/ch4/active.h \
-    src/netmod/ch4/api/abi.c src/netmod/ch4/api/entry.h src/netmod/ch4/api/handles.c \
-    src/netmod/ch4/api/mpi5_proto.h src/netmod/ch4/api/request_state.c \
-    src/netmod/ch4/api/hardware.c src/netmod/ch4/api/status.c \
+    src/netmod/ch4/alarm.c src/netmod/ch4/alarm.h \
+    src/netmod/ch4/api/abi.c \
+    src/netmod/ch4/api/entry.h \
+    src/netmod/ch4/api/handles.c \
+    src/netmod/ch4/api/hardware.c \
+    src/netmod/ch4/api/mpi5_proto.h \
+    src/netmod/ch4/api/request_state.c \
+    src/netmod/ch4/api/status.c \
     src/netmod/ch4/coll/buffer.c src/netmod/ch4/coll/buffer.h \
     src/netmod/ch4/coll/communicator.c src/netmod/ch4/coll/communicator.h \
-    src/netmod/ch4/coll/describe.h src/netmod/ch4/coll/entry.c src/netmod/ch4/coll/hooks.h \
+    src/netmod/ch4/coll/describe.h \
+    src/netmod/ch4/coll/entry.c \
+    src/netmod/ch4/coll/hooks.h \
     src/netmod/ch4/coll/operation.c src/netmod/ch4/coll/operation.h \
     src/netmod/ch4/coll/progress_thread.c \
     src/netmod/ch4/coll/reducer.c src/netmod/ch4/coll/reducer.h \
-    src/netmod/ch4/coll/shared_board.c src/netmod/ch4/coll/shared_board.h \
+    src/netmod/ch4/coll/shm_coll.c src/netmod/ch4/coll/shm_coll.h \
     src/netmod/ch4/coll/small_input.c src/netmod/ch4/coll/small_input.h \
     src/netmod/ch4/coll/traffic.c src/netmod/ch4/coll/traffic.h \
+    src/netmod/ch4/cursor.c src/netmod/ch4/cursor.h \
     src/netmod/ch4/datatype.c src/netmod/ch4/datatype.h \
-    src/netmod/ch4/site_split.c \
     src/netmod/ch4/defaults.c \
     src/netmod/ch4/describe.c src/netmod/ch4/describe.h \
-    src/netmod/ch4/dynamic.c \
+    src/netmod/ch4/dynamic/contacts.c src/netmod/ch4/dynamic/contacts.h \
+    src/netmod/ch4/dynamic/guests.c src/netmod/ch4/dynamic/guests.h \
+    src/netmod/ch4/dynamic/name_service.c \
+    src/netmod/ch4/dynamic/ports.c \
+    src/netmod/ch4/dynamic/spawn.c \
     src/netmod/ch4/fortran/section.h \
-    src/netmod/ch4/fortran/section_copy.c src/netmod/ch4/fortran/section_type.c \
-    src/netmod/ch4/glue.h \
-    src/netmod/ch4/guests.c src/netmod/ch4/guests.h \
+    src/netmod/ch4/fortran/section_copy.c \
+    src/netmod/ch4/fortran/section_type.c \
+    src/netmod/ch4/glue.c src/netmod/ch4/glue.h \
     src/netmod/ch4/host_memory.c src/netmod/ch4/host_memory.h \
+    src/netmod/ch4/io/shared_file.c \
     src/netmod/ch4/lifecycle.c \
     src/netmod/ch4/mpich_release.h \
-    src/netmod/ch4/name_service.c \
-    src/netmod/ch4/notes.c src/netmod/ch4/notes.h \
+    src/netmod/ch4/p2p/out_of_band.c src/netmod/ch4/p2p/out_of_band.h \
+    src/netmod/ch4/p2p/receive.c src/netmod/ch4/p2p/receive.h \
+    src/netmod/ch4/p2p/routes.c src/netmod/ch4/p2p/routes.h \
+    src/netmod/ch4/p2p/send.c \
+    src/netmod/ch4/p2p/sendrecv.c \
+    src/netmod/ch4/p2p/shortcuts.c src/netmod/ch4/p2p/shortcuts.h \
     src/netmod/ch4/postponed.c src/netmod/ch4/postponed.h \
     src/netmod/ch4/process_manager.c \
     src/netmod/ch4/progress.c \
-    src/netmod/ch4/receive.c src/netmod/ch4/receive.h \
-    src/netmod/ch4/routes.c src/netmod/ch4/routes.h \
-    src/netmod/ch4/send.c \
-    src/netmod/ch4/sendrecv.c \
-    src/netmod/ch4/shared_file.c \
-    src/netmod/ch4/shortcuts.c src/netmod/ch4/shortcuts.h \
-    src/netmod/ch4/spawn.c \
-    src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h \
-    src/netmod/ch4/window.c src/netmod/ch4/window.h \
-    src/netmod/ch4/window_atomics.c src/netmod/ch4/window_copy.c
+    src/netmod/ch4/rma/active.c src/netmod/ch4/rma/active.h \
+    src/netmod/ch4/rma/atomics.c \
+    src/netmod/ch4/rma/copy.c \
+    src/netmod/ch4/rma/window.c src/netmod/ch4/rma/window.h \
+    src/netmod/ch4/site_split.c \
+    src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h
 $(libglue_a_OBJECTS): mpich.stamp
-GLUE_LIBS = libglue.a $(COLL_LIBS) $(PROTOCOL_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)
+GLUE_LIBS = libglue.a $(COLL_LIBS) $(PROTOCOL_LIBS) $(PROCESS_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)
 
 noinst_LIBRARIES += libfortran_glue.a
 libfortran_glue_a_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)

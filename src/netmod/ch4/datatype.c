@@ -1,22 +1,18 @@
-/* Packs scattered data piece by piece: regular shapes by ourselves, and the rest through MPICH. It
- * moves only whole elements, while frames end anywhere, so an element that straddles two pieces is
- * carried over. */
+/* Packs scattered data piece by piece: regular shapes by ourselves, and the rest through MPICH. */
 #include "netmod/ch4/datatype.h"
 
+#include "netmod/ch4/cursor.h"
 #include "util/memory.h"
 #include "util/strided.h"
-
-#include <src/mpi/datatype/typerep/dataloop/dataloop_internal.h>
 
 struct packer {
     struct vmi_packer packer;
     struct vmi_strided strided;
     size_t element_size;
-    MPIR_Segment *segment; /* NULL for a regular shape, which needs only what is above */
-    MPI_Datatype datatype;
-    MPI_Aint position; /* of the segment, in the packed stream */
-    size_t size, unsent, unstored;
-    uint8_t carry[2 * VMI_CH4_LARGEST_ELEMENT];
+    MPI_Datatype
+        datatype; /* MPI_DATATYPE_NULL for a regular shape, which needs only what is above */
+    MPI_Aint size;
+    struct vmi_ch4_cursor cursor;
 };
 
 static struct packer *packer_of(struct vmi_packer *packer)
@@ -24,71 +20,17 @@ static struct packer *packer_of(struct vmi_packer *packer)
     return VMI_CONTAINER_OF(packer, struct packer, packer);
 }
 
-static size_t advance(struct packer *packer, MPI_Aint position)
+static void pack(struct vmi_packer *packer, void *stream, size_t size)
 {
-    size_t moved = (size_t) (position - packer->position);
-    packer->position = position;
-    return moved;
+    struct vmi_ch4_cursor *cursor = &packer_of(packer)->cursor;
+    vmi_ch4_cursor_move(cursor, stream, size, false);
+    if (vmi_ch4_cursor_offset(cursor) == packer_of(packer)->size)
+        cursor->position = 0;
 }
 
-static size_t pack_elements(struct packer *packer, uint8_t *bytes, size_t most)
+static void unpack(struct vmi_packer *packer, const void *stream, size_t size)
 {
-    MPI_Aint last = packer->position + (MPI_Aint) most;
-    MPIR_Segment_pack(packer->segment, packer->position, &last, bytes);
-    return advance(packer, last);
-}
-
-static size_t unpack_elements(struct packer *packer, const uint8_t *bytes, size_t most)
-{
-    MPI_Aint last = packer->position + (MPI_Aint) most;
-    MPIR_Segment_unpack(packer->segment, packer->position, &last, bytes);
-    return advance(packer, last);
-}
-
-static size_t take_carried(struct packer *packer, uint8_t *bytes, size_t most)
-{
-    size_t size = VMI_MIN(most, packer->unsent);
-    memcpy(bytes, packer->carry, size);
-    packer->unsent -= size;
-    memmove(packer->carry, packer->carry + size, packer->unsent);
-    return size;
-}
-
-static void pack(struct vmi_packer *base, void *stream, size_t size)
-{
-    struct packer *packer = packer_of(base);
-    uint8_t *bytes = stream;
-    size_t done = packer->unsent ? take_carried(packer, bytes, size) : 0;
-    if (done < size)
-        done += pack_elements(packer, bytes + done, size - done);
-    if (done < size) {
-        packer->unsent = pack_elements(packer, packer->carry, VMI_CH4_LARGEST_ELEMENT);
-        take_carried(packer, bytes + done, size - done);
-    }
-    if ((size_t) packer->position == packer->size && packer->unsent == 0)
-        packer->position = 0;
-}
-
-static void unpack(struct vmi_packer *base, const void *stream, size_t size)
-{
-    struct packer *packer = packer_of(base);
-    const uint8_t *bytes = stream;
-    size_t done = 0;
-    if (packer->unstored > 0) {
-        size_t added = VMI_MIN(size, (size_t) VMI_CH4_LARGEST_ELEMENT);
-        memcpy(packer->carry + packer->unstored, bytes, added);
-        size_t stored = unpack_elements(packer, packer->carry, packer->unstored + added);
-        if (stored == 0) {
-            packer->unstored += added;
-            return;
-        }
-        done = stored - packer->unstored;
-    }
-    if (done < size)
-        done += unpack_elements(packer, bytes + done, size - done);
-    packer->unstored = size - done;
-    MPIR_Assert(packer->unstored < VMI_CH4_LARGEST_ELEMENT);
-    memcpy(packer->carry, bytes + done, packer->unstored);
+    vmi_ch4_cursor_move(&packer_of(packer)->cursor, (char *) stream, size, true);
 }
 
 static void pack_regular(struct vmi_packer *packer, void *stream, size_t size)
@@ -158,14 +100,11 @@ VMI_NOINLINE struct vmi_data vmi_ch4_derived_data(const void *buffer, MPI_Aint c
             return (struct vmi_data){bytes, size, NULL};
         }
         packer->packer = (struct vmi_packer){pack_regular, unpack_regular};
-        packer->segment = NULL;
+        packer->datatype = MPI_DATATYPE_NULL;
         return (struct vmi_data){NULL, size, &packer->packer};
     }
-    *packer = (struct packer){.packer = {pack, unpack},
-                              .segment = MPIR_Segment_alloc(buffer, count, datatype),
-                              .datatype = datatype,
-                              .size = size};
-    MPIR_Assert(packer->segment);
+    *packer = (struct packer){{pack, unpack}, .datatype = datatype, .size = (MPI_Aint) size};
+    vmi_ch4_cursor_open(&packer->cursor, buffer, count, datatype, 0);
     MPIR_Datatype_ptr_add_ref(type);
     return (struct vmi_data){NULL, size, &packer->packer};
 }
@@ -173,10 +112,11 @@ VMI_NOINLINE struct vmi_data vmi_ch4_derived_data(const void *buffer, MPI_Aint c
 VMI_NOINLINE bool vmi_ch4_packer_close(struct vmi_packer *packer)
 {
     struct packer *closed = packer_of(packer);
-    bool is_whole = closed->segment ? closed->unstored == 0
-                                    : closed->strided.done_of_block % closed->element_size == 0;
-    if (closed->segment) {
-        MPIR_Segment_free(closed->segment);
+    bool is_regular = closed->datatype == MPI_DATATYPE_NULL;
+    bool is_whole = is_regular ? closed->strided.done_of_block % closed->element_size == 0
+                               : closed->cursor.edge_size == 0;
+    if (!is_regular) {
+        vmi_ch4_cursor_close(&closed->cursor);
         MPIR_Datatype_release_if_not_builtin(closed->datatype);
     }
     free(closed);

@@ -4,8 +4,6 @@
 
 #include "netmod/ch4/glue.h"
 
-enum { VMI_CH4_LARGEST_ELEMENT = 32 }; /* a complex of long doubles */
-
 struct vmi_data vmi_ch4_derived_data(const void *buffer, MPI_Aint count, MPI_Datatype datatype);
 bool vmi_ch4_packer_close(struct vmi_packer *packer);
 

@@ -1,7 +1,6 @@
 #include "netmod/ch4/describe.h"
 
-#include "netmod/ch4/notes.h"
-#include "netmod/link/link.h"
+#include "netmod/ch4/p2p/out_of_band.h"
 #include "util/clock.h"
 #include "util/options.h"
 
@@ -38,45 +37,41 @@ static void print_call(FILE *text)
     fputs("in an MPI call\n", text);
 }
 
-static void print_number_or_any(FILE *text, const char *what, int32_t value)
-{
-    if (value == VMI_ANY)
-        fprintf(text, "any %s", what);
-    else
-        fprintf(text, "%s %d", what, value);
-}
-
 static void print_unfinished(const struct vmi_unfinished *unfinished, void *context)
 {
     struct description *description = context;
     FILE *text = description->text;
     if (description->counts[unfinished->kind]++ >= LINES_OF_A_KIND)
         return;
-    const struct vmi_envelope *envelope = &unfinished->envelope;
-    if (envelope->context == VMI_NOTES_CONTEXT) {
+    const struct vmi_match *match = &unfinished->match;
+    uint32_t context_id = (uint32_t) (match->bits >> 32);
+    if (context_id >> VMI_CH4_CONTEXT_BITS == VMI_OOB_CONTEXT >> VMI_CH4_CONTEXT_BITS) {
         fputs("is meeting the processes of another job\n", text);
         return;
     }
-    if (unfinished->kind == VMI_UNFINISHED_RECEIVE) {
-        fputs("waits to receive from ", text);
-        print_number_or_any(text, "rank", envelope->source);
+    if (unfinished->kind == VMI_UNFINISHED_RECEIVE && match->source == VMI_ANY_PEER) {
+        fputs("waits to receive from any rank", text);
+    } else if (unfinished->kind == VMI_UNFINISHED_RECEIVE) {
+        fprintf(text, "waits to receive from rank %u", match->data);
     } else {
         fprintf(text,
                 unfinished->kind == VMI_UNFINISHED_SEND
                     ? "waits to send %zu bytes to world rank %u"
                     : "has not asked for %zu bytes that came from world rank %u",
-                unfinished->size, unfinished->peer);
+                unfinished->size, match->source);
     }
-    if (envelope->context & MPIR_CONTEXT_COLL_OFFSET || envelope->context >> VMI_CH4_CONTEXT_BITS) {
+    if (context_id & MPIR_CONTEXT_COLL_OFFSET || context_id >> VMI_CH4_CONTEXT_BITS) {
         fputs(", inside a collective\n", text);
         return;
     }
-    fputs(", with ", text);
-    print_number_or_any(text, "tag", envelope->tag);
-    if (MPIR_Process.comm_world && envelope->context == MPIR_Process.comm_world->context_id)
+    if (match->ignore)
+        fputs(", with any tag", text);
+    else
+        fprintf(text, ", with tag %d", (int) match->bits);
+    if (MPIR_Process.comm_world && context_id == MPIR_Process.comm_world->context_id)
         fputs(", on MPI_COMM_WORLD\n", text);
     else
-        fprintf(text, ", on communicator %u\n", envelope->context >> MPIR_CONTEXT_PREFIX_SHIFT);
+        fprintf(text, ", on communicator %u\n", vmi_ch4_context_family(context_id));
 }
 
 void vmi_ch4_answer(void)
@@ -111,7 +106,7 @@ static char *ask(void)
     pthread_mutex_lock(&mutex);
     if (is_running) {
         atomic_store(&vmi_ch4_is_asked, true);
-        vmi_links_wake(vmi_engine_links(vmi_ch4.engine));
+        vmi_links_wake(vmi_ch4.links);
     }
     while (is_running && !answer &&
            pthread_cond_clockwait(&answered, &mutex, CLOCK_MONOTONIC, &deadline) == 0)

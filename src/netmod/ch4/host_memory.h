@@ -3,7 +3,7 @@
 #define VMI_NETMOD_CH4_HOST_MEMORY_H
 
 #include "netmod/ch4/glue.h"
-#include "util/shared_memory.h"
+#include "util/shared/shared_memory.h"
 
 /* Collective. True at every rank or at none. The memory starts as zeros, and then as rank 0's
  * prepare leaves it, which may be NULL. A rank that cannot map it puts the cause in error. */

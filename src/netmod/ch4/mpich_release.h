@@ -28,6 +28,12 @@ static inline void vmi_ch4_unlock(void)
 /* Contexts above these bits are ours. */
 enum { VMI_CH4_CONTEXT_BITS = MPIR_CONTEXT_ID_BITS };
 
+/* The same for a communicator, its collectives, its local group and its parts on each host. */
+static inline uint32_t vmi_ch4_context_family(uint32_t context)
+{
+    return context >> MPIR_CONTEXT_PREFIX_SHIFT;
+}
+
 /* MPICH passes a word of attributes with each send, receive and probe. It is 0 for a plain one of
  * the application's. */
 static inline uint32_t vmi_ch4_context_offset(int attributes)
@@ -62,6 +68,36 @@ static inline void vmi_ch4_request_complete(MPIR_Request *request)
 static inline MPIR_cc_t *vmi_ch4_request_window_counter(const MPIR_Request *request)
 {
     return request->dev.completion_notification;
+}
+
+/* comm may be NULL. */
+static inline bool vmi_ch4_returns_errors(const MPIR_Comm *comm)
+{
+    return comm && comm->errhandler && comm->errhandler->handle != MPI_ERRORS_ARE_FATAL &&
+           comm->errhandler->handle != MPI_ERRORS_ABORT;
+}
+
+static inline bool vmi_ch4_has_partitioned_requests(const MPIR_Comm *comm)
+{
+    for (const MPIR_Request *request = comm->persistent_requests; request;
+         request = request->hh.next)
+        if (request->kind == MPIR_REQUEST_KIND__PART_SEND ||
+            request->kind == MPIR_REQUEST_KIND__PART_RECV)
+            return true;
+    return false;
+}
+
+/* Of every group that exists. A free one has no reference. */
+static inline void vmi_ch4_visit_group_members(void (*visit)(uint64_t id))
+{
+    const MPIR_Object_alloc_t *pool = &MPIR_Group_mem;
+    for (int block = -1; block < pool->indirect_size; block++) {
+        MPIR_Group *groups = block < 0 ? pool->direct : pool->indirect[block];
+        for (int index = 0; index < (block < 0 ? pool->direct_size : HANDLE_NUM_INDICES); index++)
+            for (int rank = 0; MPIR_Object_get_ref(&groups[index]) > 0 && rank < groups[index].size;
+                 rank++)
+                visit(groups[index].lrank_to_lpid[rank].lpid);
+    }
 }
 
 /* These two copy size bytes, at offset in the elements' packed form, and return how many. */

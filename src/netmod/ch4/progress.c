@@ -1,6 +1,6 @@
 /* Progress and waiting, as MPICH's loops ask for them. */
 #include "netmod/ch4/describe.h"
-#include "netmod/ch4/routes.h"
+#include "netmod/ch4/p2p/routes.h"
 
 _Static_assert(sizeof(struct vmi_wait) <= sizeof(MPIDI_VMI_wait_t), "a wait fits MPICH's state");
 

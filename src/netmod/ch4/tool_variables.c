@@ -1,7 +1,7 @@
 #include "netmod/ch4/tool_variables.h"
 
 #include "netmod/ch4/glue.h"
-#include "util/tunables.h"
+#include "util/config/tunables.h"
 
 static const char CATEGORY[] = "VMI";
 

@@ -22,14 +22,15 @@ enum vmi_send_flags {
     /* For links only: never refuse; keep a copy, and send it when there is room. */
     VMI_SEND_KEEP = 1 << 2,
     /* The body stays unchanged until the peer has delivered the frame, so it need not be copied. */
-    VMI_SEND_LENT = 1 << 3,
-    /* The caller's next act is to send another frame on this rail, so this one may wait for it. */
+    VMI_SEND_ZERO_COPY = 1 << 3,
+    /* The caller's next act is to send another frame on this endpoint, so this one may wait for it.
+     */
     VMI_SEND_JOINED = 1 << 4,
     /* Nothing waits for it yet: it may leave with a later frame, or after a millisecond or so. */
     VMI_SEND_LAZY = 1 << 5,
 };
 
-/* In both successes the body may be reused at once, unless it was lent. */
+/* In both successes the body may be reused at once, unless it was sent with zero copy. */
 enum vmi_sent { VMI_SENT_SHORT, VMI_SENT_EAGER, VMI_SENT_NOTHING };
 
 /* A frame where it has arrived. */
@@ -60,5 +61,17 @@ struct vmi_chunk {
 };
 
 enum { VMI_CHUNKS_TOGETHER = 8 };
+
+/* What an endpoint can do, and from which size that pays. */
+struct vmi_limits {
+    size_t body_limit; /* at least 4 KiB */
+    size_t
+        zero_copy_from;  /* the smallest message that gains from VMI_SEND_ZERO_COPY; 0: none does */
+    size_t exposes_from; /* a smaller chunk arrives sooner in frames; 0: it cannot expose */
+    size_t blocking_exposes_from; /* the same, where the sender waits; it may be larger */
+    /* Not 0 inside a host, where a put or a get is a copy by the caller's processor. The receiver
+     * copies one such piece of streamed data out while the next goes in. */
+    size_t local_piece;
+};
 
 #endif

@@ -10,19 +10,12 @@
 /* Room for the default eagerlen, and for what the layers above put beside it. */
 enum { VMI_MODULE_BODY_LIMIT = 16 * 1024 + 64 };
 
-/* Opens one device. A kind whose rails are separate devices opens setup->device->rails[index]. */
-typedef vmi_status vmi_device_opener(const struct vmi_device_setup *setup, unsigned index,
-                                     struct vmi_device **device, struct vmi_error *error);
-
 vmi_device_opener vmi_verbs_open, vmi_ucx_open;
 
 /* What a device found is the same for all ranks of a host, so at -v only the first tells it. */
 static inline enum vmi_log_level vmi_module_news_level(const struct vmi_roster *roster)
 {
-    for (uint32_t rank = 0; rank < roster->rank; rank++)
-        if (vmi_roster_link_class(roster, rank) == VMI_LINK_HOST)
-            return VMI_LOG_DEBUG;
-    return VMI_LOG_STARTUP;
+    return vmi_roster_is_first_in(roster, VMI_LINK_HOST) ? VMI_LOG_STARTUP : VMI_LOG_DEBUG;
 }
 
 /* What the file exports, as vmi_module. */

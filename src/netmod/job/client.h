@@ -3,7 +3,7 @@
 #define VMI_NETMOD_JOB_CLIENT_H
 
 #include "netmod/job/job.h"
-#include "util/job_data.h"
+#include "util/job/job_data.h"
 
 #include <pmix.h>
 

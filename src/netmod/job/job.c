@@ -7,7 +7,6 @@
 #include "util/memory.h"
 #include "util/thread.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -15,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define CARD_KEY "vmi.card"
+#define ADDRESS_KEY "vmi.address"
 
 static struct {
     enum vmi_launcher launcher;
@@ -23,11 +22,9 @@ static struct {
     struct vmi_writer encoded; /* data points into it */
     struct vmi_job_data data;
     struct vmi_job job;
-    struct vmi_writer *cards; /* by rank, fetched on first use */
+    struct vmi_writer own_address;
     char *(*_Atomic describe)(void);
 } state;
-
-static pthread_mutex_t cards_lock = PTHREAD_MUTEX_INITIALIZER;
 
 enum vmi_launcher vmi_job_launcher(void)
 {
@@ -177,36 +174,29 @@ vmi_status vmi_job_join(const struct vmi_job **job, struct vmi_error *error)
         state.job.name = "alone";
     else
         state.job.application = vmi_pmix_number(&state.self, state.self.rank, PMIX_APPNUM, 0);
-    state.cards = vmi_allocate_zeroed(state.job.roster.size, sizeof *state.cards);
+
     *job = &state.job;
     return VMI_OK;
 }
 
-vmi_status vmi_job_exchange_cards(const void *card, size_t size, struct vmi_error *error)
+vmi_status vmi_job_exchange_addresses(const void *address, size_t size, struct vmi_error *error)
 {
-    /* As a blob, so that an empty card differs from a missing one. */
-    struct vmi_writer *own = &state.cards[state.self.rank];
-    own->size = 0;
-    vmi_write_blob(own, card, size);
+    vmi_write_raw(&state.own_address, address, size);
     if (state.launcher == VMI_LAUNCHER_NONE)
         return VMI_OK;
-    return vmi_pmix_share(CARD_KEY, own->bytes, own->size, error);
+    return vmi_pmix_share(ADDRESS_KEY, address, size, error);
 }
 
-vmi_status vmi_job_card(uint32_t rank, struct vmi_reader *card, struct vmi_error *error)
+vmi_status vmi_job_fetch_address(uint32_t rank, struct vmi_writer *address, struct vmi_error *error)
 {
-    if (rank >= state.job.roster.size)
-        return vmi_fail(error, VMI_INVALID, "the job has no rank %" PRIu32, rank);
-    pthread_mutex_lock(&cards_lock);
-    struct vmi_writer *kept = &state.cards[rank];
-    pmix_status_t status =
-        kept->size ? PMIX_SUCCESS : vmi_pmix_fetch(&state.self, rank, CARD_KEY, false, kept);
-    struct vmi_reader blob = vmi_reader_of(kept->bytes, kept->size);
-    pthread_mutex_unlock(&cards_lock);
-    if (status != PMIX_SUCCESS)
-        return vmi_pmix_failure(status, "get the address of another rank", error);
-    *card = vmi_read_blob(&blob);
-    return VMI_OK;
+    if (rank == state.self.rank) {
+        vmi_write_raw(address, state.own_address.bytes, state.own_address.size);
+        return VMI_OK;
+    }
+    pmix_status_t status = vmi_pmix_fetch(&state.self, rank, ADDRESS_KEY, false, address);
+    return status == PMIX_SUCCESS
+               ? VMI_OK
+               : vmi_pmix_failure(status, "get the address of another rank", error);
 }
 
 struct fence {
@@ -294,10 +284,7 @@ void vmi_job_leave(void)
         PMIx_Finalize(NULL, 0);
     state.launcher = VMI_LAUNCHER_NONE;
     vmi_own_mpiruns_await_at_exit();
-    for (uint32_t rank = 0; rank < state.job.roster.size; rank++)
-        vmi_writer_free(&state.cards[rank]);
-    free(state.cards);
-    state.cards = NULL;
+    vmi_writer_free(&state.own_address);
     state.job = (struct vmi_job){0};
     vmi_job_data_free(&state.data);
     vmi_writer_free(&state.encoded);

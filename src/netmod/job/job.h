@@ -3,7 +3,7 @@
 #ifndef VMI_NETMOD_JOB_H
 #define VMI_NETMOD_JOB_H
 
-#include "util/roster.h"
+#include "util/job/roster.h"
 #include "util/status.h"
 
 struct vmi_job {
@@ -18,14 +18,15 @@ struct vmi_job {
 vmi_status vmi_job_join(const struct vmi_job **job, struct vmi_error *error);
 
 /* Collective: publishes how to reach this rank, and returns once every rank has. */
-vmi_status vmi_job_exchange_cards(const void *card, size_t size, struct vmi_error *error);
-/* After the exchange, from any thread. The bytes last until vmi_job_leave. */
-vmi_status vmi_job_card(uint32_t rank, struct vmi_reader *card, struct vmi_error *error);
+vmi_status vmi_job_exchange_addresses(const void *address, size_t size, struct vmi_error *error);
+/* After the exchange, from any thread: appends what that rank published. */
+vmi_status vmi_job_fetch_address(uint32_t rank, struct vmi_writer *address,
+                                 struct vmi_error *error);
 
 /* Starts a barrier of all ranks. done may be called from another thread, or before the return. */
 vmi_status vmi_job_fence(void (*done)(void *context), void *context, struct vmi_error *error);
 
-/* Hands the report of util/counters.h to mpirun. Without one it does nothing. */
+/* Hands the report of util/job/counters.h to mpirun. Without one it does nothing. */
 void vmi_job_report(const void *report, size_t size);
 
 /* How this rank answers when mpirun asks what it waits for. describe is called on another thread,

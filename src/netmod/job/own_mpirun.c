@@ -90,7 +90,7 @@ static bool hears_from(int descriptor)
 static void *watch(void *descriptor)
 {
     if (!hears_from((int) (intptr_t) descriptor) && !has_left_mpi)
-        vmi_job_abort(1, "a job that this process spawned has failed");
+        vmi_fatal("a job that this process spawned has failed");
     close((int) (intptr_t) descriptor);
     return NULL;
 }

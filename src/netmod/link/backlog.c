@@ -1,10 +1,14 @@
-/* Frames sent with VMI_SEND_KEEP that a rail could not take yet. Nothing overtakes them. */
+/* Frames that wait in this process: in a device, or, sent with VMI_SEND_KEEP, for room in one.
+ * Nothing overtakes them. The link thread pushes them along while the rank computes. */
 #include "netmod/link/state.h"
 
 #include "util/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#define FIRST_FLUSH_DELAY VMI_MILLISECOND
+#define LONGEST_FLUSH_DELAY (16 * VMI_MILLISECOND)
 
 struct vmi_kept_frame {
     struct vmi_kept_frame *next;
@@ -13,18 +17,19 @@ struct vmi_kept_frame {
     uint8_t body[];
 };
 
-static enum vmi_sent send_on_rail(struct vmi_link *link, struct vmi_head head, const void *body,
-                                  size_t size, unsigned flags)
+void vmi_links_flush_soon(void *links)
 {
-    if (!link->rail)
-        return VMI_SENT_NOTHING;
-    enum vmi_sent sent = link->rail->ops->send(link->rail, head, body, size, flags);
-    struct vmi_open_device *open = &link->links->devices[link->device];
-    if (link->rail->ops->advance && !open->must_advance) {
-        open->must_advance = true;
-        vmi_links_flush_soon(link->links);
-    }
-    return sent;
+    struct vmi_links *own = links;
+    own->flush_delay = FIRST_FLUSH_DELAY;
+    vmi_timer_run_by(&own->flush_timer, vmi_clock_now() + FIRST_FLUSH_DELAY);
+}
+
+static enum vmi_sent send_on_endpoint(struct vmi_link *link, struct vmi_head head, const void *body,
+                                      size_t size, unsigned flags)
+{
+    if (link->endpoint)
+        return link->endpoint->ops->send(link->endpoint, head, body, size, flags);
+    return link->has_ended ? VMI_SENT_EAGER : VMI_SENT_NOTHING;
 }
 
 static void keep(struct vmi_link *link, struct vmi_head head, const void *body, size_t size)
@@ -60,7 +65,8 @@ static unsigned flush(struct vmi_link *link)
     for (; link->first_kept; count++) {
         const struct vmi_kept_frame *frame = link->first_kept;
         unsigned flags = frame->next ? VMI_SEND_GATHER : 0;
-        if (send_on_rail(link, frame->head, frame->body, frame->size, flags) == VMI_SENT_NOTHING)
+        if (send_on_endpoint(link, frame->head, frame->body, frame->size, flags) ==
+            VMI_SENT_NOTHING)
             break;
         discard_first(link);
     }
@@ -72,7 +78,7 @@ enum vmi_sent vmi_link_send_behind_backlog(struct vmi_link *link, struct vmi_hea
 {
     flush(link);
     enum vmi_sent sent =
-        link->first_kept ? VMI_SENT_NOTHING : send_on_rail(link, head, body, size, flags);
+        link->first_kept ? VMI_SENT_NOTHING : send_on_endpoint(link, head, body, size, flags);
     if (sent != VMI_SENT_NOTHING || !(flags & VMI_SEND_KEEP))
         return sent;
     keep(link, head, body, size);
@@ -91,4 +97,41 @@ void vmi_link_discard_backlog(struct vmi_link *link)
 {
     while (link->first_kept)
         discard_first(link);
+}
+
+void vmi_links_flush_on_timer(struct vmi_timer *timer, uint64_t now)
+{
+    struct vmi_links *links = VMI_CONTAINER_OF(timer, struct vmi_links, flush_timer);
+    bool moved = vmi_links_flush_backlogs(links) > 0, is_moving = moved;
+    bool is_unfinished = !vmi_list_is_empty(&links->backlogged);
+    for (unsigned i = 0; i < links->guarded_count; i++) {
+        struct vmi_open_device *open = links->guarded[i];
+        if (!open->device->awaits_advance && !open->is_advancing)
+            continue;
+        open->device->awaits_advance = false;
+        enum vmi_advance advance = open->device->ops->advance(open->device);
+        open->is_advancing = advance != VMI_ADVANCE_DONE;
+        moved |= advance == VMI_ADVANCE_DONE;
+        is_moving |= advance == VMI_ADVANCE_MOVING;
+        is_unfinished |= open->is_advancing;
+    }
+    if (moved && links->is_armed)
+        vmi_links_wake(links);
+    links->flush_delay =
+        is_moving ? FIRST_FLUSH_DELAY : VMI_MIN(2 * links->flush_delay, LONGEST_FLUSH_DELAY);
+    if (is_unfinished)
+        vmi_timer_run_by(timer, now + links->flush_delay);
+}
+
+bool vmi_links_flushed(struct vmi_links *links)
+{
+    vmi_guard_enter(&links->guard);
+    bool flushed = vmi_list_is_empty(&links->backlogged);
+    for (unsigned i = 0; i < links->guarded_count; i++) {
+        struct vmi_device *device = links->guarded[i]->device;
+        if (device->ops->advance && device->ops->advance(device) != VMI_ADVANCE_DONE)
+            flushed = false;
+    }
+    vmi_guard_leave(&links->guard);
+    return flushed;
 }

@@ -1,22 +1,17 @@
-/* What the protocols do with one link. On shared memory each call goes straight to the device. */
+/* What the protocols do with one link. On the local device each call goes straight there. */
 #include "netmod/link/state.h"
-
-size_t vmi_link_body_limit(const struct vmi_link *link)
-{
-    return link->body_limit;
-}
 
 size_t vmi_link_backlog(const struct vmi_link *link)
 {
     return atomic_load_explicit(&link->kept_bytes, memory_order_relaxed);
 }
 
-/* Returns the rail, if it is ready, for the caller to use until it calls leave. */
-static struct vmi_rail *enter(const struct vmi_link *link)
+/* Returns the endpoint, if it is ready, for the caller to use until it calls leave. */
+static struct vmi_endpoint *enter(const struct vmi_link *link)
 {
     if (!link->send_unguarded)
         vmi_guard_enter(&link->links->guard);
-    return link->rail;
+    return link->endpoint;
 }
 
 static void leave(const struct vmi_link *link)
@@ -28,34 +23,33 @@ static void leave(const struct vmi_link *link)
 enum vmi_device_kind vmi_link_device(const struct vmi_link *link)
 {
     enter(link);
-    enum vmi_device_kind kind = link->device;
+    enum vmi_device_kind kind = link->device->kind;
     leave(link);
     return kind;
 }
 
-bool vmi_link_borrows(const struct vmi_link *link, size_t size)
+bool vmi_link_limits(const struct vmi_link *link, struct vmi_limits *limits)
 {
-    const struct vmi_rail *rail = enter(link);
-    bool borrows = rail && rail->borrows_from > 0 && size >= rail->borrows_from;
+    const struct vmi_endpoint *endpoint = enter(link);
+    *limits = endpoint ? endpoint->limits : (struct vmi_limits){.exposes_from = 1};
+    limits->body_limit = link->body_limit;
+    bool are_known = !link->negotiation;
     leave(link);
-    return borrows;
+    return are_known;
 }
 
-size_t vmi_link_local_piece(const struct vmi_link *link)
+bool vmi_link_has_connected(const struct vmi_link *link)
 {
-    const struct vmi_rail *rail = enter(link);
-    size_t piece = rail ? rail->local_piece : 0;
+    enter(link);
+    bool has_connected =
+        link->pairing ? vmi_pairing_has_connected(link->pairing) : !link->never_connected;
     leave(link);
-    return piece;
+    return has_connected;
 }
 
-bool vmi_link_streams(const struct vmi_link *link, size_t size, bool sender_waits)
+bool vmi_link_is_unused(const struct vmi_link *link)
 {
-    const struct vmi_rail *rail = enter(link);
-    bool streams = rail && (!rail->ops->expose || size < rail->exposes_from ||
-                            (sender_waits && size < rail->blocking_exposes_from));
-    leave(link);
-    return streams;
+    return !link->was_sent_on && !vmi_link_has_connected(link);
 }
 
 VMI_NOINLINE static enum vmi_sent send_guarded(struct vmi_link *link, struct vmi_head head,
@@ -63,11 +57,14 @@ VMI_NOINLINE static enum vmi_sent send_guarded(struct vmi_link *link, struct vmi
 {
     struct vmi_links *links = link->links;
     vmi_guard_enter(&links->guard);
+    if (VMI_UNLIKELY(!link->was_sent_on) && link->negotiation)
+        link->socket->ops->dial(link->socket);
+    link->was_sent_on = true;
     enum vmi_sent sent = vmi_link_send_behind_backlog(link, head, body, size, flags);
-    links->devices[link->device].polls_to_skip = 0;
-    links->may_have_backlog |= link->first_kept != NULL;
-    if (link->device == VMI_DEVICE_SHM && link->rail)
-        link->send_unguarded = link->first_kept ? NULL : link->rail->ops->send;
+    link->device->polls_to_skip = 0;
+    links->has_chores |= link->first_kept != NULL;
+    if (link->device->device == links->local && link->endpoint)
+        link->send_unguarded = link->first_kept ? NULL : link->endpoint->ops->send;
     vmi_guard_leave(&links->guard);
     return sent;
 }
@@ -77,9 +74,9 @@ enum vmi_sent vmi_link_send(struct vmi_link *link, struct vmi_head head, const v
 {
     if (VMI_LIKELY(link->send_unguarded)) {
         /* By name where no test has wrapped it, so that the compiler can inline it. */
-        enum vmi_sent sent = VMI_LIKELY(link->send_unguarded == vmi_shm_send)
-                                 ? vmi_shm_send(link->rail, head, body, size, flags)
-                                 : link->send_unguarded(link->rail, head, body, size, flags);
+        enum vmi_sent sent = VMI_LIKELY(link->send_unguarded == vmi_local_send)
+                                 ? vmi_local_send(link->endpoint, head, body, size, flags)
+                                 : link->send_unguarded(link->endpoint, head, body, size, flags);
         if (VMI_LIKELY(sent != VMI_SENT_NOTHING) || !(flags & VMI_SEND_KEEP))
             return sent;
     }
@@ -88,28 +85,28 @@ enum vmi_sent vmi_link_send(struct vmi_link *link, struct vmi_head head, const v
 
 bool vmi_link_watch(struct vmi_link *link, struct vmi_frame *frame)
 {
-    return link->send_unguarded == vmi_shm_send && vmi_shm_watch(link->rail, frame);
+    return link->send_unguarded == vmi_local_send && vmi_local_watch(link->endpoint, frame);
 }
 
 void vmi_link_discard(struct vmi_link *link)
 {
-    vmi_shm_discard(link->rail);
+    vmi_local_discard(link->endpoint);
 }
 
 void vmi_link_nudge(struct vmi_link *link)
 {
-    struct vmi_rail *rail = enter(link);
-    if (rail && rail->ops->nudge)
-        rail->ops->nudge(rail);
+    struct vmi_endpoint *endpoint = enter(link);
+    if (endpoint && endpoint->ops->nudge)
+        endpoint->ops->nudge(endpoint);
     leave(link);
 }
 
 vmi_status vmi_link_expose(struct vmi_link *link, void *memory, size_t size, bool writable,
                            struct vmi_region *region)
 {
-    struct vmi_rail *rail = enter(link);
-    vmi_status status = rail && rail->ops->expose
-                            ? rail->ops->expose(rail, memory, size, writable, region)
+    struct vmi_endpoint *endpoint = enter(link);
+    vmi_status status = endpoint && endpoint->ops->expose
+                            ? endpoint->ops->expose(endpoint, memory, size, writable, region)
                             : VMI_UNSUPPORTED;
     leave(link);
     return status;
@@ -117,25 +114,29 @@ vmi_status vmi_link_expose(struct vmi_link *link, void *memory, size_t size, boo
 
 void vmi_link_withdraw(struct vmi_link *link, struct vmi_region *region)
 {
-    struct vmi_rail *rail = enter(link);
-    if (rail && rail->ops->withdraw)
-        rail->ops->withdraw(rail, region);
+    struct vmi_endpoint *endpoint = enter(link);
+    if (!endpoint)
+        endpoint = link->disconnected;
+    if (endpoint && endpoint->ops->withdraw)
+        endpoint->ops->withdraw(endpoint, region);
     leave(link);
 }
 
 vmi_status vmi_link_put(struct vmi_link *link, struct vmi_chunk *chunk)
 {
-    struct vmi_rail *rail = enter(link);
-    vmi_status status = rail && rail->ops->put ? rail->ops->put(rail, chunk) : VMI_UNSUPPORTED;
-    link->links->devices[link->device].polls_to_skip = 0;
+    struct vmi_endpoint *endpoint = enter(link);
+    vmi_status status =
+        endpoint && endpoint->ops->put ? endpoint->ops->put(endpoint, chunk) : VMI_UNSUPPORTED;
+    link->device->polls_to_skip = 0;
     leave(link);
     return status;
 }
 
 vmi_status vmi_link_get(struct vmi_link *link, struct vmi_chunk *chunk)
 {
-    struct vmi_rail *rail = enter(link);
-    vmi_status status = rail && rail->ops->get ? rail->ops->get(rail, chunk) : VMI_UNSUPPORTED;
+    struct vmi_endpoint *endpoint = enter(link);
+    vmi_status status =
+        endpoint && endpoint->ops->get ? endpoint->ops->get(endpoint, chunk) : VMI_UNSUPPORTED;
     leave(link);
     return status;
 }
@@ -143,17 +144,18 @@ vmi_status vmi_link_get(struct vmi_link *link, struct vmi_chunk *chunk)
 size_t vmi_link_copy_together(struct vmi_link *link, const struct vmi_chunk *chunks, size_t count,
                               bool puts)
 {
-    struct vmi_rail *rail = enter(link);
-    size_t done =
-        rail && rail->ops->copy_together ? rail->ops->copy_together(rail, chunks, count, puts) : 0;
+    struct vmi_endpoint *endpoint = enter(link);
+    size_t done = endpoint && endpoint->ops->copy_together
+                      ? endpoint->ops->copy_together(endpoint, chunks, count, puts)
+                      : 0;
     leave(link);
     return done;
 }
 
 bool vmi_link_recall(struct vmi_link *link, struct vmi_region *region)
 {
-    struct vmi_rail *rail = enter(link);
-    bool recalled = rail && rail->ops->recall && rail->ops->recall(rail, region);
+    struct vmi_endpoint *endpoint = enter(link);
+    bool recalled = endpoint && endpoint->ops->recall && endpoint->ops->recall(endpoint, region);
     leave(link);
     return recalled;
 }

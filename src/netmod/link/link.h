@@ -1,52 +1,58 @@
 /* One ordered, reliable link to each peer, opened on first use, over whichever device suits the
  * pair. A link outlives its connections. A frame that a link has taken leaves without any further
- * call, even if the application computes for days. A link that is lost for good ends the job
- * through vmi_fatal.
+ * call, even if the application computes for days.
  *
- * One thread at a time calls these functions, except where noted. The handlers run only inside
- * vmi_links_poll, on that thread. */
-#ifndef VMI_NETMOD_LINK_H
-#define VMI_NETMOD_LINK_H
+ * One thread at a time calls these functions, except where noted. */
+#ifndef VMI_NETMOD_LINK_LINK_H
+#define VMI_NETMOD_LINK_LINK_H
 
+#include "netmod/base/context.h"
 #include "netmod/device/frame.h"
-#include "util/counters.h"
-#include "util/roster.h"
 
 struct vmi_links;
-struct vmi_link;
 
-/* deliver and place may send, on any link, and open links. */
+/* All but alarm run only inside vmi_links_poll. They may send, on any link, and open links. */
 struct vmi_link_handlers {
     void *context;
     /* A peer has opened a link that we have not: the handler calls vmi_link_open. */
-    void (*meet)(void *context, uint32_t peer);
+    void (*meet)(void *context, struct vmi_peer *peer);
     /* body is 8-byte aligned unless placed, and lasts for the call. */
     void (*deliver)(void *receiver, struct vmi_head head, const void *body, size_t size);
     /* Where the body of the link's next frame belongs, or NULL. It changes nothing, so it may be
-     * skipped or asked again. The place stays valid until that frame is delivered. */
+     * skipped or asked again. The place stays valid until that frame is delivered, or the link
+     * ends. */
     void *(*place)(void *receiver, struct vmi_head head, size_t size);
+    /* The ends have negotiated, and the link has its limits. */
+    void (*ready)(void *receiver);
+    /* After the last frame that arrived. how is as in struct vmi_device_owner. From now on the link
+     * drops frames, and waits for vmi_link_close. */
+    void (*ended)(void *receiver, vmi_status how, const struct vmi_error *why);
 };
 
-/* All that this points to outlives the links. */
+/* Hears of a link's end at once, on any thread. If it returns true, it sees to it that the process
+ * ends, and the handlers hear nothing. */
+typedef bool vmi_link_alarm(const struct vmi_peer *peer, vmi_status how,
+                            const struct vmi_error *why);
+
+/* What a front end gives. All that this points to outlives the links. */
 struct vmi_links_setup {
     const struct vmi_config *config;
     const struct vmi_roster *roster;
-    struct vmi_counters *counters;
-    struct vmi_link_handlers handlers;
-    /* From any thread, after vmi_links_start. */
-    vmi_status (*find_card)(uint32_t rank, struct vmi_reader *card, struct vmi_error *error);
+    const struct vmi_process_hooks *process;
+    vmi_address_fetcher *fetch_address; /* from any thread, after vmi_links_start */
+    vmi_link_alarm *alarm;              /* may be NULL */
 };
 
-/* Opens the devices that the job's layout needs, and writes how to reach this rank to card. */
-vmi_status vmi_links_create(const struct vmi_links_setup *setup, struct vmi_writer *card,
-                            struct vmi_links **links, struct vmi_error *error);
-/* Once every rank's card can be found. */
-vmi_status vmi_links_start(struct vmi_links *links, struct vmi_error *error);
+/* Opens the devices that the job's layout needs, and writes how to reach this rank to address. */
+vmi_status vmi_links_create(const struct vmi_links_setup *setup,
+                            const struct vmi_link_handlers *handlers, struct vmi_counters *counters,
+                            struct vmi_writer *address, struct vmi_links **links,
+                            struct vmi_error *error);
+/* Once every rank's address can be fetched. */
+void vmi_links_start(struct vmi_links *links);
 /* Whether nothing that a link has taken still waits in this process to be sent. */
 bool vmi_links_flushed(struct vmi_links *links);
-/* Called before the job's last barrier. From here on a peer that goes away is no fault, if the
- * links are destroyed within -link-timeout. */
-void vmi_links_expect_end(struct vmi_links *links);
+/* Guests hear that we have left in order. */
 void vmi_links_destroy(struct vmi_links *links);
 
 /* Returns how many things happened. */
@@ -61,46 +67,50 @@ void vmi_links_disarm(struct vmi_links *links);
 /* From any thread: ends the current sleep, or the next. */
 void vmi_links_wake(struct vmi_links *links);
 
-/* A guest is a process of another job. Its peer number is the job's size or more, and may be used
- * like a rank's. A contact, of at most 100 bytes, lets whoever holds it link to its process.
+/* As in netmod/base/peers.h. */
+struct vmi_peer *vmi_links_peer(struct vmi_links *links, uint32_t id);
+void vmi_links_reference(struct vmi_links *links, struct vmi_peer *peer);
+void vmi_links_unreference(struct vmi_links *links, struct vmi_peer *peer);
+void vmi_links_set_state(struct vmi_links *links, struct vmi_peer *peer, enum vmi_peer_state state);
+
+/* A guest's address has at most 100 bytes. Two processes link once each has added the other, or one
+ * has added an open port of the other's. These three make this rank listen, even in a job of one
+ * host.
  *
- * These three make this rank listen, even in a job of one host. */
-vmi_status vmi_links_contact(struct vmi_links *links, struct vmi_writer *contact,
-                             struct vmi_error *error);
-/* Gives a number from 1 to 2^27, and a contact that admits callers until that port is closed. */
-vmi_status vmi_links_open_port(struct vmi_links *links, uint32_t *port, struct vmi_writer *contact,
+ * The first writes the address of a guest or, given NULL, our own. */
+vmi_status vmi_links_guest_address(struct vmi_links *links, struct vmi_peer *guest,
+                                   struct vmi_writer *address, struct vmi_error *error);
+/* Gives a number from 1 to 2^27, and an address that admits callers until that port is closed. */
+vmi_status vmi_links_open_port(struct vmi_links *links, uint32_t *port, struct vmi_writer *address,
                                struct vmi_error *error);
-/* Reads one contact. A process always gets the same number; one of this job gets its rank. A guest
- * that links to us first is added by itself, and meet gives its number. */
-vmi_status vmi_links_add_guest(struct vmi_links *links, struct vmi_reader *contact, uint32_t *peer,
-                               struct vmi_error *error);
+/* The peer may be known already, or a rank of this job. The caller gets a reference. */
+vmi_status vmi_links_add_guest(struct vmi_links *links, struct vmi_reader address,
+                               struct vmi_peer **peer, struct vmi_error *error);
 bool vmi_links_has_port(struct vmi_links *links, uint32_t port);
 void vmi_links_close_port(struct vmi_links *links, uint32_t port);
-void vmi_links_guest_contact(struct vmi_links *links, uint32_t peer, struct vmi_writer *contact);
-/* A guest that ends through vmi_links_destroy is no fault, and frames for it are dropped. One that
- * dies ends this job too, if this was last called with true. */
-void vmi_links_depend_on_guest(struct vmi_links *links, uint32_t peer, bool depends);
 
-/* Once for each peer, which may be this rank itself. Never waits. receiver goes to the handlers. */
-struct vmi_link *vmi_link_open(struct vmi_links *links, uint32_t peer, void *receiver);
+/* The peer may be this rank itself. Never waits. receiver goes to the handlers. */
+struct vmi_link *vmi_link_open(struct vmi_links *links, struct vmi_peer *peer, void *receiver);
+/* Not inside a poll. What has not left is lost. A link to a guest may be opened again. */
+void vmi_link_close(struct vmi_link *link);
+/* Has the link end, as if its device had said so. */
+void vmi_link_end(struct vmi_link *link, vmi_status how, const struct vmi_error *why);
 
-/* The largest body of a frame: at least 4 KiB, and constant. */
-size_t vmi_link_body_limit(const struct vmi_link *link);
+/* False while the ends negotiate. Until then, the limit on bodies holds, and the rest is a guess.
+ */
+bool vmi_link_limits(const struct vmi_link *link, struct vmi_limits *limits);
 enum vmi_device_kind vmi_link_device(const struct vmi_link *link);
-/* Whether a message of this size gains more from VMI_SEND_LENT than it costs to hear that it has
- * arrived. */
-bool vmi_link_borrows(const struct vmi_link *link, size_t size);
-/* As in struct vmi_rail. */
-size_t vmi_link_local_piece(const struct vmi_link *link);
-/* Whether a chunk of this size is sure to travel in frames. */
-bool vmi_link_streams(const struct vmi_link *link, size_t size, bool sender_waits);
+/* Whether frames may have reached the peer. */
+bool vmi_link_has_connected(const struct vmi_link *link);
+/* Whether it has neither connected nor been given a frame. */
+bool vmi_link_is_unused(const struct vmi_link *link);
 /* How many bytes sent with VMI_SEND_KEEP are still waiting for room. */
 size_t vmi_link_backlog(const struct vmi_link *link);
 
 /* Never blocks. */
 enum vmi_sent vmi_link_send(struct vmi_link *link, struct vmi_head head, const void *body,
                             size_t size, unsigned flags);
-/* As vmi_shm_watch and vmi_shm_discard. On other devices nothing is ever seen. */
+/* As vmi_local_watch and vmi_local_discard. On other devices nothing is ever seen. */
 bool vmi_link_watch(struct vmi_link *link, struct vmi_frame *frame);
 void vmi_link_discard(struct vmi_link *link);
 /* Wakes a peer on this host if it sleeps, after a write to memory that it polls. */

@@ -3,7 +3,10 @@ PROTOCOL_LIBS = libprotocol.a $(LINK_LIBS)
 libprotocol_a_SOURCES = \
     src/netmod/protocol/active.c \
     src/netmod/protocol/budget.c src/netmod/protocol/budget.h \
+    src/netmod/protocol/closing.c \
     src/netmod/protocol/engine.c src/netmod/protocol/engine.h \
+    src/netmod/protocol/envelope.h \
+    src/netmod/protocol/fetch.c \
     src/netmod/protocol/flow.c \
     src/netmod/protocol/frames.h \
     src/netmod/protocol/match_table.c src/netmod/protocol/match_table.h \
@@ -15,5 +18,8 @@ libprotocol_a_SOURCES = \
     src/netmod/protocol/rendezvous_send.c \
     src/netmod/protocol/send.c \
     src/netmod/protocol/survey.c \
+    src/netmod/protocol/table.c src/netmod/protocol/table.h \
     src/netmod/protocol/unexpected.c src/netmod/protocol/unexpected.h \
-    src/netmod/protocol/wait.c
+    src/netmod/protocol/vc.c \
+    src/netmod/protocol/wait.c \
+    src/netmod/protocol/wake.c

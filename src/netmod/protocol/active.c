@@ -15,7 +15,7 @@ struct active_send {
     struct vmi_head head;
     bool begun;
     struct vmi_outflow flow;
-    void (*done)(void *context);
+    void (*done)(void *context, vmi_status status);
     void *context;
     size_t first_size;
     uint8_t first[]; /* the first frame's body */
@@ -26,26 +26,29 @@ static size_t padded(size_t header_size)
     return VMI_ROUND_UP(header_size, sizeof(uint64_t));
 }
 
-static bool push(struct vmi_peer *peer, struct active_send *send, const uint8_t *first)
+static bool push(struct vmi_vc *vc, struct active_send *send, const uint8_t *first)
 {
     size_t size = send->flow.data.size;
     if (!send->begun) {
+        if (VMI_UNLIKELY(vc->closing.unanswered))
+            return false;
         /* A header alone is a step in someone's synchronisation, and nobody waits to push it. */
-        unsigned flags = peer->short_flag | (size > 0 ? VMI_SEND_GATHER : VMI_SEND_KEEP);
-        enum vmi_sent sent = vmi_link_send(peer->link, send->head, first, send->first_size, flags);
+        unsigned flags = vc->short_flag | (size > 0 ? VMI_SEND_GATHER : VMI_SEND_KEEP);
+        enum vmi_sent sent = vmi_link_send(vc->link, send->head, first, send->first_size, flags);
         if (sent == VMI_SENT_NOTHING)
             return false;
         send->begun = true;
-        vmi_peer_count(peer, 0, send->flow.offset == size ? vmi_path_of(sent) : VMI_PATH_EAGER,
-                       size);
+        vmi_vc_count(vc, 0, send->flow.offset == size ? vmi_path_of(sent) : VMI_PATH_EAGER, size);
     }
-    return vmi_flow_send_until(peer, &send->flow, VMI_FRAME_ACTIVE_MORE, 0, size, 0);
+    return vmi_flow_send_until(vc, &send->flow, VMI_FRAME_ACTIVE_MORE, 0, size, 0);
 }
 
-vmi_status vmi_active_send(struct vmi_peer *peer, unsigned handler, const void *header,
-                           size_t header_size, struct vmi_data data, void (*done)(void *context),
-                           void *context)
+vmi_status vmi_active_send(struct vmi_vc *vc, unsigned handler, const void *header,
+                           size_t header_size, struct vmi_data data,
+                           void (*done)(void *context, vmi_status status), void *context)
 {
+    if (VMI_UNLIKELY(vc->has_ended))
+        return VMI_FAILED;
     struct vmi_head head = vmi_head_of(VMI_FRAME_ACTIVE, handler, data.size);
     struct active_send send = {.head = vmi_head_with_extra(head, (uint16_t) header_size),
                                .flow.data = data,
@@ -63,46 +66,65 @@ vmi_status vmi_active_send(struct vmi_peer *peer, unsigned handler, const void *
         send.first_size += data.size;
         send.flow.offset = data.size;
     }
-    if (vmi_list_is_empty(&peer->active_sends) && push(peer, &send, first))
+    if (vmi_list_is_empty(&vc->active_sends) && push(vc, &send, first))
         return VMI_OK;
 
     struct active_send *queued = vmi_allocate(sizeof send + send.first_size);
     *queued = send;
     memcpy(queued->first, first, send.first_size);
-    vmi_list_append(&peer->active_sends, &queued->queue);
-    vmi_peer_backlog(peer);
+    vmi_list_append(&vc->active_sends, &queued->queue);
+    vmi_vc_backlog(vc);
     return VMI_PENDING;
 }
 
-unsigned vmi_active_push(struct vmi_peer *peer)
+static void finish(struct active_send *send, vmi_status status)
+{
+    vmi_list_remove(&send->queue);
+    if (send->done)
+        send->done(send->context, status);
+    free(send->flow.refused);
+    free(send);
+}
+
+void vmi_active_lose_link(struct vmi_vc *vc)
+{
+    struct vmi_active_sink *sink = vc->active_inflow.sink;
+    vc->active_inflow.sink = NULL;
+    if (sink)
+        sink->done(sink, VMI_FAILED);
+    /* Otherwise they wait for the next link. */
+    if (vc->has_ended)
+        vmi_list_for_each (node, &vc->active_sends)
+            finish(VMI_CONTAINER_OF(node, struct active_send, queue), VMI_FAILED);
+}
+
+unsigned vmi_active_push(struct vmi_vc *vc)
 {
     unsigned count = 0;
-    for (; !vmi_list_is_empty(&peer->active_sends); count++) {
+    for (; !vmi_list_is_empty(&vc->active_sends); count++) {
         struct active_send *send =
-            VMI_CONTAINER_OF(peer->active_sends.next, struct active_send, queue);
+            VMI_CONTAINER_OF(vc->active_sends.next, struct active_send, queue);
         size_t before = send->flow.offset;
-        if (!push(peer, send, send->first))
+        if (!push(vc, send, send->first))
             return count + (send->flow.offset != before);
-        vmi_list_remove(&send->queue);
-        if (send->done)
-            send->done(send->context);
-        free(send);
+        finish(send, VMI_OK);
     }
     return count;
 }
 
-void vmi_active_on_first(struct vmi_peer *peer, struct vmi_head head, const uint8_t *body,
-                         size_t size)
+void vmi_active_on_first(struct vmi_vc *vc, struct vmi_head head, const uint8_t *body, size_t size)
 {
-    const struct vmi_active_handlers *handlers = &peer->engine->setup.active;
+    const struct vmi_active_handlers *handlers = &vc->engine->setup.active;
     size_t header_size = padded(vmi_head_extra(head)), data_size = vmi_head_value(head);
-    if (peer->active_inflow.sink || size < header_size ||
-        (size > header_size && size - header_size != data_size))
-        vmi_peer_broke_protocol(peer, "an active message has the wrong size, or is out of turn");
+    if (vc->active_inflow.sink || size < header_size ||
+        (size > header_size && size - header_size != data_size)) {
+        vmi_vc_broke_protocol(vc, "an active message has the wrong size, or is out of turn");
+        return;
+    }
     if (size - header_size == data_size)
         handlers->whole(vmi_head_id(head), body, body + header_size, data_size);
     else
-        peer->active_inflow = (struct vmi_active_inflow){
+        vc->active_inflow = (struct vmi_active_inflow){
             handlers->begin(vmi_head_id(head), body, data_size), 0, data_size};
 }
 
@@ -112,20 +134,21 @@ static bool continues(const struct vmi_active_inflow *inflow, struct vmi_head he
            size <= inflow->size - inflow->offset;
 }
 
-void *vmi_active_place_more(struct vmi_peer *peer, struct vmi_head head, size_t size)
+void *vmi_active_place_more(struct vmi_vc *vc, struct vmi_head head, size_t size)
 {
-    const struct vmi_active_inflow *inflow = &peer->active_inflow;
+    const struct vmi_active_inflow *inflow = &vc->active_inflow;
     return continues(inflow, head, size) && inflow->sink->bytes
                ? inflow->sink->bytes + inflow->offset
                : NULL;
 }
 
-void vmi_active_on_more(struct vmi_peer *peer, struct vmi_head head, const uint8_t *body,
-                        size_t size)
+void vmi_active_on_more(struct vmi_vc *vc, struct vmi_head head, const uint8_t *body, size_t size)
 {
-    struct vmi_active_inflow *inflow = &peer->active_inflow;
-    if (!continues(inflow, head, size))
-        vmi_peer_broke_protocol(peer, "bytes arrived that belong to no active message");
+    struct vmi_active_inflow *inflow = &vc->active_inflow;
+    if (!continues(inflow, head, size)) {
+        vmi_vc_broke_protocol(vc, "bytes arrived that belong to no active message");
+        return;
+    }
     struct vmi_active_sink *sink = inflow->sink;
     if (sink->bytes)
         vmi_data_store(&(struct vmi_data){sink->bytes, inflow->size, NULL}, inflow->offset, body,
@@ -135,6 +158,6 @@ void vmi_active_on_more(struct vmi_peer *peer, struct vmi_head head, const uint8
     inflow->offset += size;
     if (inflow->offset == inflow->size) {
         inflow->sink = NULL;
-        sink->done(sink);
+        sink->done(sink, VMI_OK);
     }
 }

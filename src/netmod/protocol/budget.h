@@ -21,12 +21,9 @@ struct vmi_fetch {
 };
 
 void vmi_budget_init(struct vmi_engine *engine);
-void vmi_budget_charge(struct vmi_peer *peer, size_t bytes);
+void vmi_budget_charge(struct vmi_vc *vc, size_t bytes);
 void vmi_budget_refund(struct vmi_budget *budget, size_t bytes);
-/* For a rank that has found nothing to do while messages are held back. blocked_for is 0 unless it
- * waits. True if it has begun to fetch some. */
-bool vmi_budget_relieve(struct vmi_engine *engine, uint64_t now, uint64_t blocked_for);
-/* vmi_receive_reserved, for a message that has a fetch. */
-vmi_status vmi_budget_take_fetched(struct vmi_message *message, struct vmi_receive *receive);
+/* As vmi_fetch_if_stalled, up to the fetching. */
+bool vmi_budget_grow_if_stalled(struct vmi_engine *engine, uint64_t now, uint64_t blocked_for);
 
 #endif

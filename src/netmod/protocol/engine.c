@@ -1,16 +1,10 @@
-/* The engine's life, its peers, and the hand-over of each frame to the protocol that it is for. */
+/* The engine's life, and the hand-over of each frame to the protocol that it is for. */
 #include "netmod/protocol/engine.h"
 
-#include "util/log.h"
 #include "util/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-void vmi_peer_broke_protocol(const struct vmi_peer *peer, const char *how)
-{
-    vmi_fatal("rank %u broke the protocol: %s", peer->rank, how);
-}
 
 static void deliver(void *receiver, struct vmi_head head, const void *body, size_t size)
 {
@@ -18,7 +12,7 @@ static void deliver(void *receiver, struct vmi_head head, const void *body, size
         [VMI_FRAME_BEGIN] = vmi_receive_on_begin,
         [VMI_FRAME_MORE] = vmi_receive_on_more,
         [VMI_FRAME_OFFER] = vmi_receive_on_offer,
-        [VMI_FRAME_PUBLISH] = vmi_rendezvous_on_publish,
+        [VMI_FRAME_PUBLISH] = vmi_send_on_publish,
         [VMI_FRAME_DATA] = vmi_rendezvous_on_data,
         [VMI_FRAME_WRITTEN] = vmi_rendezvous_on_written,
         [VMI_FRAME_RELEASE] = vmi_send_on_release,
@@ -27,13 +21,15 @@ static void deliver(void *receiver, struct vmi_head head, const void *body, size
         [VMI_FRAME_THROTTLE] = vmi_send_on_throttle,
         [VMI_FRAME_ACTIVE] = vmi_active_on_first,
         [VMI_FRAME_ACTIVE_MORE] = vmi_active_on_more,
+        [VMI_FRAME_CLOSE] = vmi_closing_on_close,
+        [VMI_FRAME_STAY] = vmi_closing_on_stay,
     };
     if (VMI_LIKELY(vmi_head_kind(head) == VMI_FRAME_MESSAGE))
         vmi_receive_on_message(receiver, head, body, size);
     else if (vmi_head_kind(head) < VMI_FRAME_KINDS)
         handlers[vmi_head_kind(head)](receiver, head, body, size);
     else
-        vmi_peer_broke_protocol(receiver, "a frame is of no known kind");
+        vmi_vc_broke_protocol(receiver, "a frame is of no known kind");
 }
 
 static void *place(void *receiver, struct vmi_head head, size_t size)
@@ -50,93 +46,35 @@ static void *place(void *receiver, struct vmi_head head, size_t size)
     }
 }
 
-static void meet(void *context, uint32_t rank)
+static void meet(void *engine, struct vmi_peer *peer)
 {
-    vmi_engine_peer(context, rank);
+    vmi_engine_vc(engine, peer);
 }
 
-VMI_NOINLINE static struct vmi_peer *open_peer(struct vmi_engine *engine, uint32_t rank)
+static void ready(void *receiver)
 {
-    const struct vmi_roster *roster = engine->setup.roster;
-    if (rank >= engine->peer_capacity) {
-        uint32_t capacity = VMI_MAX(roster->size, rank + 1);
-        engine->peers = vmi_reallocate(engine->peers, capacity, sizeof(struct vmi_peer *));
-        while (engine->peer_capacity < capacity)
-            engine->peers[engine->peer_capacity++] = NULL;
-    }
-    /* Past the job's own ranks come processes of other jobs. */
-    enum vmi_link_class link_class =
-        rank < roster->size ? vmi_roster_link_class(roster, rank) : VMI_LINK_SITE;
-
-    struct vmi_peer *peer = vmi_allocate_zeroed(1, sizeof *peer);
-    engine->peers[rank] = peer;
-    peer->engine = engine;
-    peer->rank = rank;
-    peer->config = &engine->setup.config->links[link_class];
-    peer->short_flag = peer->config->disable_short_rdma ? 0 : VMI_SEND_SHORT;
-    vmi_list_init(&peer->sends);
-    vmi_list_init(&peer->active_sends);
-    vmi_list_init(&peer->chunks);
-    vmi_list_init(&peer->in_backlogged);
-    vmi_list_init(&peer->in_throttled);
-    peer->link = vmi_link_open(engine->links, rank, peer);
-    peer->body_limit = vmi_link_body_limit(peer->link);
-    vmi_send_update_direct(peer);
-    return peer;
+    vmi_vc_choose_protocols(receiver);
 }
 
-struct vmi_peer *vmi_engine_peer(struct vmi_engine *engine, uint32_t rank)
+static struct vmi_vc *vc_at(struct vmi_list *node)
 {
-    return rank < engine->peer_capacity && engine->peers[rank] ? engine->peers[rank]
-                                                               : open_peer(engine, rank);
+    return VMI_CONTAINER_OF(node, struct vmi_vc, in_all);
 }
 
-uint32_t vmi_peer_rank(const struct vmi_peer *peer)
-{
-    return peer->rank;
-}
-
-struct vmi_link *vmi_peer_link(const struct vmi_peer *peer)
-{
-    return peer->link;
-}
-
-void vmi_peer_count_direct(struct vmi_peer *peer, size_t size)
-{
-    vmi_peer_count(peer, 0, VMI_PATH_SHORT, size);
-}
-
-void vmi_peer_nudge(struct vmi_peer *peer)
-{
-    vmi_link_nudge(peer->link);
-}
-
-void vmi_peer_backlog(struct vmi_peer *peer)
-{
-    if (!vmi_list_is_empty(&peer->in_backlogged))
-        return;
-    vmi_list_append(&peer->engine->backlogged, &peer->in_backlogged);
-    /* A thread that is asleep did not ask to be woken when there is room. */
-    vmi_progress_wake(peer->engine);
-}
-
-vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_writer *card,
+vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_writer *address,
                              struct vmi_engine **engine, struct vmi_error *error)
 {
     struct vmi_engine *made = vmi_allocate_zeroed(1, sizeof *made);
     made->setup = *setup;
-    made->links_setup = (struct vmi_links_setup){
-        .config = setup->config,
-        .roster = setup->roster,
-        .counters = &made->counters,
-        .handlers = {.context = made, .meet = meet, .deliver = deliver, .place = place},
-        .find_card = setup->find_card,
-    };
-    vmi_status status = vmi_links_create(&made->links_setup, card, &made->links, error);
+    const struct vmi_link_handlers handlers = {made,  meet,  deliver,
+                                               place, ready, vmi_closing_on_end};
+    vmi_status status = vmi_links_create(&made->setup.links, &handlers, &made->counters, address,
+                                         &made->links, error);
     if (status != VMI_OK) {
         free(made);
         return status;
     }
+    vmi_list_init(&made->vcs);
     vmi_list_init(&made->backlogged);
     vmi_list_init(&made->readable);
     vmi_posted_init(&made->posted);
@@ -147,17 +85,11 @@ vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_wr
     return VMI_OK;
 }
 
-vmi_status vmi_engine_start(struct vmi_engine *engine, struct vmi_error *error)
-{
-    return vmi_links_start(engine->links, error);
-}
-
 void vmi_engine_destroy(struct vmi_engine *engine)
 {
     vmi_links_destroy(engine->links);
-    for (uint32_t rank = 0; rank < engine->peer_capacity; rank++)
-        free(engine->peers[rank]);
-    free(engine->peers);
+    vmi_list_for_each (node, &engine->vcs)
+        free(vc_at(node));
     free(engine->scratch);
     vmi_id_table_free(&engine->sends);
     vmi_id_table_free(&engine->transfers);
@@ -178,25 +110,22 @@ struct vmi_counters *vmi_engine_counters(struct vmi_engine *engine)
 
 void vmi_engine_report(struct vmi_engine *engine, struct vmi_writer *report)
 {
-    const struct vmi_roster *roster = engine->setup.roster;
+    const struct vmi_roster *roster = engine->setup.links.roster;
+    const struct vmi_vc **by_rank = vmi_allocate_zeroed(roster->size, sizeof(struct vmi_vc *));
+    vmi_list_for_each (node, &engine->vcs)
+        if (!vc_at(node)->peer->is_guest)
+            by_rank[vc_at(node)->id] = vc_at(node);
     vmi_report_write_head(report, roster->rank, &engine->counters);
-    for (uint32_t rank = 0; rank < VMI_MIN(engine->peer_capacity, roster->size); rank++) {
-        const struct vmi_peer *peer = engine->peers[rank];
-        if (peer)
-            vmi_report_write_peer(report, rank, vmi_link_device(peer->link), &peer->traffic);
-    }
+    for (uint32_t rank = 0; rank < roster->size; rank++)
+        if (by_rank[rank])
+            vmi_report_write_peer(report, rank, vmi_link_device(by_rank[rank]->link),
+                                  &by_rank[rank]->traffic);
+    free(by_rank);
 }
 
 void vmi_engine_totals(const struct vmi_engine *engine, struct vmi_tally totals[VMI_PATHS])
 {
-    memset(totals, 0, VMI_PATHS * sizeof *totals);
-    for (uint32_t rank = 0; rank < engine->peer_capacity; rank++)
-        for (unsigned origin = 0; engine->peers[rank] && origin < VMI_ORIGINS; origin++)
-            for (unsigned path = 0; path < VMI_PATHS; path++)
-                for (unsigned bucket = 0; bucket < VMI_SIZE_BUCKETS; bucket++) {
-                    struct vmi_tally tally =
-                        engine->peers[rank]->traffic.sent[vmi_traffic_cell(origin, path, bucket)];
-                    totals[path].messages += tally.messages;
-                    totals[path].bytes += tally.bytes;
-                }
+    memcpy(totals, engine->sent_on_closed, sizeof engine->sent_on_closed);
+    vmi_list_for_each (node, &engine->vcs)
+        vmi_vc_add_totals(vc_at(node), totals);
 }

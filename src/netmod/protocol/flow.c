@@ -6,22 +6,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-size_t vmi_flow_frame_limit(const struct vmi_peer *peer, const struct vmi_data *data)
-{
-    return data->packer ? VMI_MIN(peer->body_limit, (size_t) VMI_SCRATCH_SIZE) : peer->body_limit;
-}
-
-enum vmi_sent vmi_flow_send_frame(struct vmi_peer *peer, struct vmi_outflow *flow,
-                                  struct vmi_head head, size_t size, unsigned flags)
+enum vmi_sent vmi_flow_send_frame(struct vmi_vc *vc, struct vmi_outflow *flow, struct vmi_head head,
+                                  size_t size, unsigned flags)
 {
     const uint8_t *body = flow->refused;
     if (!body && flow->data.packer) {
-        flow->data.packer->pack(flow->data.packer, peer->engine->scratch, size);
-        body = peer->engine->scratch;
+        flow->data.packer->pack(flow->data.packer, vc->engine->scratch, size);
+        body = vc->engine->scratch;
     } else if (!body && size > 0) {
         body = flow->data.bytes + flow->offset;
     }
-    enum vmi_sent sent = vmi_link_send(peer->link, head, body, size, flags);
+    enum vmi_sent sent = vmi_link_send(vc->link, head, body, size, flags);
     if (sent != VMI_SENT_NOTHING) {
         flow->offset += size;
         free(flow->refused);
@@ -32,15 +27,15 @@ enum vmi_sent vmi_flow_send_frame(struct vmi_peer *peer, struct vmi_outflow *flo
     return sent;
 }
 
-bool vmi_flow_send_until(struct vmi_peer *peer, struct vmi_outflow *flow, enum vmi_frame_kind kind,
+bool vmi_flow_send_until(struct vmi_vc *vc, struct vmi_outflow *flow, enum vmi_frame_kind kind,
                          uint32_t id, size_t end, unsigned flags)
 {
-    size_t limit = vmi_flow_frame_limit(peer, &flow->data);
+    size_t limit = VMI_MIN(vc->body_limit, flow->data.packer ? VMI_SCRATCH_SIZE : SIZE_MAX);
     while (flow->offset < end) {
         struct vmi_head head = vmi_head_of(kind, id, flow->offset);
         size_t size = VMI_MIN(limit, end - flow->offset);
         unsigned joined = flow->offset + size < end ? VMI_SEND_JOINED : 0;
-        if (vmi_flow_send_frame(peer, flow, head, size, flags | joined) == VMI_SENT_NOTHING)
+        if (vmi_flow_send_frame(vc, flow, head, size, flags | joined) == VMI_SENT_NOTHING)
             return false;
     }
     return true;

@@ -1,25 +1,27 @@
-/* The protocols' frames. A head is: kind (8 bits), marks (8), extra (16), id (32), value (64).
+/* The protocols' frames. A head is: kind (8 bits), unused (8), extra (16), id (32), value (64).
+ * An envelope's data is the id, and its bits are the value.
  *
- *   kind         id        value           body
- *   MESSAGE      context   source, tag     a whole eager message
- *   BEGIN        context   source, tag     size u64, send u32 if synchronous, else 0
- *   MORE                   offset          the next bytes of that message, or of an offered one
- *   OFFER        context   source, tag     struct vmi_offer_body, then a key if it may be read
- *   PUBLISH      send      offset          struct vmi_publish_body, then a key if it may be
- *                                          written. `extra`: 1 if the offer had to wait
- *   DATA         transfer  offset          bytes of a published chunk
- *   WRITTEN      transfer  offset          (that chunk was put)
- *   RELEASE      send                      (matched, if the data came unasked; or else read)
+ *   kind         id        value     body
+ *   MESSAGE      envelope            a whole eager message
+ *   BEGIN        envelope            struct vmi_begin_body; its send is 0 unless synchronous
+ *   MORE                   offset    the next bytes of that message, or of an offered one
+ *   OFFER        envelope            struct vmi_offer_body, then a key if it may be read
+ *   PUBLISH      send      offset    struct vmi_publish_body, then a key if it may be written;
+ *                                    `extra` is 1 if the offer had to wait
+ *   DATA         transfer  offset    bytes of a published chunk
+ *   WRITTEN      transfer  offset    none: that chunk was put
+ *   RELEASE      send                none: matched, if the data came unasked; or else read
  *   CANCEL       send
  *   CANCELLED    send
- *   THROTTLE               1 or 0          (use rendezvous, or stop doing so)
- *   ACTIVE       handler   size of data    `extra` bytes of header, padded to 8; data if it fits
- *   ACTIVE_MORE            offset          the next bytes of that data
+ *   THROTTLE               1 or 0    none: use rendezvous, or stop doing so
+ *   ACTIVE       handler   size      `extra` bytes of header, padded to 8; the data if it fits
+ *   ACTIVE_MORE            offset    the next bytes of that data
+ *   CLOSE        releases  heard of  none: see closing.c
+ *   STAY
  */
 #ifndef VMI_NETMOD_PROTOCOL_FRAMES_H
 #define VMI_NETMOD_PROTOCOL_FRAMES_H
 
-#include "netmod/link/link.h"
 #include "netmod/protocol/protocol.h"
 
 /* Bodies go out as they lie in memory, and so do the application's own data. */
@@ -39,6 +41,8 @@ enum vmi_frame_kind {
     VMI_FRAME_THROTTLE,
     VMI_FRAME_ACTIVE,
     VMI_FRAME_ACTIVE_MORE,
+    VMI_FRAME_CLOSE,
+    VMI_FRAME_STAY,
     VMI_FRAME_KINDS
 };
 
@@ -65,13 +69,9 @@ static inline struct vmi_head vmi_head_of(enum vmi_frame_kind kind, uint32_t id,
 }
 
 static inline struct vmi_head vmi_head_of_envelope(enum vmi_frame_kind kind,
-                                                   struct vmi_envelope envelope, unsigned flags)
+                                                   struct vmi_envelope envelope)
 {
-    struct vmi_head head =
-        vmi_head_of(kind, envelope.context,
-                    (uint64_t) (uint32_t) envelope.tag << 32 | (uint32_t) envelope.source);
-    head.first |= (flags & VMI_MESSAGE_MARKS) << 8;
-    return head;
+    return vmi_head_of(kind, envelope.data, envelope.bits);
 }
 
 static inline struct vmi_head vmi_head_with_extra(struct vmi_head head, uint16_t extra)
@@ -97,14 +97,6 @@ static inline uint32_t vmi_head_id(struct vmi_head head)
 static inline uint64_t vmi_head_value(struct vmi_head head)
 {
     return head.second;
-}
-
-static inline struct vmi_arrival vmi_head_arrival(struct vmi_head head, size_t size)
-{
-    return (struct vmi_arrival){
-        {vmi_head_id(head), (int32_t) (uint32_t) head.second, (int32_t) (head.second >> 32)},
-        (head.first >> 8) & VMI_MESSAGE_MARKS,
-        size};
 }
 
 #endif

@@ -25,14 +25,15 @@ void vmi_match_table_free(struct vmi_match_table *table)
 
 /* The pointer to the first node with this key, or the null one that ends its bucket. */
 static inline struct vmi_match_node **find(const struct vmi_match_table *table,
-                                           struct vmi_envelope key)
+                                           struct vmi_match_key key)
 {
-    uint64_t hash = (uint32_t) key.tag * UINT64_C(0x9e3779b97f4a7c15) +
-                    (uint32_t) key.source * UINT64_C(0xc2b2ae3d27d4eb4f) +
-                    key.context * UINT64_C(0xd6e8feb86659fd93);
+    uint64_t hash =
+        (uint32_t) key.bits * UINT64_C(0x9e3779b97f4a7c15) +
+        ((key.bits & ~VMI_LOW_BITS) >> 29 | key.pattern) * UINT64_C(0xd6e8feb86659fd93) +
+        key.source * UINT64_C(0xc2b2ae3d27d4eb4f);
     struct vmi_match_node **at = &table->buckets[hash >> (64 - table->bucket_bits)];
-    while (*at && ((*at)->key.tag != key.tag || (*at)->key.source != key.source ||
-                   (*at)->key.context != key.context))
+    while (*at && ((*at)->key.bits != key.bits || (*at)->key.source != key.source ||
+                   (*at)->key.pattern != key.pattern))
         at = &(*at)->chain;
     return at;
 }
@@ -55,8 +56,8 @@ VMI_NOINLINE static void grow(struct vmi_match_table *table)
 void vmi_match_table_append(struct vmi_match_table *table, struct vmi_match_node *node)
 {
     struct vmi_match_node **at = find(table, node->key);
-    node->is_first = !*at;
     if (*at) {
+        node->chain = node;
         vmi_list_append(&(*at)->queue, &node->queue);
         return;
     }
@@ -68,14 +69,14 @@ void vmi_match_table_append(struct vmi_match_table *table, struct vmi_match_node
 }
 
 struct vmi_match_node *vmi_match_table_first(const struct vmi_match_table *table,
-                                             struct vmi_envelope key)
+                                             struct vmi_match_key key)
 {
     return *find(table, key);
 }
 
 void vmi_match_table_remove(struct vmi_match_table *table, struct vmi_match_node *node)
 {
-    if (node->is_first) {
+    if (node->chain != node) {
         struct vmi_match_node **at = find(table, node->key);
         if (vmi_list_is_empty(&node->queue)) {
             *at = node->chain;
@@ -83,7 +84,7 @@ void vmi_match_table_remove(struct vmi_match_table *table, struct vmi_match_node
             return;
         }
         *at = VMI_CONTAINER_OF(node->queue.next, struct vmi_match_node, queue);
-        (*at)->is_first = true;
+
         (*at)->chain = node->chain;
     }
     vmi_list_remove(&node->queue);

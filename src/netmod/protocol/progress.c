@@ -7,14 +7,14 @@ VMI_NOINLINE static unsigned push_backlogs(struct vmi_engine *engine)
 {
     unsigned count = 0;
     vmi_list_for_each (node, &engine->backlogged) {
-        struct vmi_peer *peer = VMI_CONTAINER_OF(node, struct vmi_peer, in_backlogged);
-        if (!peer->pushing_sends)
-            count += vmi_send_push(peer);
-        count += vmi_active_push(peer);
-        count += vmi_rendezvous_push(peer);
-        if (vmi_list_is_empty(&peer->sends) && vmi_list_is_empty(&peer->active_sends) &&
-            vmi_list_is_empty(&peer->chunks))
-            vmi_list_remove(node);
+        struct vmi_vc *vc = VMI_CONTAINER_OF(node, struct vmi_vc, in_backlogged);
+        if (!vc->pushing_sends)
+            count += vmi_send_push(vc);
+        count += vmi_active_push(vc);
+        count += vmi_rendezvous_push(vc);
+        /* Its link may be replaced, and what was held back may then leave. */
+        count += vc->closing.is_over;
+        vmi_closing_advance(vc);
     }
     return count;
 }
@@ -50,14 +50,14 @@ bool vmi_progress_is_running(const struct vmi_engine *engine)
     return engine->in_links;
 }
 
-void vmi_progress_before_send(struct vmi_peer *peer, size_t size)
+VMI_NOINLINE vmi_status vmi_send_start(struct vmi_vc *vc, struct vmi_send *send)
 {
-    if (peer->bytes_until_poll < 0) {
-        peer->bytes_until_poll = BYTES_BETWEEN_POLLS;
-        if (vmi_progress_links(peer->engine) > 0)
-            vmi_progress_wake(peer->engine);
+    if (vc->bytes_until_poll < 0) {
+        vc->bytes_until_poll = BYTES_BETWEEN_POLLS;
+        if (vmi_progress_links(vc->engine) > 0)
+            vmi_progress_wake(vc->engine);
     }
-    peer->bytes_until_poll -= (int64_t) (size + VMI_MESSAGE_OVERHEAD);
+    return vmi_send_enqueue(vc, send);
 }
 
 void vmi_progress_add_hook(struct vmi_engine *engine, struct vmi_progress_hook *hook)

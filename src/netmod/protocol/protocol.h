@@ -4,18 +4,23 @@
  * One thread at a time calls these functions. The caller owns each operation's struct, fills in the
  * fields above the line, and keeps it until the operation is over: at once if the call returns
  * VMI_OK, and when `done` is called if it returns VMI_PENDING. A callback may start operations, but
- * must not wait. */
+ * must not wait.
+ *
+ * When a peer's link ends, each operation with that peer is over and has failed, as is each one
+ * that is started later. Messages that had arrived whole can still be received. If the peer has
+ * left in order, receives that have not matched stay posted. */
 #ifndef VMI_NETMOD_PROTOCOL_H
 #define VMI_NETMOD_PROTOCOL_H
 
+#include "netmod/link/link.h"
 #include "netmod/protocol/match_table.h"
-#include "util/counters.h"
-#include "util/roster.h"
+#include "util/base.h"
+#include "util/job/counters.h"
+#include "util/job/roster.h"
 
 struct vmi_engine;
-struct vmi_link;
-struct vmi_links;
-struct vmi_peer;
+/* A virtual connection: the protocols' state for one peer. */
+struct vmi_vc;
 /* One that has arrived, and that no receive has taken yet. */
 struct vmi_message;
 
@@ -44,8 +49,6 @@ enum vmi_message_flags {
     VMI_MESSAGE_NONBLOCKING = 1 << 1,  /* may be gathered with others, and copied to finish early */
     VMI_MESSAGE_SYNCHRONOUS = 1 << 2,  /* not over until a receive has matched it */
     VMI_MESSAGE_NO_HANDSHAKE = 1 << 3, /* eager at any size, while the receiver is within budget */
-    /* Two bits that reach the receiver and take no part in matching. */
-    VMI_MESSAGE_MARKS = 3 << 4,
 };
 
 struct vmi_send {
@@ -54,29 +57,26 @@ struct vmi_send {
     struct vmi_data data;
     void (*done)(struct vmi_send *send);
     /* ---- */
-    bool cancelled;
+    bool cancelled, failed;
     bool begun, awaits_receiver;
     uint32_t id; /* 0 unless the receiver has to name this send */
-    struct vmi_peer *peer;
+    struct vmi_vc *vc;
     struct vmi_outflow flow;
     struct vmi_list queue;
     struct vmi_transfer_out *transfer;
 };
 
-/* What is known of a message before its content. */
-struct vmi_arrival {
-    struct vmi_envelope envelope;
-    unsigned marks;
-    size_t size;
-};
+/* As the size of what a receive got: its peer has failed, or left. */
+#define VMI_RECEIVE_FAILED SIZE_MAX
 
 struct vmi_receive {
+    struct vmi_match wanted;
     struct vmi_data data;
     void (*done)(struct vmi_receive *receive);
     /* ---- */
     struct vmi_arrival arrival; /* larger than data.size: the message was cut short */
     bool posted;
-    uint64_t order; /* 0 until it is in the table of posted receives */
+    uint64_t order; /* 0 until a message has passed it by */
     struct vmi_match_node node;
 };
 
@@ -86,7 +86,7 @@ enum { VMI_ACTIVE_HEADER_LIMIT = 3968 };
 struct vmi_active_sink {
     uint8_t *bytes; /* if not NULL, all of it goes here and write is not called */
     void (*write)(struct vmi_active_sink *sink, const void *bytes, size_t size);
-    void (*done)(struct vmi_active_sink *sink);
+    void (*done)(struct vmi_active_sink *sink, vmi_status status);
 };
 
 struct vmi_active_handlers {
@@ -97,20 +97,20 @@ struct vmi_active_handlers {
 
 /* All that this points to outlives the engine. */
 struct vmi_engine_setup {
-    const struct vmi_config *config;
-    const struct vmi_roster *roster;
-    vmi_status (*find_card)(uint32_t rank, struct vmi_reader *card, struct vmi_error *error);
+    struct vmi_links_setup links;
     struct vmi_active_handlers active;
+    /* Before its operations fail. peer->state says how it went. May be NULL. */
+    void (*peer_ended)(struct vmi_peer *peer, const struct vmi_error *why);
 };
 
-/* Writes how to reach this rank to card. Start the engine once every rank's can be found. */
-vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_writer *card,
+/* Writes how to reach this rank to address. Start its links once every rank's can be fetched. */
+vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_writer *address,
                              struct vmi_engine **engine, struct vmi_error *error);
-vmi_status vmi_engine_start(struct vmi_engine *engine, struct vmi_error *error);
+
 void vmi_engine_destroy(struct vmi_engine *engine);
 struct vmi_links *vmi_engine_links(struct vmi_engine *engine);
 struct vmi_counters *vmi_engine_counters(struct vmi_engine *engine);
-/* In the form of util/counters.h. */
+/* In the form of util/job/counters.h. */
 void vmi_engine_report(struct vmi_engine *engine, struct vmi_writer *report);
 
 /* What has been sent to all peers together. */
@@ -123,57 +123,76 @@ struct vmi_unfinished {
         VMI_UNFINISHED_ARRIVAL, /* a message that no receive has asked for */
         VMI_UNFINISHED_KINDS
     } kind;
-    struct vmi_envelope envelope;
-    uint32_t peer; /* except of a receive */
+    struct vmi_match match; /* with the other end as its source */
     size_t size;
 };
 typedef void vmi_unfinished_visitor(const struct vmi_unfinished *unfinished, void *context);
 void vmi_engine_survey(struct vmi_engine *engine, vmi_unfinished_visitor *visit, void *context);
 /* True while senders hold messages back because -unexpected-limit is used up. */
 bool vmi_engine_is_at_unexpected_limit(const struct vmi_engine *engine);
-/* Forgets the unexpected messages of a context that has ended, but for those that their senders may
- * still cancel. */
-void vmi_engine_drop_context(struct vmi_engine *engine, uint32_t context);
+/* Forgets those unexpected messages, but for any that their senders may still cancel. */
+void vmi_engine_drop(struct vmi_engine *engine, const struct vmi_match *unwanted);
 
-/* By rank in the job. The first call opens the link. */
-struct vmi_peer *vmi_engine_peer(struct vmi_engine *engine, uint32_t rank);
-uint32_t vmi_peer_rank(const struct vmi_peer *peer);
-struct vmi_link *vmi_peer_link(const struct vmi_peer *peer);
+/* Opens the link. */
+struct vmi_vc *vmi_vc_create(struct vmi_engine *engine, struct vmi_peer *peer);
+
+static inline struct vmi_vc *vmi_engine_vc(struct vmi_engine *engine, struct vmi_peer *peer)
+{
+    return VMI_LIKELY(peer->vc) ? peer->vc : vmi_vc_create(engine, peer);
+}
+
+/* The caller holds a guest while it may have operations with it. Once neither end holds the other,
+ * progress closes their link, frees the vc, and drops the messages that nobody asked for. */
+void vmi_peer_hold(struct vmi_peer *peer);
+void vmi_peer_release(struct vmi_peer *peer);
+/* Has a held guest fail, unless its link has connected and so will tell. */
+void vmi_peer_give_up(struct vmi_engine *engine, struct vmi_peer *peer,
+                      const struct vmi_error *why);
+/* For one that has failed: false if its link had connected, else it gets another. Not in a
+ * callback. */
+bool vmi_peer_retry(struct vmi_peer *peer);
+
+struct vmi_link *vmi_vc_link(const struct vmi_vc *vc);
 /* Counts bytes that the caller moved straight to or from the peer's memory, as a short message. */
-void vmi_peer_count_direct(struct vmi_peer *peer, size_t size);
+void vmi_vc_count_direct(struct vmi_vc *vc, size_t size);
 /* Wakes a peer on this host if it sleeps, after a write to memory that one of its hooks polls. */
-void vmi_peer_nudge(struct vmi_peer *peer);
+void vmi_vc_nudge(struct vmi_vc *vc);
 
 /* The short cut for a small message that can leave at once. If false, use vmi_send_start. */
-bool vmi_send_now(struct vmi_peer *peer, struct vmi_envelope envelope, const void *bytes,
-                  size_t size, unsigned flags);
+bool vmi_send_now(struct vmi_vc *vc, struct vmi_envelope envelope, const void *bytes, size_t size,
+                  unsigned flags);
 /* It may poll the links, and so finish other operations. */
-vmi_status vmi_send_start(struct vmi_peer *peer, struct vmi_send *send);
+vmi_status vmi_send_start(struct vmi_vc *vc, struct vmi_send *send);
 /* `done` follows either way, perhaps inside this call, with send->cancelled saying how it ended. */
 void vmi_send_cancel(struct vmi_send *send);
 
 /* The short cut for a tiny message that the only thread waits for, from a peer on this host. It may
  * wait a microsecond or so. If false, use vmi_receive_start. */
-bool vmi_receive_now(struct vmi_peer *peer, struct vmi_envelope wanted, void *bytes, size_t size,
+bool vmi_receive_now(struct vmi_vc *vc, uint64_t bits, uint64_t ignore, void *bytes, size_t size,
                      struct vmi_arrival *arrival);
-vmi_status vmi_receive_start(struct vmi_engine *engine, struct vmi_envelope wanted,
-                             struct vmi_receive *receive);
+vmi_status vmi_receive_start(struct vmi_engine *engine, struct vmi_receive *receive);
 /* True if the receive had not matched; it is then over, and `done` is not called. */
 bool vmi_receive_cancel(struct vmi_engine *engine, struct vmi_receive *receive);
 
+/* vmi_receive_cancel, but the receive has failed. */
+bool vmi_receive_fail(struct vmi_engine *engine, struct vmi_receive *receive);
+/* The same, and then `done`, for each that is_doomed picks. */
+void vmi_receives_fail(struct vmi_engine *engine,
+                       bool (*is_doomed)(const struct vmi_receive *receive, void *context),
+                       void *context);
+
 /* The first waiting message that matches, or NULL. */
-struct vmi_message *vmi_probe(struct vmi_engine *engine, struct vmi_envelope wanted);
+struct vmi_message *vmi_probe(struct vmi_engine *engine, const struct vmi_match *wanted);
 const struct vmi_arrival *vmi_message_arrival(const struct vmi_message *message);
 /* Hides a probed message from matching, until vmi_receive_reserved takes it. */
 void vmi_message_reserve(struct vmi_message *message);
 vmi_status vmi_receive_reserved(struct vmi_message *message, struct vmi_receive *receive);
 
 /* Active messages to one peer arrive in order among themselves. The header is copied. The data is
- * in use until the call returns VMI_OK or, after VMI_PENDING, until done(context) if there is one.
- */
-vmi_status vmi_active_send(struct vmi_peer *peer, unsigned handler, const void *header,
-                           size_t header_size, struct vmi_data data, void (*done)(void *context),
-                           void *context);
+ * in use until the call returns or, after VMI_PENDING, until done if there is one. */
+vmi_status vmi_active_send(struct vmi_vc *vc, unsigned handler, const void *header,
+                           size_t header_size, struct vmi_data data,
+                           void (*done)(void *context, vmi_status status), void *context);
 
 /* Runs in every round of progress, and in the last look before a rank sleeps. */
 struct vmi_progress_hook {

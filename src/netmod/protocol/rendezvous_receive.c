@@ -20,7 +20,7 @@
 #define PAGE (4 * VMI_KIB)
 
 struct transfer {
-    struct vmi_peer *peer;
+    struct vmi_vc *vc;
     struct vmi_receive *receive;
     uint32_t id, send;
     size_t size, chunk_size, unpublished_from, landed;
@@ -45,24 +45,24 @@ static struct chunk_in *chunk_of(struct vmi_list *node)
     return VMI_CONTAINER_OF(node, struct chunk_in, in_transfer);
 }
 
-static void note_in_flight(struct transfer *transfer, uint64_t count)
+static void record_in_flight(struct transfer *transfer, uint64_t count)
 {
-    struct vmi_counters *counters = &transfer->peer->engine->counters;
+    struct vmi_counters *counters = &transfer->vc->engine->counters;
     counters->chunks_in_flight_peak = VMI_MAX(counters->chunks_in_flight_peak, count);
 }
 
 static void publish(struct transfer *transfer, size_t offset, size_t size, unsigned flags)
 {
-    struct vmi_peer *peer = transfer->peer;
+    struct vmi_vc *vc = transfer->vc;
     struct chunk_in *chunk = vmi_allocate(sizeof *chunk);
     chunk->offset = offset;
     chunk->size = size;
     chunk->streamed = 0;
     chunk->is_exposed =
-        transfer->is_direct && vmi_link_expose(peer->link, transfer->receive->data.bytes + offset,
+        transfer->is_direct && vmi_link_expose(vc->link, transfer->receive->data.bytes + offset,
                                                size, true, &chunk->region) == VMI_OK;
     vmi_list_append(&transfer->published, &chunk->in_transfer);
-    note_in_flight(transfer, ++transfer->published_count);
+    record_in_flight(transfer, ++transfer->published_count);
 
     const struct vmi_publish_body fields = {transfer->size, transfer->id, (uint32_t) size};
     size_t key_size = chunk->is_exposed ? chunk->region.key_size : 0;
@@ -70,14 +70,14 @@ static void publish(struct transfer *transfer, size_t offset, size_t size, unsig
     memcpy(body, &fields, sizeof fields);
     memcpy(body + sizeof fields, chunk->region.key, key_size);
     struct vmi_head head = vmi_head_of(VMI_FRAME_PUBLISH, transfer->send, offset);
-    vmi_peer_control(peer, vmi_head_with_extra(head, transfer->has_waited), body,
-                     sizeof fields + key_size, flags);
+    vmi_vc_control(vc, vmi_head_with_extra(head, transfer->has_waited), body,
+                   sizeof fields + key_size, flags);
 }
 
 static void unpublish(struct transfer *transfer, struct chunk_in *chunk)
 {
     if (chunk->is_exposed)
-        vmi_link_withdraw(transfer->peer->link, &chunk->region);
+        vmi_link_withdraw(transfer->vc->link, &chunk->region);
     vmi_list_remove(&chunk->in_transfer);
     transfer->published_count--;
     free(chunk);
@@ -110,16 +110,39 @@ static void fill_pipeline(struct transfer *transfer)
 }
 
 /* A sender that has several more transfers to stream is in no hurry to hear of this one. */
-static void release_sender(struct vmi_peer *peer, uint32_t send)
+static void release_sender(struct vmi_vc *vc, uint32_t send)
 {
     enum { TRANSFERS_OF_A_BUSY_SENDER = 3 };
-    unsigned flags = peer->open_transfers >= TRANSFERS_OF_A_BUSY_SENDER ? VMI_SEND_LAZY : 0;
-    vmi_peer_control(peer, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, flags);
+    unsigned flags = vc->open_transfers >= TRANSFERS_OF_A_BUSY_SENDER ? VMI_SEND_LAZY : 0;
+    vmi_vc_control(vc, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, flags);
+}
+
+static void finish(struct transfer *transfer)
+{
+    struct vmi_receive *receive = transfer->receive;
+    vmi_list_remove(&transfer->in_readable);
+    vmi_id_table_remove(&transfer->vc->engine->transfers, transfer->id);
+    free(transfer);
+    receive->done(receive);
+}
+
+void vmi_rendezvous_fail_receives(struct vmi_vc *vc)
+{
+    for (uint32_t id = 1; vc->open_transfers > 0; id++) {
+        struct transfer *transfer = vmi_id_table_find(&vc->engine->transfers, id);
+        if (!transfer || transfer->vc != vc)
+            continue;
+        vmi_list_for_each (node, &transfer->published)
+            unpublish(transfer, chunk_of(node));
+        vc->open_transfers--;
+        transfer->receive->arrival.size = VMI_RECEIVE_FAILED;
+        finish(transfer);
+    }
 }
 
 static void land(struct transfer *transfer, size_t size, bool zero_copy)
 {
-    struct vmi_engine *engine = transfer->peer->engine;
+    struct vmi_engine *engine = transfer->vc->engine;
     engine->counters.chunks++;
     engine->counters.chunks_zero_copy += zero_copy;
     transfer->landed += size;
@@ -129,54 +152,53 @@ static void land(struct transfer *transfer, size_t size, bool zero_copy)
             fill_pipeline(transfer);
         return;
     }
-    transfer->peer->open_transfers--;
+    transfer->vc->open_transfers--;
     if (transfer->must_release)
-        release_sender(transfer->peer, transfer->send);
-    struct vmi_receive *receive = transfer->receive;
-    vmi_list_remove(&transfer->in_readable);
-    vmi_id_table_remove(&engine->transfers, transfer->id);
-    free(transfer);
-    receive->done(receive);
+        release_sender(transfer->vc, transfer->send);
+    finish(transfer);
 }
 
-vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *receive,
+vmi_status vmi_rendezvous_accept(struct vmi_vc *vc, struct vmi_receive *receive,
                                  const uint8_t *offer, size_t offer_size, bool has_waited)
 {
     struct vmi_offer_body offered;
+    if (VMI_UNLIKELY(offer_size == 0)) {
+        receive->arrival.size = VMI_RECEIVE_FAILED;
+        return VMI_OK;
+    }
     memcpy(&offered, offer, sizeof offered);
-    if (offered.chunk_size == 0 || offered.pipeline == 0)
-        vmi_peer_broke_protocol(peer, "it offered a transfer with no room for a chunk");
     size_t size = VMI_MIN(offered.size, receive->data.size);
     if (size == 0) {
-        release_sender(peer, offered.send);
+        release_sender(vc, offered.send);
         return VMI_OK;
     }
 
     size_t key_size = offer_size - sizeof offered;
     struct transfer *transfer = vmi_allocate(sizeof *transfer + key_size);
     *transfer = (struct transfer){
-        .peer = peer,
+        .vc = vc,
         .receive = receive,
-        .id = vmi_id_table_add(&peer->engine->transfers, transfer),
+        .id = vmi_id_table_add(&vc->engine->transfers, transfer),
         .send = offered.send,
         .size = size,
-        .chunk_size = VMI_MIN(offered.chunk_size, peer->config->rdmachunk),
-        .pipeline = (uint32_t) VMI_MIN(offered.pipeline, peer->config->rdmapipeline),
+        .chunk_size = VMI_MIN(offered.chunk_size, vc->config->rdmachunk),
+        .pipeline = (uint32_t) VMI_MIN(offered.pipeline, vc->config->rdmapipeline),
         .must_release = offered.awaits_release,
         .has_waited = has_waited,
         .is_direct = offered.is_direct && !receive->data.packer,
         .key_size = (uint32_t) key_size,
     };
     memcpy(transfer->key, offer + sizeof offered, key_size);
-    peer->open_transfers++;
+    vc->open_transfers++;
     vmi_list_init(&transfer->published);
     vmi_list_init(&transfer->in_readable);
     transfer->is_readable = transfer->is_direct && key_size > 0;
     if (transfer->is_readable) {
-        vmi_list_append(&peer->engine->readable, &transfer->in_readable);
-        bool is_in_run = peer->open_transfers > VMI_CHUNKS_TOGETHER / 2;
+        vmi_list_append(&vc->engine->readable, &transfer->in_readable);
+        bool is_in_run = vc->open_transfers > VMI_CHUNKS_TOGETHER / 2;
         if ((size >= SHARED_COPY_FROM || is_in_run) && transfer->pipeline > 1 &&
-            !vmi_link_streams(peer->link, size / 2, false))
+            vmi_protocol_row(&vc->protocols, VMI_NONBLOCKING, size / 2)->rendezvous ==
+                VMI_PUT_AND_GET)
             transfer->chunk_size =
                 VMI_MIN(transfer->chunk_size, VMI_ROUND_UP(size / 2 + size % 2, PAGE));
     }
@@ -188,7 +210,7 @@ vmi_status vmi_rendezvous_accept(struct vmi_peer *peer, struct vmi_receive *rece
 static size_t recall_chunk(struct transfer *transfer, size_t *offset)
 {
     struct chunk_in *chunk = chunk_of(transfer->published.previous);
-    if (!chunk->is_exposed || !vmi_link_recall(transfer->peer->link, &chunk->region))
+    if (!chunk->is_exposed || !vmi_link_recall(transfer->vc->link, &chunk->region))
         return 0;
     size_t size = chunk->size;
     *offset = chunk->offset;
@@ -220,24 +242,24 @@ static void put_last(struct vmi_engine *engine, struct transfer *transfer)
 /* Finishes our shares of a run of one peer's messages. False if it has done nothing. */
 static bool read_several(struct vmi_engine *engine)
 {
-    struct vmi_peer *peer = readable_of(engine->readable.next)->peer;
+    struct vmi_vc *vc = readable_of(engine->readable.next)->vc;
     struct transfer *transfers[VMI_CHUNKS_TOGETHER];
     struct vmi_chunk chunks[VMI_CHUNKS_TOGETHER];
     size_t count = 0;
     vmi_list_for_each (node, &engine->readable) {
         struct transfer *transfer = readable_of(node);
         size_t rest = transfer->size - transfer->unpublished_from;
-        if (count == VMI_CHUNKS_TOGETHER || transfer->peer != peer || rest == 0 ||
+        if (count == VMI_CHUNKS_TOGETHER || transfer->vc != vc || rest == 0 ||
             rest > VMI_MIN(transfer->chunk_size, (size_t) VMI_LARGEST_CHUNK_TOGETHER))
             break;
         transfers[count] = transfer;
         chunks[count++] = chunk_to_read(transfer, transfer->unpublished_from, rest);
     }
-    size_t done = count > 1 ? vmi_link_copy_together(peer->link, chunks, count, false) : 0;
+    size_t done = count > 1 ? vmi_link_copy_together(vc->link, chunks, count, false) : 0;
     for (size_t i = 0; i < VMI_MIN(done, count); i++) {
         transfers[i]->unpublished_from = transfers[i]->size;
         put_last(engine, transfers[i]);
-        note_in_flight(transfers[i], transfers[i]->published_count + 1);
+        record_in_flight(transfers[i], transfers[i]->published_count + 1);
         land(transfers[i], chunks[i].size, true);
     }
     return done > 0;
@@ -258,9 +280,9 @@ VMI_NOINLINE void vmi_rendezvous_read(struct vmi_engine *engine)
     if (transfer->unpublished_from == transfer->size)
         put_last(engine, transfer);
 
-    note_in_flight(transfer, transfer->published_count + 1);
+    record_in_flight(transfer, transfer->published_count + 1);
     struct vmi_chunk chunk = chunk_to_read(transfer, offset, size);
-    if (vmi_link_get(transfer->peer->link, &chunk) == VMI_OK) {
+    if (vmi_link_get(transfer->vc->link, &chunk) == VMI_OK) {
         land(transfer, size, true);
         return;
     }
@@ -271,11 +293,11 @@ VMI_NOINLINE void vmi_rendezvous_read(struct vmi_engine *engine)
 }
 
 /* The published chunk whose next bytes are these, or NULL. */
-static struct chunk_in *find_chunk(struct vmi_peer *peer, struct vmi_head head, size_t size,
+static struct chunk_in *find_chunk(struct vmi_vc *vc, struct vmi_head head, size_t size,
                                    struct transfer **transfer)
 {
-    *transfer = vmi_id_table_find(&peer->engine->transfers, vmi_head_id(head));
-    if (!*transfer || (*transfer)->peer != peer)
+    *transfer = vmi_id_table_find(&vc->engine->transfers, vmi_head_id(head));
+    if (!*transfer || (*transfer)->vc != vc)
         return NULL;
     vmi_list_for_each (node, &(*transfer)->published) {
         struct chunk_in *chunk = chunk_of(node);
@@ -292,33 +314,37 @@ static void land_published(struct transfer *transfer, struct chunk_in *chunk, bo
     land(transfer, size, zero_copy);
 }
 
-void *vmi_rendezvous_place_data(struct vmi_peer *peer, struct vmi_head head, size_t size)
+void *vmi_rendezvous_place_data(struct vmi_vc *vc, struct vmi_head head, size_t size)
 {
     struct transfer *transfer;
-    if (!find_chunk(peer, head, size, &transfer))
+    if (!find_chunk(vc, head, size, &transfer))
         return NULL;
     return vmi_data_place(&transfer->receive->data, vmi_head_value(head), size);
 }
 
-void vmi_rendezvous_on_data(struct vmi_peer *peer, struct vmi_head head, const uint8_t *body,
+void vmi_rendezvous_on_data(struct vmi_vc *vc, struct vmi_head head, const uint8_t *body,
                             size_t size)
 {
     struct transfer *transfer;
-    struct chunk_in *chunk = find_chunk(peer, head, size, &transfer);
-    if (!chunk)
-        vmi_peer_broke_protocol(peer, "it sent a chunk that was not published");
+    struct chunk_in *chunk = find_chunk(vc, head, size, &transfer);
+    if (!chunk) {
+        vmi_vc_broke_protocol(vc, "it sent a chunk that was not published");
+        return;
+    }
     vmi_data_store(&transfer->receive->data, vmi_head_value(head), body, size);
     chunk->streamed += size;
     if (chunk->streamed == chunk->size)
         land_published(transfer, chunk, false);
 }
 
-void vmi_rendezvous_on_written(struct vmi_peer *peer, struct vmi_head head,
+void vmi_rendezvous_on_written(struct vmi_vc *vc, struct vmi_head head,
                                const uint8_t *body VMI_UNUSED, size_t size VMI_UNUSED)
 {
     struct transfer *transfer;
-    struct chunk_in *chunk = find_chunk(peer, head, 0, &transfer);
-    if (!chunk || !chunk->is_exposed)
-        vmi_peer_broke_protocol(peer, "it wrote a chunk that was not exposed");
+    struct chunk_in *chunk = find_chunk(vc, head, 0, &transfer);
+    if (!chunk || !chunk->is_exposed) {
+        vmi_vc_broke_protocol(vc, "it wrote a chunk that was not exposed");
+        return;
+    }
     land_published(transfer, chunk, true);
 }

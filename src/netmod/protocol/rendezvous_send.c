@@ -6,7 +6,7 @@
  *   ... and it will be streamed  send the data too, if it is small and receives have been early
  *   PUBLISH with a key          put the chunk, then WRITTEN; if the put fails, stream it
  *   PUBLISH without             stream the chunk as DATA
- *   all accepted bytes are out  over, unless the buffer is exposed or lent
+ *   all accepted bytes are out  over, unless the buffer is exposed, or sent with zero copy
  *   RELEASE                     over
  */
 #include "netmod/protocol/engine.h"
@@ -22,11 +22,11 @@
 enum { EARLY_RECEIVES_TO_TRUST = 4, RELEASES_TOGETHER = 4 };
 
 struct vmi_transfer_out {
-    size_t accepted, moved, local_piece;
+    size_t accepted, moved;
     uint32_t receiver_id;
     unsigned puts_pending;
     struct vmi_list chunks;
-    bool is_direct, is_exposed, is_lent, data_follows;
+    bool is_direct, is_exposed, is_zero_copy, data_follows, is_over;
     struct vmi_region region;
 };
 
@@ -34,55 +34,54 @@ struct chunk_out {
     struct vmi_chunk put;
     struct vmi_send *send;
     size_t offset, streamed;
-    struct vmi_list in_peer, in_transfer;
+    struct vmi_list in_vc, in_transfer;
     uint8_t key[];
 };
 
 static bool awaits_release(const struct vmi_transfer_out *transfer)
 {
-    return transfer->is_exposed || transfer->is_lent;
+    return transfer->is_exposed || transfer->is_zero_copy;
 }
 
 /* With other offers open, their handshakes overlap and are answered together. */
-static bool may_send_unasked(const struct vmi_peer *peer, size_t size)
+static bool may_send_unasked(const struct vmi_vc *vc, size_t size)
 {
-    return size > 0 && size <= VMI_MIN(LARGEST_UNASKED, peer->config->rdmachunk) &&
-           peer->open_offers == 0 && peer->offers_until_trusted == 0 && !peer->over_budget;
+    return size > 0 && size <= VMI_MIN(LARGEST_UNASKED, vc->config->rdmachunk) &&
+           vc->open_offers == 0 && vc->offers_until_trusted == 0 && !vc->over_budget;
 }
 
 static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
 {
-    struct vmi_peer *peer = send->peer;
+    struct vmi_vc *vc = send->vc;
     size_t size = send->data.size;
     struct vmi_transfer_out *transfer = vmi_allocate(sizeof *transfer);
     memset(transfer, 0, offsetof(struct vmi_transfer_out, region.key));
     vmi_list_init(&transfer->chunks);
-    transfer->local_piece = vmi_link_local_piece(peer->link);
-    bool waits = !(send->flags & VMI_MESSAGE_NONBLOCKING);
-    transfer->is_direct = !send->data.packer && !vmi_link_streams(peer->link, size, waits);
-    transfer->data_follows = !transfer->is_direct && may_send_unasked(peer, size);
+    enum vmi_protocol protocol = vmi_send_row(send, size)->rendezvous;
+    transfer->is_direct = protocol == VMI_PUT || protocol == VMI_PUT_AND_GET;
+    transfer->data_follows = !transfer->is_direct && may_send_unasked(vc, size);
     /* In a run of messages, one packet releases several. */
-    size_t run = size * VMI_MIN(1 + peer->open_offers, RELEASES_TOGETHER);
-    transfer->is_lent =
-        !send->data.packer && !transfer->data_follows && vmi_link_borrows(peer->link, run);
+    size_t run = size * VMI_MIN(1 + vc->open_offers, RELEASES_TOGETHER);
+    transfer->is_zero_copy =
+        !transfer->data_follows && vmi_send_row(send, run)->rendezvous == VMI_ZERO_COPY_STREAM;
     transfer->is_exposed =
-        transfer->local_piece > 0 && transfer->is_direct &&
-        vmi_link_expose(peer->link, send->data.bytes, size, false, &transfer->region) == VMI_OK;
-    peer->open_offers++;
+        protocol == VMI_PUT_AND_GET &&
+        vmi_link_expose(vc->link, send->data.bytes, size, false, &transfer->region) == VMI_OK;
+    vc->open_offers++;
     return transfer;
 }
 
 bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
 {
-    struct vmi_peer *peer = send->peer;
+    struct vmi_vc *vc = send->vc;
     if (!send->transfer)
         send->transfer = plan_transfer(send);
     if (send->transfer->data_follows)
         flags |= VMI_SEND_JOINED;
     const struct vmi_offer_body offer = {send->data.size,
                                          send->id,
-                                         (uint32_t) peer->config->rdmachunk,
-                                         (uint32_t) peer->config->rdmapipeline,
+                                         (uint32_t) vc->config->rdmachunk,
+                                         (uint32_t) vc->config->rdmapipeline,
                                          send->transfer->is_direct,
                                          awaits_release(send->transfer),
                                          send->transfer->data_follows,
@@ -92,9 +91,8 @@ bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
     uint8_t body[sizeof offer + VMI_REGION_KEY_LIMIT];
     memcpy(body, &offer, sizeof offer);
     memcpy(body + sizeof offer, send->transfer->region.key, key_size);
-    struct vmi_head head = vmi_head_of_envelope(VMI_FRAME_OFFER, send->envelope, send->flags);
-    return vmi_link_send(peer->link, head, body, sizeof offer + key_size, flags) !=
-           VMI_SENT_NOTHING;
+    struct vmi_head head = vmi_head_of_envelope(VMI_FRAME_OFFER, send->envelope);
+    return vmi_link_send(vc->link, head, body, sizeof offer + key_size, flags) != VMI_SENT_NOTHING;
 }
 
 /* True at the end. */
@@ -102,9 +100,9 @@ static bool stream(struct vmi_send *send, enum vmi_frame_kind kind, uint32_t id,
                    unsigned flags)
 {
     struct vmi_outflow *flow = &send->flow;
-    size_t piece = send->transfer->local_piece > 0 ? send->transfer->local_piece : end;
+    size_t piece = send->vc->local_piece > 0 ? send->vc->local_piece : end;
     while (flow->offset < end)
-        if (!vmi_flow_send_until(send->peer, flow, kind, id, VMI_MIN(end, flow->offset + piece),
+        if (!vmi_flow_send_until(send->vc, flow, kind, id, VMI_MIN(end, flow->offset + piece),
                                  flags))
             return false;
     return true;
@@ -120,30 +118,42 @@ bool vmi_rendezvous_follow_offer(struct vmi_send *send, unsigned flags)
 
 static void drop(struct chunk_out *chunk)
 {
-    vmi_list_remove(&chunk->in_peer);
+    vmi_list_remove(&chunk->in_vc);
     vmi_list_remove(&chunk->in_transfer);
     free(chunk);
 }
 
-void vmi_rendezvous_end(struct vmi_send *send)
+bool vmi_rendezvous_is_writing(const struct vmi_send *send)
+{
+    return send->transfer->puts_pending > 0;
+}
+
+void vmi_rendezvous_finish(struct vmi_send *send)
 {
     struct vmi_transfer_out *transfer = send->transfer;
+    transfer->is_over = true;
+    /* Unless the link has ended, those that are queued were recalled before we came to them. */
+    vmi_list_for_each (node, &transfer->chunks) {
+        struct chunk_out *chunk = VMI_CONTAINER_OF(node, struct chunk_out, in_transfer);
+        if (!vmi_list_is_empty(&chunk->in_vc))
+            drop(chunk);
+    }
+    send->awaits_receiver = false;
     if (transfer->puts_pending > 0)
-        vmi_peer_broke_protocol(send->peer, "it ended a transfer that is still being written");
-    /* Those that are left were recalled before we came to them. */
-    vmi_list_for_each (node, &transfer->chunks)
-        drop(VMI_CONTAINER_OF(node, struct chunk_out, in_transfer));
+        return;
     if (transfer->is_exposed)
-        vmi_link_withdraw(send->peer->link, &transfer->region);
-    send->peer->open_offers--;
+        vmi_link_withdraw(send->vc->link, &transfer->region);
+    send->vc->open_offers--;
     free(transfer);
     send->transfer = NULL;
+    vmi_send_forget(send);
+    send->done(send);
 }
 
 static void enqueue(struct chunk_out *chunk)
 {
-    vmi_list_append(&chunk->send->peer->chunks, &chunk->in_peer);
-    vmi_peer_backlog(chunk->send->peer);
+    vmi_list_append(&chunk->send->vc->chunks, &chunk->in_vc);
+    vmi_vc_backlog(chunk->send->vc);
 }
 
 static void finish_chunk(struct chunk_out *chunk)
@@ -152,46 +162,53 @@ static void finish_chunk(struct chunk_out *chunk)
     send->transfer->moved += chunk->put.size;
     drop(chunk);
     if (send->transfer->moved == send->transfer->accepted && !awaits_release(send->transfer))
-        vmi_send_finish(send);
+        vmi_rendezvous_finish(send);
 }
 
 static void finish_put(struct chunk_out *chunk)
 {
     uint32_t id = chunk->send->transfer->receiver_id;
-    vmi_peer_control(chunk->send->peer, vmi_head_of(VMI_FRAME_WRITTEN, id, chunk->offset), NULL, 0,
-                     0);
+    vmi_vc_control(chunk->send->vc, vmi_head_of(VMI_FRAME_WRITTEN, id, chunk->offset), NULL, 0, 0);
     finish_chunk(chunk);
 }
 
 static void on_put_done(struct vmi_chunk *put, vmi_status status)
 {
     struct chunk_out *chunk = VMI_CONTAINER_OF(put, struct chunk_out, put);
-    chunk->send->transfer->puts_pending--;
-    if (status == VMI_OK) {
+    struct vmi_send *send = chunk->send;
+    send->transfer->puts_pending--;
+    if (send->transfer->is_over) {
+        drop(chunk);
+        vmi_rendezvous_finish(send);
+    } else if (status == VMI_OK) {
         finish_put(chunk);
-        return;
+    } else {
+        chunk->put.key_size = 0;
+        enqueue(chunk);
     }
-    chunk->put.key_size = 0;
-    enqueue(chunk);
 }
 
-void vmi_rendezvous_on_publish(struct vmi_peer *peer, struct vmi_head head, const uint8_t *body,
-                               size_t size)
+void vmi_rendezvous_publish(struct vmi_send *send, struct vmi_head head, const uint8_t *body,
+                            size_t size)
 {
-    struct vmi_send *send = vmi_send_named(peer, head);
+    struct vmi_vc *vc = send->vc;
     struct vmi_publish_body publish;
-    if (!send->transfer || size < sizeof publish || size > sizeof publish + VMI_REGION_KEY_LIMIT)
-        vmi_peer_broke_protocol(peer, "it published a chunk that was not offered");
+    if (!send->transfer || size < sizeof publish || size > sizeof publish + VMI_REGION_KEY_LIMIT) {
+        vmi_vc_broke_protocol(vc, "it published a chunk that was not offered");
+        return;
+    }
     memcpy(&publish, body, sizeof publish);
     size_t offset = vmi_head_value(head);
     if (publish.accepted > send->data.size || offset >= publish.accepted ||
-        publish.size > publish.accepted - offset)
-        vmi_peer_broke_protocol(peer, "it asked for bytes beyond a message");
-    vmi_send_hand_over(send);
+        publish.size > publish.accepted - offset) {
+        vmi_vc_broke_protocol(vc, "it asked for bytes beyond a message");
+        return;
+    }
+
     if (vmi_head_extra(head))
-        peer->offers_until_trusted = EARLY_RECEIVES_TO_TRUST;
-    else if (offset == 0 && peer->offers_until_trusted > 0)
-        peer->offers_until_trusted--;
+        vc->offers_until_trusted = EARLY_RECEIVES_TO_TRUST;
+    else if (offset == 0 && vc->offers_until_trusted > 0)
+        vc->offers_until_trusted--;
     send->transfer->accepted = publish.accepted;
     send->transfer->receiver_id = publish.transfer;
 
@@ -211,20 +228,22 @@ void vmi_rendezvous_on_publish(struct vmi_peer *peer, struct vmi_head head, cons
 }
 
 /* These two return whether anything moved; the chunk has left the queue if it is finished with. */
-static bool stream_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
+static bool stream_chunk(struct vmi_vc *vc, struct chunk_out *chunk)
 {
     struct vmi_outflow *flow = &chunk->send->flow;
     size_t start = chunk->offset + chunk->streamed;
-    if (flow->data.packer && flow->offset != start)
-        vmi_peer_broke_protocol(peer, "it asked for scattered data out of order");
+    if (flow->data.packer && flow->offset != start) {
+        vmi_vc_broke_protocol(vc, "it asked for scattered data out of order");
+        return false;
+    }
     flow->offset = start;
     /* Whatever follows in the queue goes out in this same push. */
-    unsigned flags = chunk->in_peer.next != &peer->chunks ? VMI_SEND_GATHER : 0;
+    unsigned flags = chunk->in_vc.next != &vc->chunks ? VMI_SEND_GATHER : 0;
     const struct vmi_transfer_out *transfer = chunk->send->transfer;
-    if (transfer->local_piece > 0)
-        flags |= peer->short_flag;
-    if (transfer->is_lent)
-        flags |= VMI_SEND_LENT;
+    if (vc->local_piece > 0)
+        flags |= vc->short_flag;
+    if (transfer->is_zero_copy)
+        flags |= VMI_SEND_ZERO_COPY;
     if (!stream(chunk->send, VMI_FRAME_DATA, transfer->receiver_id, chunk->offset + chunk->put.size,
                 flags)) {
         chunk->streamed = flow->offset - chunk->offset;
@@ -236,15 +255,15 @@ static bool stream_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
 
 static struct chunk_out *queued_at(struct vmi_list *node)
 {
-    return VMI_CONTAINER_OF(node, struct chunk_out, in_peer);
+    return VMI_CONTAINER_OF(node, struct chunk_out, in_vc);
 }
 
-static bool put_several(struct vmi_peer *peer)
+static bool put_several(struct vmi_vc *vc)
 {
     struct chunk_out *chunks[VMI_CHUNKS_TOGETHER];
     struct vmi_chunk puts[VMI_CHUNKS_TOGETHER];
     size_t count = 0;
-    vmi_list_for_each (node, &peer->chunks) {
+    vmi_list_for_each (node, &vc->chunks) {
         struct chunk_out *chunk = queued_at(node);
         if (count == VMI_CHUNKS_TOGETHER || chunk->put.key_size == 0 ||
             chunk->put.size > VMI_LARGEST_CHUNK_TOGETHER)
@@ -252,22 +271,22 @@ static bool put_several(struct vmi_peer *peer)
         chunks[count] = chunk;
         puts[count++] = chunk->put;
     }
-    size_t done = count > 1 ? vmi_link_copy_together(peer->link, puts, count, true) : 0;
+    size_t done = count > 1 ? vmi_link_copy_together(vc->link, puts, count, true) : 0;
     for (size_t i = 0; i < VMI_MIN(done, count); i++)
         finish_put(chunks[i]);
     return done > 0;
 }
 
-static bool put_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
+static bool put_chunk(struct vmi_vc *vc, struct chunk_out *chunk)
 {
     /* Our own copying comes first, since what a rank reads ends up in its own cache. In an
      * exchange, the peer then recalls this chunk and does the same. */
     bool is_shared = chunk->send->transfer->is_exposed;
-    if (is_shared && !vmi_list_is_empty(&peer->engine->readable))
+    if (is_shared && !vmi_list_is_empty(&vc->engine->readable))
         return false;
-    if (is_shared && put_several(peer))
+    if (is_shared && put_several(vc))
         return true;
-    switch (vmi_link_put(peer->link, &chunk->put)) {
+    switch (vmi_link_put(vc->link, &chunk->put)) {
     case VMI_BUSY:
         return false;
     case VMI_OK:
@@ -275,7 +294,7 @@ static bool put_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
         break;
     case VMI_PENDING:
         chunk->send->transfer->puts_pending++;
-        vmi_list_remove(&chunk->in_peer);
+        vmi_list_remove(&chunk->in_vc);
         break;
     case VMI_REFUSED:
         drop(chunk);
@@ -286,13 +305,13 @@ static bool put_chunk(struct vmi_peer *peer, struct chunk_out *chunk)
     return true;
 }
 
-unsigned vmi_rendezvous_push(struct vmi_peer *peer)
+unsigned vmi_rendezvous_push(struct vmi_vc *vc)
 {
     unsigned count = 0;
-    for (; !vmi_list_is_empty(&peer->chunks); count++) {
+    for (; !vmi_list_is_empty(&vc->chunks); count++) {
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a chunk that was freed has left the list */
-        struct chunk_out *chunk = queued_at(peer->chunks.next);
-        if (!(chunk->put.key_size ? put_chunk(peer, chunk) : stream_chunk(peer, chunk)))
+        struct chunk_out *chunk = queued_at(vc->chunks.next);
+        if (!(chunk->put.key_size ? put_chunk(vc, chunk) : stream_chunk(vc, chunk)))
             break;
     }
     return count;

@@ -11,15 +11,17 @@ static void visit_posted(struct vmi_match_node *node, void *context)
     const struct survey *survey = context;
     const struct vmi_receive *receive = VMI_CONTAINER_OF(node, struct vmi_receive, node);
     survey->visit(
-        &(struct vmi_unfinished){VMI_UNFINISHED_RECEIVE, node->key, 0, receive->data.size},
+        &(struct vmi_unfinished){VMI_UNFINISHED_RECEIVE, receive->wanted, receive->data.size},
         survey->context);
 }
 
 static void visit_send(const struct survey *survey, const struct vmi_send *send)
 {
-    survey->visit(&(struct vmi_unfinished){VMI_UNFINISHED_SEND, send->envelope, send->peer->rank,
-                                           send->data.size},
-                  survey->context);
+    survey->visit(
+        &(struct vmi_unfinished){VMI_UNFINISHED_SEND,
+                                 {send->envelope.bits, 0, send->vc->id, send->envelope.data},
+                                 send->data.size},
+        survey->context);
 }
 
 void vmi_engine_survey(struct vmi_engine *engine, vmi_unfinished_visitor *visit, void *context)
@@ -33,15 +35,17 @@ void vmi_engine_survey(struct vmi_engine *engine, vmi_unfinished_visitor *visit,
             visit_send(&survey, send);
     }
     vmi_list_for_each (backlogged, &engine->backlogged) {
-        struct vmi_peer *peer = VMI_CONTAINER_OF(backlogged, struct vmi_peer, in_backlogged);
-        vmi_list_for_each (node, &peer->sends)
+        struct vmi_vc *vc = VMI_CONTAINER_OF(backlogged, struct vmi_vc, in_backlogged);
+        vmi_list_for_each (node, &vc->sends)
             visit_send(&survey, VMI_CONTAINER_OF(node, struct vmi_send, queue));
     }
 
     vmi_list_for_each (node, &engine->unexpected.in_order) {
-        const struct vmi_message *message = VMI_CONTAINER_OF(node, struct vmi_message, in_order);
-        visit(&(struct vmi_unfinished){VMI_UNFINISHED_ARRIVAL, message->arrival.envelope,
-                                       message->peer->rank, message->arrival.size},
+        const struct vmi_arrival *arrival =
+            &VMI_CONTAINER_OF(node, struct vmi_message, in_order)->arrival;
+        visit(&(struct vmi_unfinished){VMI_UNFINISHED_ARRIVAL,
+                                       {arrival->bits, 0, arrival->source, arrival->data},
+                                       arrival->size},
               context);
     }
 }

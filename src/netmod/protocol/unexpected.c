@@ -60,19 +60,18 @@ static struct vmi_message *allocate(struct vmi_unexpected *unexpected, size_t si
 static void index_message(struct vmi_unexpected *unexpected, struct vmi_message *message,
                           unsigned pattern)
 {
-    message->nodes[pattern].key = vmi_envelope_widen(message->arrival.envelope, pattern);
+    message->nodes[pattern].key =
+        vmi_match_key(message->arrival.bits, message->arrival.source, pattern);
     vmi_match_table_append(&unexpected->table, &message->nodes[pattern]);
 }
 
-struct vmi_message *vmi_unexpected_add(struct vmi_peer *peer, struct vmi_arrival arrival,
-                                       size_t kept, bool is_offer)
+struct vmi_message *vmi_unexpected_add(struct vmi_vc *vc, struct vmi_arrival arrival, size_t kept,
+                                       bool is_offer)
 {
-    struct vmi_engine *engine = peer->engine;
+    struct vmi_engine *engine = vc->engine;
     struct vmi_unexpected *unexpected = &engine->unexpected;
-    if (kept > SIZE_MAX / 2 || arrival.envelope.source < 0 || arrival.envelope.tag < 0)
-        vmi_peer_broke_protocol(peer, "a message has an impossible size, source or tag");
     bool pooled = !is_offer && pool_for(kept) < VMI_POOLS &&
-                  unexpected->pooled_in_use < engine->setup.config->eagerunexcount;
+                  unexpected->pooled_in_use < engine->setup.links.config->eagerunexcount;
     unexpected->pooled_in_use += pooled;
     engine->counters.unexpected_offers += is_offer;
     engine->counters.unexpected_pooled += pooled;
@@ -80,7 +79,7 @@ struct vmi_message *vmi_unexpected_add(struct vmi_peer *peer, struct vmi_arrival
 
     struct vmi_message *message = allocate(unexpected, kept, pooled);
     message->arrival = arrival;
-    message->peer = peer;
+    message->vc = vc;
     message->send = 0;
     message->is_offer = is_offer;
     message->is_held_back = false;
@@ -89,26 +88,33 @@ struct vmi_message *vmi_unexpected_add(struct vmi_peer *peer, struct vmi_arrival
     vmi_list_append(&unexpected->in_order, &message->in_order);
     for (unsigned patterns = unexpected->indexed; patterns; patterns &= patterns - 1)
         index_message(unexpected, message, (unsigned) __builtin_ctz(patterns));
-    vmi_budget_charge(peer, sizeof *message + message->capacity);
+    vmi_budget_charge(vc, sizeof *message + message->capacity);
     return message;
 }
 
-struct vmi_message *vmi_probe(struct vmi_engine *engine, struct vmi_envelope wanted)
+struct vmi_message *vmi_probe(struct vmi_engine *engine, const struct vmi_match *wanted)
 {
     struct vmi_unexpected *unexpected = &engine->unexpected;
     if (vmi_list_is_empty(&unexpected->in_order))
         return NULL;
     struct vmi_message *oldest = message_of(unexpected->in_order.next);
-    if (vmi_envelope_matches(wanted, oldest->arrival.envelope))
+    if (vmi_match_accepts(wanted, &oldest->arrival))
         return oldest;
 
-    unsigned pattern = vmi_envelope_pattern(wanted);
+    unsigned pattern = vmi_match_pattern(wanted);
+    if (pattern == VMI_IRREGULAR) {
+        vmi_list_for_each (node, &unexpected->in_order)
+            if (vmi_match_accepts(wanted, &message_of(node)->arrival))
+                return message_of(node);
+        return NULL;
+    }
     if (!(unexpected->indexed & 1U << pattern)) {
         unexpected->indexed |= 1U << pattern;
         vmi_list_for_each (node, &unexpected->in_order)
             index_message(unexpected, message_of(node), pattern);
     }
-    struct vmi_match_node *node = vmi_match_table_first(&unexpected->table, wanted);
+    struct vmi_match_node *node = vmi_match_table_first(
+        &unexpected->table, vmi_match_key(wanted->bits, wanted->source, pattern));
     return node ? VMI_CONTAINER_OF(node - pattern, struct vmi_message, nodes) : NULL;
 }
 
@@ -119,25 +125,25 @@ const struct vmi_arrival *vmi_message_arrival(const struct vmi_message *message)
 
 void vmi_message_reserve(struct vmi_message *message)
 {
-    struct vmi_unexpected *unexpected = &message->peer->engine->unexpected;
+    struct vmi_unexpected *unexpected = &message->vc->engine->unexpected;
     for (unsigned patterns = unexpected->indexed; patterns; patterns &= patterns - 1)
         vmi_match_table_remove(&unexpected->table, &message->nodes[__builtin_ctz(patterns)]);
     vmi_list_remove(&message->in_order);
-    message->peer->engine->budget.held_back -= message->is_held_back;
+    message->vc->engine->budget.held_back -= message->is_held_back;
     if (vmi_list_is_empty(&unexpected->in_order))
         unexpected->indexed = 0;
 }
 
 void vmi_unexpected_release(struct vmi_message *message)
 {
-    struct vmi_unexpected *unexpected = &message->peer->engine->unexpected;
+    struct vmi_unexpected *unexpected = &message->vc->engine->unexpected;
     size_t footprint = sizeof *message + message->capacity;
     size_t fetched = 0;
     if (VMI_UNLIKELY(message->fetch)) {
         fetched = sizeof *message->fetch + message->arrival.size;
         free(message->fetch);
     }
-    vmi_budget_refund(&message->peer->engine->budget, footprint + fetched);
+    vmi_budget_refund(&message->vc->engine->budget, footprint + fetched);
     unexpected->pooled_in_use -= message->is_pooled;
     if (message->is_pooled && unexpected->pooled_idle_bytes + footprint <= POOL_IDLE_LIMIT) {
         unexpected->pooled_idle_bytes += footprint;
@@ -151,26 +157,57 @@ void vmi_unexpected_release(struct vmi_message *message)
 static bool is_settled(const struct vmi_message *message)
 {
     return message->fetch ? message->fetch->is_over
-                          : !message->send && message != message->peer->inflow.message;
+                          : !message->send && message != message->vc->inflow.message;
 }
 
-void vmi_engine_drop_context(struct vmi_engine *engine, uint32_t context)
+void vmi_unexpected_drop(struct vmi_message *message)
 {
-    if (!vmi_probe(engine, (struct vmi_envelope){context, VMI_ANY, VMI_ANY}))
+    vmi_message_reserve(message);
+    vmi_unexpected_release(message);
+}
+
+void vmi_engine_drop(struct vmi_engine *engine, const struct vmi_match *unwanted)
+{
+    if (!vmi_probe(engine, unwanted))
         return;
-    vmi_list_for_each (node, &engine->unexpected.in_order) {
+    vmi_list_for_each (node, &engine->unexpected.in_order)
+        if (vmi_match_accepts(unwanted, &message_of(node)->arrival) && is_settled(message_of(node)))
+            vmi_unexpected_drop(message_of(node));
+}
+
+void vmi_unexpected_drop_from(struct vmi_vc *vc)
+{
+    vmi_list_for_each (node, &vc->engine->unexpected.in_order)
+        if (message_of(node)->vc == vc)
+            vmi_unexpected_drop(message_of(node));
+}
+
+static void lose(struct vmi_message *message)
+{
+    message->is_offer = true;
+    message->kept = 0;
+}
+
+void vmi_unexpected_lose_link(struct vmi_vc *vc, struct vmi_message *partial)
+{
+    if (partial)
+        lose(partial);
+    vmi_list_for_each (node, &vc->engine->unexpected.in_order) {
         struct vmi_message *message = message_of(node);
-        if (message->arrival.envelope.context == context && is_settled(message)) {
-            vmi_message_reserve(message);
-            vmi_unexpected_release(message);
-        }
+        if (message->vc != vc)
+            continue;
+        vc->engine->budget.held_back -= message->is_held_back;
+        message->is_held_back = false;
+        message->send = 0;
+        if (message->is_offer)
+            lose(message);
     }
 }
 
-struct vmi_message *vmi_unexpected_find_send(struct vmi_peer *peer, uint32_t send)
+struct vmi_message *vmi_unexpected_find_send(struct vmi_vc *vc, uint32_t send)
 {
-    vmi_list_for_each (node, &peer->engine->unexpected.in_order)
-        if (message_of(node)->peer == peer && message_of(node)->send == send)
+    vmi_list_for_each (node, &vc->engine->unexpected.in_order)
+        if (message_of(node)->vc == vc && message_of(node)->send == send)
             return message_of(node);
     return NULL;
 }

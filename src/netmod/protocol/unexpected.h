@@ -6,7 +6,7 @@
 
 struct vmi_message {
     struct vmi_arrival arrival;
-    struct vmi_peer *peer;
+    struct vmi_vc *vc;
     uint32_t send;     /* the sender's id for it, or 0 */
     bool is_offer;     /* bytes holds the offer, not the content */
     bool is_held_back; /* an offer, only because we were over budget */
@@ -36,11 +36,16 @@ void vmi_unexpected_init(struct vmi_unexpected *unexpected);
 void vmi_unexpected_free(struct vmi_unexpected *unexpected);
 
 /* Queues a message with room for `kept` bytes, which the caller fills. */
-struct vmi_message *vmi_unexpected_add(struct vmi_peer *peer, struct vmi_arrival arrival,
-                                       size_t kept, bool is_offer);
+struct vmi_message *vmi_unexpected_add(struct vmi_vc *vc, struct vmi_arrival arrival, size_t kept,
+                                       bool is_offer);
 /* Of a message that has been reserved. */
 void vmi_unexpected_release(struct vmi_message *message);
+/* Of one that is queued. */
+void vmi_unexpected_drop(struct vmi_message *message);
+void vmi_unexpected_drop_from(struct vmi_vc *vc);
+/* Those of which more was to come stay queued, and fail their receives. partial may be NULL. */
+void vmi_unexpected_lose_link(struct vmi_vc *vc, struct vmi_message *partial);
 /* The queued message that its sender knows by this id, or NULL. */
-struct vmi_message *vmi_unexpected_find_send(struct vmi_peer *peer, uint32_t send);
+struct vmi_message *vmi_unexpected_find_send(struct vmi_vc *vc, uint32_t send);
 
 #endif

@@ -10,7 +10,6 @@
 
 #include "util/clock.h"
 
-#include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -66,20 +65,6 @@ static uint64_t yield(struct vmi_engine *engine, const struct vmi_wait_lock *loc
     return now;
 }
 
-static void wake_followers(struct vmi_engine *engine)
-{
-    atomic_fetch_add(&engine->wakeups, 1);
-    syscall(SYS_futex, &engine->wakeups, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
-}
-
-VMI_NOINLINE void vmi_progress_wake(struct vmi_engine *engine)
-{
-    if (engine->link_sleeper)
-        vmi_links_wake(engine->links);
-    else if (engine->sleepers > 0)
-        wake_followers(engine);
-}
-
 /* One thread sleeps on the links, and wakes the others when it wakes. */
 static void follow(struct vmi_engine *engine, const struct vmi_wait_lock *lock, uint64_t most)
 {
@@ -107,7 +92,7 @@ static bool sleep_on_links(struct vmi_engine *engine, const struct vmi_wait_lock
         acquire(lock, released);
         engine->link_sleeper = false;
         if (--engine->sleepers > 0)
-            wake_followers(engine);
+            vmi_wake_followers(engine);
     }
     vmi_links_disarm(engine->links);
     return is_idle;
@@ -121,7 +106,7 @@ VMI_NOINLINE static void look_around(struct vmi_engine *engine, struct vmi_wait 
         wait->idle_since = now;
     account(engine, wait, now);
     uint64_t idle = now - wait->idle_since;
-    if (VMI_UNLIKELY(engine->budget.held_back > 0) && vmi_budget_relieve(engine, now, idle)) {
+    if (VMI_UNLIKELY(engine->budget.held_back > 0) && vmi_fetch_if_stalled(engine, now, idle)) {
         *wait = (struct vmi_wait){0};
         return;
     }
@@ -177,7 +162,7 @@ void vmi_wait_in_passing(struct vmi_engine *engine)
     contention->passing_polls = 0;
     uint64_t now = vmi_clock_now();
     if (VMI_UNLIKELY(engine->budget.held_back > 0))
-        vmi_budget_relieve(engine, now, 0);
+        vmi_fetch_if_stalled(engine, now, 0);
     if (now >= contention->hogged_until)
         yield(engine, NULL, now);
 }

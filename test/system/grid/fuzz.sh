@@ -22,10 +22,10 @@ test_no_control_message_breaks_the_crm_or_a_gateway() {
     # Two sites join, get their ranks, probe and end; a job resumes; a gateway is summoned.
     seed '\x0d\x00\x00\x0e\x08\x00\x19\x01\x03\x05\x01\x00\x00\x00\x01\x02\x04\x09\x00' \
         '\x13\x00\x00\x14\x01\x00\x1f\x03\x06\x00' "$gateway"
-    fuzz control 1500 grid/{crm,crm_failure,crm_job,crm_join,crm_store,errand,gateway,job_record}.c \
-        grid/{meeting,messages,splice}.c launch/control.c profile/database.c \
-        net/{address,channel,interfaces,key,loop,path_mtu,relay_wire,secret,server,socket}.c \
-        net/{switchboard,tls}.c
+    fuzz control 1500 grid/crm/{crm,failure,job,job_record,join,store}.c \
+        grid/gateway/{gateway,pending_relay}.c grid/{meeting,messages,splice}.c launch/control.c \
+        net/{address,interfaces,key,path_mtu,relay_wire,secret,socket,tls}.c profile/database.c \
+        net/control/{channel,loop,server,switchboard}.c
 }
 
 test_no_host_file_breaks_its_parser() {
@@ -37,5 +37,5 @@ test_no_host_file_breaks_its_parser() {
 test_no_uri_or_endpoint_breaks_its_parser() {
     seed 'mincut:host=h:7778?user=u?jobid=12' '[fd00::1]:7777' 10.0.0.0/8 \
         '\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'
-    fuzz uris 20000 grid/allocator_hint.c net/{address,interfaces}.c profile/profile.c
+    fuzz uris 20000 grid/allocator/hint.c net/{address,interfaces}.c profile/profile.c
 }

@@ -1,8 +1,8 @@
-check_PROGRAMS += test/unit/coll/plans_test test/unit/coll/board_test test/unit/coll/kernels_test
+check_PROGRAMS += test/unit/coll/plans_test test/unit/coll/shm_coll_test test/unit/coll/kernels_test
 SIMULATOR_FILES = test/unit/coll/simulator.c test/unit/coll/simulator.h test/unit/coll/symbols.c
 test_unit_coll_plans_test_SOURCES = test/unit/coll/plans_test.c $(SIMULATOR_FILES)
 test_unit_coll_plans_test_LDADD = $(COLL_LIBS) $(CMOCKA_LIBS)
-test_unit_coll_board_test_SOURCES = test/unit/coll/board_test.c $(SIMULATOR_FILES)
-test_unit_coll_board_test_LDADD = $(COLL_LIBS) $(CMOCKA_LIBS)
+test_unit_coll_shm_coll_test_SOURCES = test/unit/coll/shm_coll_test.c $(SIMULATOR_FILES)
+test_unit_coll_shm_coll_test_LDADD = $(COLL_LIBS) $(CMOCKA_LIBS)
 test_unit_coll_kernels_test_SOURCES = test/unit/coll/kernels_test.c $(SIMULATOR_FILES)
 test_unit_coll_kernels_test_LDADD = $(COLL_LIBS) $(CMOCKA_LIBS)

@@ -1,7 +1,7 @@
 /* Every plan, in the simulator: results on random layouts, and what each costs the wide area. */
 #include "../unit.h"
 
-#include "coll/shared_layout.h"
+#include "coll/plan/layout_cache.h"
 #include "simulator.h"
 #include "util/base.h"
 

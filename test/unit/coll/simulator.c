@@ -1,6 +1,6 @@
 #include "simulator.h"
 
-#include "coll/execution.h"
+#include "coll/plan/execution.h"
 #include "util/memory.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef VMI_TEST_SIMULATOR_H
 #define VMI_TEST_SIMULATOR_H
 
-#include "coll/plan.h"
+#include "coll/plan/plan.h"
 #include "coll/stream.h"
 
 enum { SYMBOL = sizeof(uint64_t) };

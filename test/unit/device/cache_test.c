@@ -86,7 +86,7 @@ static bool block_hits(size_t index)
 
 static void cache_blocks(size_t count)
 {
-    struct vmi_watch watch;
+    struct vmi_memory_watch watch;
     if (vmi_watch_start(&watch, NULL) != VMI_OK || vmi_pinning_limit() < 2 * LIMIT)
         skip();
     for (size_t i = 0; i < count; i++) {

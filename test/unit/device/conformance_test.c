@@ -6,9 +6,10 @@
 #include "pattern.h"
 
 #include "netmod/link/link.h"
+#include "netmod/process/own_process.h"
 #include "util/base.h"
 #include "util/clock.h"
-#include "util/tunables.h"
+#include "util/config/tunables.h"
 #include "vmi_build.h"
 
 #include <sched.h>
@@ -45,7 +46,7 @@ static const struct bed *bed;
 struct rank {
     struct vmi_roster roster;
     struct vmi_counters counters;
-    struct vmi_writer card;
+    struct vmi_writer address;
     struct vmi_links *links;
     struct vmi_link *link;
     uint64_t sent, delivered;
@@ -63,13 +64,20 @@ static struct rank *const sender = &job.ranks[0], *const receiver = &job.ranks[1
 
 void vmi_wrap_device(struct vmi_device *device, const struct vmi_device_setup *setup)
 {
-    if (job.faults.percent > 0 && device->ops->kind == bed->device.kind)
+    if (job.faults.percent > 0 && setup->device->kind == bed->device.kind)
         vmi_faults_wrap(device, setup, job.faults);
+}
+
+static size_t body_limit_of(const struct vmi_link *link)
+{
+    struct vmi_limits limits;
+    vmi_link_limits(link, &limits);
+    return limits.body_limit;
 }
 
 static size_t size_of_frame(const struct rank *rank, enum frame_kind kind, uint64_t number)
 {
-    size_t limit = VMI_MIN(vmi_link_body_limit(rank->link), (size_t) BODY_LIMIT);
+    size_t limit = VMI_MIN(body_limit_of(rank->link), (size_t) BODY_LIMIT);
     return kind == VARIED ? pattern_size(number, limit) : kind == FULL ? limit : number % 9;
 }
 
@@ -105,18 +113,27 @@ static void deliver(void *context, struct vmi_head head, const void *body, size_
     assert_true(pattern_matches(body, size, head.first));
 }
 
-static void meet(void *context, uint32_t peer)
+static void meet(void *context, struct vmi_peer *peer)
 {
     struct rank *rank = context;
     assert_null(rank->link);
     rank->link = vmi_link_open(rank->links, peer, rank);
 }
 
-static vmi_status find_card(uint32_t rank, struct vmi_reader *card,
-                            VMI_UNUSED struct vmi_error *error)
+static vmi_status fetch_address(uint32_t rank, struct vmi_writer *address,
+                                struct vmi_error *error VMI_UNUSED)
 {
-    *card = vmi_reader_of(job.ranks[rank].card.bytes, job.ranks[rank].card.size);
+    vmi_write_raw(address, job.ranks[rank].address.bytes, job.ranks[rank].address.size);
     return VMI_OK;
+}
+
+static void ready(VMI_UNUSED void *context)
+{
+}
+
+static void ended(VMI_UNUSED void *context, VMI_UNUSED vmi_status how, const struct vmi_error *why)
+{
+    fail_msg("the link has ended: %s", why->text);
 }
 
 static void poll_rank(struct rank *rank)
@@ -178,14 +195,16 @@ static void start(void)
         rank->roster = (struct vmi_roster){
             7,       index, 2,     1 + bed->two_hosts, 1, numbers + bed->two_hosts,
             numbers, names, names, .key = "key"};
-        const struct vmi_links_setup setup = {
-            &job.config, &rank->roster, &rank->counters, {rank, meet, deliver, place}, find_card};
-        if (vmi_links_create(&setup, &rank->card, &rank->links, &error) != VMI_OK)
+        const struct vmi_links_setup setup = {&job.config, &rank->roster, &vmi_own_process_hooks,
+                                              fetch_address, NULL};
+        const struct vmi_link_handlers handlers = {rank, meet, deliver, place, ready, ended};
+        if (vmi_links_create(&setup, &handlers, &rank->counters, &rank->address, &rank->links,
+                             &error) != VMI_OK)
             fail_msg("%s", error.text);
     }
     for (uint32_t index = 0; index < 2; index++)
-        assert_int_equal(vmi_links_start(job.ranks[index].links, &error), VMI_OK);
-    sender->link = vmi_link_open(sender->links, 1, sender);
+        vmi_links_start(job.ranks[index].links);
+    sender->link = vmi_link_open(sender->links, vmi_links_peer(sender->links, 1), sender);
     send_next(sender, TINY, VMI_SEND_KEEP);
     settle();
     assert_int_equal(vmi_link_device(sender->link), bed->device.kind);
@@ -197,12 +216,11 @@ static int tear_down(VMI_UNUSED void **state)
     if (!receiver->links)
         return 0;
     settle();
-    for (struct rank *rank = job.ranks; rank < job.ranks + 2; rank++)
-        vmi_links_expect_end(rank->links);
+
     for (struct rank *rank = job.ranks; rank < job.ranks + 2; rank++)
         vmi_links_destroy(rank->links);
-    vmi_writer_free(&sender->card);
-    vmi_writer_free(&receiver->card);
+    vmi_writer_free(&sender->address);
+    vmi_writer_free(&receiver->address);
     return 0;
 }
 
@@ -290,18 +308,18 @@ static void an_idle_rank_sleeps_and_each_path_wakes_it(VMI_UNUSED void **state)
     }
 }
 
-static void fill_rail(void)
+static void fill_endpoint(void)
 {
     while (send_next(sender, FULL, 0) != VMI_SENT_NOTHING)
         assert_true(sender->sent * size_of_frame(sender, FULL, 0) < 256 * VMI_MIB);
 }
 
-static void a_full_rail_refuses_and_room_on_it_wakes_the_sender(VMI_UNUSED void **state)
+static void a_full_endpoint_refuses_and_room_on_it_wakes_the_sender(VMI_UNUSED void **state)
 {
     start();
     vmi_links_arm(sender->links);
     do
-        fill_rail();
+        fill_endpoint();
     while (vmi_links_poll(sender->links) > 0);
     while (receiver->delivered < sender->sent)
         poll_rank(receiver);
@@ -315,7 +333,7 @@ static void a_full_rail_refuses_and_room_on_it_wakes_the_sender(VMI_UNUSED void 
 static void what_was_taken_leaves_while_the_sender_computes(VMI_UNUSED void **state)
 {
     start();
-    fill_rail();
+    fill_endpoint();
     for (int i = 0; i < FRAMES; i++)
         send_next(sender, VARIED, VMI_SEND_KEEP | VMI_SEND_GATHER);
     while (receiver->delivered < sender->sent)
@@ -366,7 +384,7 @@ static void a_put_lands_just_where_it_is_aimed_before_the_next_frame(VMI_UNUSED 
                          bed->device.kind != VMI_DEVICE_TCP);
 }
 
-static void a_put_past_its_region_is_refused_and_the_rail_lives(VMI_UNUSED void **state)
+static void a_put_past_its_region_is_refused_and_the_endpoint_lives(VMI_UNUSED void **state)
 {
     static uint8_t source[2 * MARGIN] = {1}, target[2 * MARGIN], zeros[2 * MARGIN];
     start();
@@ -407,10 +425,10 @@ int main(int argc, char **argv)
         TEST(shorts_stop_at_the_credits_and_resume_when_they_return),
         TEST(the_short_path_can_be_turned_off),
         TEST(an_idle_rank_sleeps_and_each_path_wakes_it),
-        TEST(a_full_rail_refuses_and_room_on_it_wakes_the_sender),
+        TEST(a_full_endpoint_refuses_and_room_on_it_wakes_the_sender),
         TEST(what_was_taken_leaves_while_the_sender_computes),
         TEST(a_put_lands_just_where_it_is_aimed_before_the_next_frame),
-        TEST(a_put_past_its_region_is_refused_and_the_rail_lives),
+        TEST(a_put_past_its_region_is_refused_and_the_endpoint_lives),
         TEST(order_and_content_survive_injected_faults),
     };
     setenv("UCX_NET_DEVICES", "lo", 1);

@@ -11,7 +11,7 @@
 enum { LATE_PUT_LIMIT = 64, LONGEST_STALL = 32, CALLS_UNTIL_CUT_IS_SEEN = 20 };
 
 struct late_put {
-    struct vmi_rail *rail;
+    struct vmi_endpoint *endpoint;
     struct vmi_chunk *chunk;
 };
 
@@ -26,8 +26,9 @@ struct faults {
     unsigned stall, calls_since_cut;
     struct late_put late_puts[LATE_PUT_LIMIT];
     unsigned late_put_count;
+    enum vmi_device_kind kind;
     uint32_t peer_count;
-    struct vmi_rail *rails[];
+    struct vmi_endpoint *endpoints[];
 };
 
 static struct faults *faults_of(const struct vmi_device_ops *ops)
@@ -60,49 +61,50 @@ static void notice_cut(struct faults *faults)
     if (!is_cut(faults) || (++faults->calls_since_cut < CALLS_UNTIL_CUT_IS_SEEN && !faults->armed))
         return;
     for (uint32_t peer = 0; peer < faults->peer_count; peer++) {
-        struct vmi_rail *rail = faults->rails[peer];
-        faults->rails[peer] = NULL;
-        if (rail) {
-            faults->real->drop(rail);
-            faults->owner.failed(faults->owner.context, peer, &(struct vmi_error){"it was cut"});
+        struct vmi_endpoint *endpoint = faults->endpoints[peer];
+        faults->endpoints[peer] = NULL;
+        if (endpoint) {
+            faults->owner.ended(faults->owner.context, peer, VMI_FAILED,
+                                &(struct vmi_error){"it was cut"});
         }
     }
 }
 
-static enum vmi_sent send_frame(struct vmi_rail *rail, struct vmi_head head, const void *body,
-                                size_t size, unsigned flags)
+static enum vmi_sent send_frame(struct vmi_endpoint *endpoint, struct vmi_head head,
+                                const void *body, size_t size, unsigned flags)
 {
-    struct faults *faults = faults_of(rail->ops);
+    struct faults *faults = faults_of(endpoint->ops);
     if (strikes(faults, &faults->refusals))
         return VMI_SENT_NOTHING;
     if (strikes(faults, &faults->refusals))
         flags &= ~(unsigned) VMI_SEND_SHORT;
     faults->carried++;
-    return is_cut(faults) ? VMI_SENT_EAGER : faults->real->send(rail, head, body, size, flags);
+    return is_cut(faults) ? VMI_SENT_EAGER : faults->real->send(endpoint, head, body, size, flags);
 }
 
-static vmi_status put_now(struct faults *faults, struct vmi_rail *rail, struct vmi_chunk *chunk)
+static vmi_status put_now(struct faults *faults, struct vmi_endpoint *endpoint,
+                          struct vmi_chunk *chunk)
 {
-    if (is_cut(faults))
+    if (is_cut(faults) || !endpoint)
         return VMI_FAILED;
-    if (!faults->real->recall)
-        return strikes(faults, &faults->failures) ? VMI_FAILED : faults->real->put(rail, chunk);
+    if (!faults->ops.recall)
+        return strikes(faults, &faults->failures) ? VMI_FAILED : faults->real->put(endpoint, chunk);
     /* Only a put that has begun may fail; a recalled one must be refused. */
-    vmi_status status = faults->real->put(rail, chunk);
+    vmi_status status = faults->real->put(endpoint, chunk);
     return status == VMI_OK && strikes(faults, &faults->failures) ? VMI_FAILED : status;
 }
 
-static vmi_status put_chunk(struct vmi_rail *rail, struct vmi_chunk *chunk)
+static vmi_status put_chunk(struct vmi_endpoint *endpoint, struct vmi_chunk *chunk)
 {
-    struct faults *faults = faults_of(rail->ops);
+    struct faults *faults = faults_of(endpoint->ops);
     if (strikes(faults, &faults->refusals))
         return VMI_BUSY;
     faults->carried++;
     /* A put that is pending cannot be recalled, so a device that recalls has none. */
-    if (faults->real->recall || faults->late_put_count == LATE_PUT_LIMIT ||
+    if (faults->ops.recall || faults->late_put_count == LATE_PUT_LIMIT ||
         !strikes(faults, &faults->delays))
-        return put_now(faults, rail, chunk);
-    faults->late_puts[faults->late_put_count++] = (struct late_put){rail, chunk};
+        return put_now(faults, endpoint, chunk);
+    faults->late_puts[faults->late_put_count++] = (struct late_put){endpoint, chunk};
     return VMI_PENDING;
 }
 
@@ -113,7 +115,7 @@ static unsigned start_late_put(struct faults *faults)
     struct late_put *chosen = &faults->late_puts[random_below(faults, faults->late_put_count)];
     struct late_put put = *chosen;
     *chosen = faults->late_puts[--faults->late_put_count];
-    vmi_status status = put_now(faults, put.rail, put.chunk);
+    vmi_status status = put_now(faults, put.endpoint, put.chunk);
     if (status != VMI_PENDING)
         put.chunk->done(put.chunk, status == VMI_OK ? VMI_OK : VMI_FAILED);
     return 1;
@@ -133,52 +135,73 @@ static unsigned poll_device(struct vmi_device *device)
     return events;
 }
 
-static vmi_status expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
+static vmi_status expose(struct vmi_endpoint *endpoint, void *memory, size_t size, bool writable,
                          struct vmi_region *region)
 {
-    struct faults *faults = faults_of(rail->ops);
+    struct faults *faults = faults_of(endpoint->ops);
     return strikes(faults, &faults->failures)
                ? VMI_FAILED
-               : faults->real->expose(rail, memory, size, writable, region);
+               : faults->real->expose(endpoint, memory, size, writable, region);
 }
 
 /* A copy that fails may have left anything behind. */
-static vmi_status get_chunk(struct vmi_rail *rail, struct vmi_chunk *chunk)
+static vmi_status get_chunk(struct vmi_endpoint *endpoint, struct vmi_chunk *chunk)
 {
-    struct faults *faults = faults_of(rail->ops);
+    struct faults *faults = faults_of(endpoint->ops);
     if (!strikes(faults, &faults->failures))
-        return faults->real->get(rail, chunk);
+        return faults->real->get(endpoint, chunk);
     memset(chunk->local, 0xee, chunk->size);
     return VMI_FAILED;
 }
 
-static size_t copy_together(struct vmi_rail *rail, const struct vmi_chunk *chunks, size_t count,
-                            bool puts)
+static size_t copy_together(struct vmi_endpoint *endpoint, const struct vmi_chunk *chunks,
+                            size_t count, bool puts)
 {
-    struct faults *faults = faults_of(rail->ops);
+    struct faults *faults = faults_of(endpoint->ops);
     if (strikes(faults, &faults->refusals))
         count = random_below(faults, (unsigned) count);
-    return faults->real->copy_together(rail, chunks, count, puts);
+    return faults->real->copy_together(endpoint, chunks, count, puts);
 }
 
-static vmi_status connect_rail(struct vmi_device *device, uint32_t peer, struct vmi_reader *card,
-                               struct vmi_rail **rail, struct vmi_error *error)
+static void adopt(struct faults *faults, uint32_t peer, struct vmi_endpoint *endpoint)
 {
-    vmi_status status = faults_of(device->ops)->real->connect(device, peer, card, rail, error);
+    endpoint->ops = &faults->ops;
+    if (faults->plan.is_remote)
+        endpoint->limits.local_piece = 0;
+    if (peer < faults->peer_count)
+        faults->endpoints[peer] = endpoint;
+}
+
+static void disconnect(struct vmi_endpoint *endpoint)
+{
+    struct faults *faults = faults_of(endpoint->ops);
+    for (uint32_t peer = 0; peer < faults->peer_count; peer++)
+        if (faults->endpoints[peer] == endpoint)
+            faults->endpoints[peer] = NULL;
+    for (unsigned i = 0; i < faults->late_put_count; i++)
+        if (faults->late_puts[i].endpoint == endpoint)
+            faults->late_puts[i].endpoint = NULL;
+    faults->real->disconnect(endpoint);
+}
+
+static vmi_status connect_endpoint(struct vmi_device *device, const struct vmi_peer *peer,
+                                   struct vmi_reader *address, struct vmi_pairing *pairing,
+                                   struct vmi_endpoint **endpoint, struct vmi_error *error)
+{
+    struct faults *faults = faults_of(device->ops);
+    vmi_status status = faults->real->connect(device, peer, address, pairing, endpoint, error);
     if (status == VMI_OK)
-        (*rail)->ops = device->ops;
+        adopt(faults, peer->id, *endpoint);
     return status;
 }
 
-static vmi_status offer_rail(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
-                             struct vmi_rail **rail, struct vmi_error *error)
+static vmi_status offer_endpoint(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
+                                 struct vmi_endpoint **endpoint, struct vmi_error *error)
 {
     struct faults *faults = faults_of(device->ops);
-    vmi_status status = faults->real->offer(device, peer, offer, rail, error);
-    if (status == VMI_OK) {
-        (*rail)->ops = device->ops;
-        faults->rails[peer] = *rail;
-    }
+    vmi_status status = faults->real->offer(device, peer, offer, endpoint, error);
+    if (status == VMI_OK)
+        adopt(faults, peer, *endpoint);
     return status;
 }
 
@@ -201,9 +224,8 @@ static void close_device(struct vmi_device *device)
     struct faults *faults = faults_of(device->ops);
     if (faults->plan.report)
         (void) fprintf(stderr, "faults in %s: %lu refusals, %lu delays, %lu failures\n",
-                       (const char *[]){"shm", "tcp", "verbs", "ucx"}[faults->ops.kind],
-                       (unsigned long) faults->refusals, (unsigned long) faults->delays,
-                       (unsigned long) faults->failures);
+                       vmi_device_kind_name(faults->kind), (unsigned long) faults->refusals,
+                       (unsigned long) faults->delays, (unsigned long) faults->failures);
     for (unsigned i = 0; i < faults->late_put_count; i++)
         faults->late_puts[i].chunk->done(faults->late_puts[i].chunk, VMI_FAILED);
     faults->real->close(device);
@@ -213,19 +235,21 @@ static void close_device(struct vmi_device *device)
 void vmi_faults_wrap(struct vmi_device *device, const struct vmi_device_setup *setup,
                      struct vmi_fault_plan plan)
 {
-    struct faults *faults = calloc(1, sizeof *faults + setup->roster->size * sizeof(void *));
+    uint32_t peer_count = setup->context.roster->size + 1; /* and a guest */
+    struct faults *faults = calloc(1, sizeof *faults + peer_count * sizeof(void *));
     if (!faults)
         abort();
     const struct vmi_device_ops *real = device->ops;
     faults->real = real;
     faults->owner = setup->owner;
     faults->plan = plan;
-    faults->random = plan.seed << 20 ^ setup->roster->rank;
-    faults->peer_count = setup->roster->size;
+    faults->random = plan.seed << 20 ^ setup->context.roster->rank;
+    faults->peer_count = peer_count;
+    faults->kind = setup->device->kind;
     faults->ops = *real;
     faults->ops.close = close_device;
-    faults->ops.connect = real->connect ? connect_rail : NULL;
-    faults->ops.offer = real->offer ? offer_rail : NULL;
+    faults->ops.connect = real->connect ? connect_endpoint : NULL;
+    faults->ops.offer = real->offer ? offer_endpoint : NULL;
     faults->ops.send = send_frame;
     faults->ops.poll = poll_device;
     faults->ops.arm = arm;
@@ -234,5 +258,11 @@ void vmi_faults_wrap(struct vmi_device *device, const struct vmi_device_setup *s
     faults->ops.put = real->put ? put_chunk : NULL;
     faults->ops.get = real->get ? get_chunk : NULL;
     faults->ops.copy_together = real->copy_together ? copy_together : NULL;
+    faults->ops.disconnect = disconnect;
+    if (plan.is_remote) {
+        faults->ops.get = NULL;
+        faults->ops.recall = NULL;
+        faults->ops.copy_together = NULL;
+    }
     device->ops = &faults->ops;
 }

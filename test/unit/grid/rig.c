@@ -1,7 +1,7 @@
 #include "rig.h"
 
-#include "net/loop.h"
-#include "net/server.h"
+#include "net/control/loop.h"
+#include "net/control/server.h"
 #include "net/socket.h"
 #include "util/memory.h"
 
@@ -23,10 +23,10 @@ void rig_start_crm(struct rig *rig)
     struct vmi_error error;
     struct vmi_listener listener;
     expect_ok(
-        vmi_socket_listen_at(&(struct vmi_endpoint){"127.0.0.1", rig->port}, &listener, &error),
+        vmi_socket_listen_at(&(struct vmi_host_port){"127.0.0.1", rig->port}, &listener, &error),
         &error);
     expect_ok(vmi_crm_store_open(rig->directory, &rig->store, &error), &error);
-    rig->port = vmi_address_port(&listener.addresses.items[0]);
+    rig->port = vmi_ip_address_port(&listener.addresses.items[0]);
     snprintf(rig->address, sizeof rig->address, "127.0.0.1:%u", rig->port);
     struct vmi_crm_setup setup = {rig->base,  &rig->secrets,  rig->allocators,
                                   rig->store, rig->job_limit, rig->client_limit};

@@ -3,8 +3,8 @@
 #define VMI_TEST_GRID_RIG_H
 
 #include "../unit.h"
-#include "grid/crm.h"
-#include "grid/subjob.h"
+#include "grid/crm/crm.h"
+#include "grid/subjob/subjob.h"
 #include "net/key.h"
 #include "util/list.h"
 

@@ -2,7 +2,7 @@
 #include "rig.h"
 
 #include "grid/messages.h"
-#include "net/server.h"
+#include "net/control/server.h"
 #include "util/memory.h"
 
 #include <stdio.h>
@@ -126,7 +126,7 @@ static uint16_t join_alone(struct rig *rig, struct joiner *joiner, unsigned user
     struct vmi_writer body = {0};
     vmi_join_write(&body, &join);
     joiner->channel = vmi_channel_dial(
-        rig->base, &(struct vmi_endpoint){"127.0.0.1", rig->port}, &rig->secrets.items[user],
+        rig->base, &(struct vmi_host_port){"127.0.0.1", rig->port}, &rig->secrets.items[user],
         &vmi_crm_protocol,
         &(struct vmi_channel_handlers){joiner, note_answer, .closed = ignore_close});
     vmi_channel_send_writer(joiner->channel, VMI_CRM_JOIN, &body);

@@ -27,7 +27,7 @@ static struct saboteur *interpose(struct rig *rig, struct saboteur_plan sabotage
     struct saboteur *saboteur = saboteur_start(&sabotage);
     bool crosses_sites = rig->site_of_host[0] != rig->site_of_host[1];
     for (uint32_t rank = 0; rank < 2; rank++) {
-        struct vmi_tcp_contact contact = rig_contact(&rig->ranks[rank], crosses_sites);
+        struct vmi_contact contact = rig_contact(&rig->ranks[rank], crosses_sites);
         contact.addresses.items[0] = saboteur_guard(saboteur, &contact.addresses.items[0]);
         if (sabotage.faults)
             contact.patience = SHORT_PATIENCE;
@@ -132,7 +132,7 @@ static void every_stream_that_either_site_asks_for_carries_data(void **state VMI
     saboteur_stop(saboteur);
 }
 
-static void assert_is_dropped(const struct vmi_address *listener, const void *bytes, size_t size)
+static void assert_is_dropped(const struct vmi_ip_address *listener, const void *bytes, size_t size)
 {
     int descriptor = saboteur_dial(listener);
     send(descriptor, bytes, size, MSG_NOSIGNAL);
@@ -149,7 +149,7 @@ static void replay_call(enum vmi_tls_scope tls)
     rig_receive(&rig->ranks[0], 1, 1);
     struct vmi_writer call = {0};
     saboteur_copy_first_call(saboteur, &call);
-    const struct vmi_tcp_contact contact = rig_contact(&rig->ranks[0], true);
+    const struct vmi_contact contact = rig_contact(&rig->ranks[0], true);
     assert_is_dropped(&contact.addresses.items[0], call.bytes, call.size);
     assert_true(rig_send(&rig->ranks[1], 0, 1000, VMI_SEND_KEEP));
     rig_receive(&rig->ranks[0], 1, 2);
@@ -168,10 +168,10 @@ static void replayed_handshake_is_refused(void **state VMI_UNUSED)
 static void other_key_is_refused(void **state VMI_UNUSED)
 {
     struct rig *rig = rig_run(2, RIG_HOST_EACH);
-    const struct vmi_tcp_contact contact = rig_contact(&rig->ranks[0], false);
+    const struct vmi_contact contact = rig_contact(&rig->ranks[0], false);
     /* A guest's claim must fail too, while the rank has no key for guests. */
     for (uint8_t is_guest = 0; is_guest < 2; is_guest++) {
-        const uint8_t claim[] = {VMI_TCP_VERSION, is_guest, 0}, key[VMI_KEY_SIZE] = {0};
+        const uint8_t claim[] = {VMI_CONNECT_VERSION, is_guest, 0}, key[VMI_KEY_SIZE] = {0};
         int descriptor = saboteur_dial(&contact.addresses.items[0]);
         struct vmi_tls *tls = vmi_tls_client(descriptor, claim, sizeof claim, key);
         vmi_status status = vmi_tls_handshake(tls, NULL);
@@ -186,7 +186,7 @@ static void other_key_is_refused(void **state VMI_UNUSED)
 static void garbage_and_idle_strangers_do_not_disturb_a_job(void **state VMI_UNUSED)
 {
     struct rig *rig = rig_run(2, RIG_HOST_EACH);
-    const struct vmi_tcp_contact contact = rig_contact(&rig->ranks[0], false);
+    const struct vmi_contact contact = rig_contact(&rig->ranks[0], false);
     int idle[1000];
     for (size_t i = 0; i < VMI_COUNT_OF(idle); i++) {
         idle[i] = saboteur_dial(&contact.addresses.items[0]);

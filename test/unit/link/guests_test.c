@@ -4,7 +4,7 @@
 static struct vmi_writer contact_of(struct rig_rank *rank)
 {
     struct vmi_writer contact = {0};
-    assert_int_equal(vmi_links_contact(rank->links, &contact, NULL), VMI_OK);
+    assert_int_equal(vmi_links_guest_address(rank->links, NULL, &contact, NULL), VMI_OK);
     assert_in_range(contact.size, 1, 100);
     return contact;
 }
@@ -13,10 +13,10 @@ static struct vmi_writer contact_of(struct rig_rank *rank)
 static uint32_t add_guest(struct rig_rank *host, struct vmi_writer contact)
 {
     struct vmi_reader reader = vmi_reader_of(contact.bytes, contact.size);
-    uint32_t peer = 0;
-    assert_int_equal(vmi_links_add_guest(host->links, &reader, &peer, NULL), VMI_OK);
+    struct vmi_peer *peer = NULL;
+    assert_int_equal(vmi_links_add_guest(host->links, reader, &peer, NULL), VMI_OK);
     vmi_writer_free(&contact);
-    return peer;
+    return peer->id;
 }
 
 static uint32_t introduce(struct rig_rank *host, struct rig_rank *guest)
@@ -71,48 +71,56 @@ static void damaged_contact_is_refused(void **state VMI_UNUSED)
     struct vmi_writer contact = contact_of(&rig->ranks[0]);
     for (size_t size = 0; size < contact.size; size++) {
         struct vmi_reader reader = vmi_reader_of(contact.bytes, size);
-        uint32_t peer;
-        assert_int_equal(vmi_links_add_guest(rig->ranks[0].links, &reader, &peer, NULL),
+        struct vmi_peer *peer = NULL;
+        assert_int_equal(vmi_links_add_guest(rig->ranks[0].links, reader, &peer, NULL),
                          VMI_INVALID);
     }
     vmi_writer_free(&contact);
     rig_free(rig);
 }
 
-static void visit_and_leave(enum vmi_tls_scope tls)
+static void visit_and_leave(enum vmi_tls_scope tls, enum vmi_device_kind device)
 {
     struct rig *server = rig_run(1, RIG_ONE_HOST), *client = rig_plan(1, RIG_ONE_HOST);
     client->ranks[0].config.tls = tls;
+    client->ranks[0].config.links[VMI_LINK_HOST].devices[0].kind = device;
     rig_create(client);
     rig_start(client);
     struct rig_rank *host = &server->ranks[0], *guest = &client->ranks[0];
-    assert_int_equal(introduce(guest, host), 1);
+    assert_int_equal(add_guest(guest, open_port(host, &(uint32_t){0})), 1);
+    host->peers[1].may_end = true;
     assert_true(rig_send(guest, 1, 5000, VMI_SEND_KEEP));
     rig_receive(host, 1, 1);
 
     struct vmi_writer given = contact_of(guest), learnt = {0};
-    vmi_links_guest_contact(host->links, 1, &learnt);
+    vmi_links_guest_address(host->links, vmi_links_peer(host->links, 1), &learnt, NULL);
     assert_int_equal(learnt.size, given.size);
     assert_memory_equal(learnt.bytes, given.bytes, given.size);
     vmi_writer_free(&given);
     vmi_writer_free(&learnt);
 
-    /* The guest leaves a frame unread, so its end of the connection is reset. */
-    assert_true(rig_send(host, 1, 8, 0));
+    assert_int_equal(vmi_link_device(rig_link(host, 1)), device);
+
+    /* The guest leaves a frame unread, which resets a connection. */
+    assert_true(rig_send(host, 1, 8, VMI_SEND_KEEP));
     assert_true(rig_send(guest, 1, 9000, 0));
     rig_free(client);
     for (int frame = 0; frame < 3; frame++)
         assert_true(rig_send(host, 1, 8, VMI_SEND_KEEP));
     rig_receive(host, 1, 2);
-    rig_until (vmi_links_flushed(host->links))
+    rig_until (host->peers[1].end != VMI_OK)
         vmi_links_poll(host->links);
+    assert_int_equal(host->peers[1].end, VMI_CLOSED);
+    assert_true(vmi_links_flushed(host->links));
     rig_free(server);
 }
 
 static void guest_is_met_and_its_last_frames_outlive_it(void **state VMI_UNUSED)
 {
-    visit_and_leave(VMI_TLS_WAN);
-    visit_and_leave(VMI_TLS_ALL);
+    visit_and_leave(VMI_TLS_WAN, VMI_DEVICE_SHM);
+    visit_and_leave(VMI_TLS_ALL, VMI_DEVICE_SHM);
+    visit_and_leave(VMI_TLS_WAN, VMI_DEVICE_TCP);
+    visit_and_leave(VMI_TLS_ALL, VMI_DEVICE_TCP);
 }
 
 int main(void)

@@ -88,7 +88,7 @@ static void room_wakes_a_sender_that_was_refused(void **state)
     struct rig_rank *sender = &rig->ranks[0];
     rig_exchange(rig, 1, 1);
     rig_fill(sender, 1);
-    size_t size = vmi_link_body_limit(rig_link(sender, 1));
+    size_t size = body_limit_of(rig_link(sender, 1));
     vmi_links_arm(sender->links);
     while (rig_send(sender, 1, size, 0))
         continue;

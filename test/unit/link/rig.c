@@ -1,8 +1,9 @@
 #include "rig.h"
 
 #include "net/key.h"
+#include "netmod/process/own_process.h"
+#include "util/config/tunables.h"
 #include "util/memory.h"
-#include "util/tunables.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -26,8 +27,9 @@ static const uint8_t *body_of(uint64_t sequence)
     return pattern + sequence * 31 % PATTERN_STARTS;
 }
 
-static void meet(void *context, uint32_t peer)
+static void meet(void *context, struct vmi_peer *met)
 {
+    uint32_t peer = met->id;
     struct rig_rank *rank = context;
     assert_in_range(peer, 0, RIG_PEERS - 1);
     assert_null(rank->peers[peer].link);
@@ -56,11 +58,23 @@ static void *place(void *receiver, struct vmi_head head, size_t size)
     return peer->place + 1;
 }
 
-static vmi_status find_card(uint32_t rank, struct vmi_reader *card,
-                            struct vmi_error *error VMI_UNUSED)
+static vmi_status fetch_address(uint32_t rank, struct vmi_writer *address,
+                                struct vmi_error *error VMI_UNUSED)
 {
-    *card = vmi_reader_of(newest->ranks[rank].card.bytes, newest->ranks[rank].card.size);
+    vmi_write_raw(address, newest->ranks[rank].address.bytes, newest->ranks[rank].address.size);
     return VMI_OK;
+}
+
+static void ready(void *receiver VMI_UNUSED)
+{
+}
+
+static void ended(void *receiver, vmi_status how, const struct vmi_error *why)
+{
+    struct rig_peer *peer = receiver;
+    if (!peer->may_end)
+        fail_msg("a link has ended: %s", why->text);
+    peer->end = how;
 }
 
 static void configure(struct vmi_config *config)
@@ -104,10 +118,12 @@ void rig_create(struct rig *rig)
 {
     newest = rig;
     for (struct rig_rank *rank = rig->ranks; rank < rig->ranks + rig->size; rank++) {
-        const struct vmi_links_setup setup = {
-            &rank->config, &rank->roster, &rank->counters, {rank, meet, deliver, place}, find_card};
+        rank->setup = (struct vmi_links_setup){&rank->config, &rank->roster, &vmi_own_process_hooks,
+                                               fetch_address, NULL};
+        const struct vmi_link_handlers handlers = {rank, meet, deliver, place, ready, ended};
         struct vmi_error error;
-        if (vmi_links_create(&setup, &rank->card, &rank->links, &error) != VMI_OK)
+        if (vmi_links_create(&rank->setup, &handlers, &rank->counters, &rank->address, &rank->links,
+                             &error) != VMI_OK)
             fail_msg("%s", error.text);
     }
 }
@@ -115,7 +131,7 @@ void rig_create(struct rig *rig)
 void rig_start(struct rig *rig)
 {
     for (uint32_t rank = 0; rank < rig->size; rank++)
-        assert_int_equal(vmi_links_start(rig->ranks[rank].links, NULL), VMI_OK);
+        vmi_links_start(rig->ranks[rank].links);
 }
 
 struct rig *rig_run(uint32_t size, enum rig_layout layout)
@@ -128,14 +144,12 @@ struct rig *rig_run(uint32_t size, enum rig_layout layout)
 
 void rig_free(struct rig *rig)
 {
-    for (uint32_t rank = 0; rank < rig->size; rank++)
-        if (rig->ranks[rank].links)
-            vmi_links_expect_end(rig->ranks[rank].links);
+
     for (uint32_t rank = 0; rank < rig->size; rank++)
         if (rig->ranks[rank].links)
             vmi_links_destroy(rig->ranks[rank].links);
     for (uint32_t rank = 0; rank < rig->size; rank++) {
-        vmi_writer_free(&rig->ranks[rank].card);
+        vmi_writer_free(&rig->ranks[rank].address);
         for (uint32_t peer = 0; peer < RIG_PEERS; peer++)
             free(rig->ranks[rank].peers[peer].place);
     }
@@ -144,36 +158,36 @@ void rig_free(struct rig *rig)
 
 static struct vmi_reader find_contact(const struct rig_rank *rank, bool for_other_sites)
 {
-    struct vmi_reader card = vmi_reader_of(rank->card.bytes + 1, rank->card.size - 1);
-    for (unsigned skipped = 0; skipped < VMI_LINK_CLASSES + VMI_DEVICE_TCP; skipped++)
-        vmi_read_blob(&card);
-    struct vmi_reader tcp = vmi_read_blob(&card), for_own_site = vmi_read_blob(&tcp);
+    struct vmi_reader address = vmi_reader_of(rank->address.bytes + 1, rank->address.size - 1);
+    for (unsigned skipped = 0; skipped < VMI_LINK_CLASSES + 1; skipped++)
+        vmi_read_blob(&address);
+    struct vmi_reader tcp = vmi_read_blob(&address), for_own_site = vmi_read_blob(&tcp);
     return for_other_sites ? vmi_read_blob(&tcp) : for_own_site;
 }
 
-struct vmi_tcp_contact rig_contact(const struct rig_rank *rank, bool for_other_sites)
+struct vmi_contact rig_contact(const struct rig_rank *rank, bool for_other_sites)
 {
     struct vmi_reader bytes = find_contact(rank, for_other_sites);
-    struct vmi_tcp_contact contact;
-    assert_int_equal(vmi_tcp_contact_read(&bytes, &contact, NULL), VMI_OK);
+    struct vmi_contact contact;
+    assert_int_equal(vmi_contact_read(&bytes, &contact, NULL), VMI_OK);
     return contact;
 }
 
-void rig_set_contact(struct rig_rank *rank, bool for_other_sites,
-                     const struct vmi_tcp_contact *contact)
+void rig_set_contact(struct rig_rank *rank, bool for_other_sites, const struct vmi_contact *contact)
 {
     struct vmi_reader old = find_contact(rank, for_other_sites);
     struct vmi_writer new = {0};
-    vmi_tcp_contact_write(&new, contact);
+    vmi_contact_write(&new, contact);
     assert_int_equal(new.size, old.size);
-    memcpy(rank->card.bytes + (old.bytes - rank->card.bytes), new.bytes, new.size);
+    memcpy(rank->address.bytes + (old.bytes - rank->address.bytes), new.bytes, new.size);
     vmi_writer_free(&new);
 }
 
 struct vmi_link *rig_link(struct rig_rank *rank, uint32_t peer)
 {
     if (!rank->peers[peer].link)
-        rank->peers[peer].link = vmi_link_open(rank->links, peer, &rank->peers[peer]);
+        rank->peers[peer].link =
+            vmi_link_open(rank->links, vmi_links_peer(rank->links, peer), &rank->peers[peer]);
     return rank->peers[peer].link;
 }
 
@@ -194,7 +208,7 @@ bool rig_is_in_time(uint64_t deadline)
 
 size_t rig_fill(struct rig_rank *sender, uint32_t peer)
 {
-    size_t size = vmi_link_body_limit(rig_link(sender, peer)), total = 0;
+    size_t size = body_limit_of(rig_link(sender, peer)), total = 0;
     for (int refusals = 0; refusals < 100 && total < 1024 * VMI_MIB; refusals++) {
         for (; rig_send(sender, peer, size, 0); refusals = 0)
             total += size;
@@ -224,9 +238,9 @@ static void send_some(struct rig_rank *rank, uint32_t peer, uint64_t goal, unsig
                                      VMI_SEND_GATHER,
                                      VMI_SEND_GATHER,
                                      VMI_SEND_SHORT | VMI_SEND_KEEP,
-                                     VMI_SEND_LENT,
-                                     VMI_SEND_LENT | VMI_SEND_GATHER};
-    size_t limit = vmi_link_body_limit(rig_link(rank, peer));
+                                     VMI_SEND_ZERO_COPY,
+                                     VMI_SEND_ZERO_COPY | VMI_SEND_GATHER};
+    size_t limit = body_limit_of(rig_link(rank, peer));
     for (int burst = rand_r(seed) % 8; burst >= 0 && rank->peers[peer].sent < goal; burst--) {
         size_t size = (size_t) rand_r(seed) % (limit + limit / 8) >> rand_r(seed) % 16;
         unsigned chosen = flags[(size_t) rand_r(seed) % VMI_COUNT_OF(flags)];

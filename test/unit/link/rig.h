@@ -4,7 +4,7 @@
 #define VMI_TEST_LINK_RIG_H
 
 #include "../unit.h"
-#include "netmod/device/tcp/contact.h"
+#include "netmod/connect/contact.h"
 #include "netmod/link/link.h"
 #include "util/base.h"
 #include "util/clock.h"
@@ -20,13 +20,16 @@ struct rig_peer {
     uint64_t sent, received;
     uint8_t *place;
     uint64_t placed; /* frames that were delivered there */
+    bool may_end;
+    vmi_status end;
 };
 
 struct rig_rank {
     struct vmi_config config;
     struct vmi_roster roster;
     struct vmi_counters counters;
-    struct vmi_writer card;
+    struct vmi_writer address;
+    struct vmi_links_setup setup;
     struct vmi_links *links;
     struct rig_peer peers[RIG_PEERS];
 };
@@ -40,20 +43,27 @@ struct rig {
 /* The configs may be changed between these two. One job at a time may use TCP among its ranks. */
 struct rig *rig_plan(uint32_t size, enum rig_layout layout);
 void rig_create(struct rig *rig);
-/* The cards may be changed before this. */
+/* The addresses may be changed before this. */
 void rig_start(struct rig *rig);
 /* All three. */
 struct rig *rig_run(uint32_t size, enum rig_layout layout);
 /* Passes over ranks whose links are NULL. */
 void rig_free(struct rig *rig);
 
-/* What a rank's card says to its own site, or to the others. */
-struct vmi_tcp_contact rig_contact(const struct rig_rank *rank, bool for_other_sites);
+/* What a rank's address says to its own site, or to the others. */
+struct vmi_contact rig_contact(const struct rig_rank *rank, bool for_other_sites);
 /* The new contact must take as many bytes. */
 void rig_set_contact(struct rig_rank *rank, bool for_other_sites,
-                     const struct vmi_tcp_contact *contact);
+                     const struct vmi_contact *contact);
 
 struct vmi_link *rig_link(struct rig_rank *rank, uint32_t peer);
+static inline size_t body_limit_of(const struct vmi_link *link)
+{
+    struct vmi_limits limits;
+    vmi_link_limits(link, &limits);
+    return limits.body_limit;
+}
+
 /* Whether the link took it. */
 bool rig_send(struct rig_rank *rank, uint32_t peer, size_t size, unsigned flags);
 /* Sends until the link refuses for good. Returns the bytes taken. */

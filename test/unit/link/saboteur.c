@@ -37,17 +37,17 @@ struct saboteur {
     size_t calm; /* bytes until the next fault */
     unsigned door_count, call_count;
     int doors[DOOR_LIMIT];
-    struct vmi_address targets[DOOR_LIMIT];
+    struct vmi_ip_address targets[DOOR_LIMIT];
     struct call *calls[CALL_LIMIT];
 };
 
-int saboteur_dial(const struct vmi_address *address)
+int saboteur_dial(const struct vmi_ip_address *address)
 {
     int descriptor = socket(address->any.sa_family, SOCK_STREAM, 0), on = 1;
     if (descriptor < 0)
         vmi_fatal("no socket: %s", strerror(errno));
     setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    if (connect(descriptor, &address->any, vmi_address_size(address)) == 0)
+    if (connect(descriptor, &address->any, vmi_ip_address_size(address)) == 0)
         return descriptor;
     close(descriptor);
     return -1;
@@ -180,7 +180,7 @@ struct saboteur *saboteur_start(const struct saboteur_plan *plan)
     return saboteur;
 }
 
-struct vmi_address saboteur_guard(struct saboteur *saboteur, const struct vmi_address *target)
+struct vmi_ip_address saboteur_guard(struct saboteur *saboteur, const struct vmi_ip_address *target)
 {
     struct vmi_listener listener;
     struct vmi_error error;

@@ -17,7 +17,8 @@ struct saboteur;
 
 struct saboteur *saboteur_start(const struct saboteur_plan *plan);
 /* Returns an address that leads to target. */
-struct vmi_address saboteur_guard(struct saboteur *saboteur, const struct vmi_address *target);
+struct vmi_ip_address saboteur_guard(struct saboteur *saboteur,
+                                     const struct vmi_ip_address *target);
 /* From now on, what it reads goes nowhere. */
 void saboteur_swallow(struct saboteur *saboteur);
 unsigned saboteur_faults_left(struct saboteur *saboteur);
@@ -29,6 +30,6 @@ void saboteur_copy_first_call(struct saboteur *saboteur, struct vmi_writer *byte
 void saboteur_stop(struct saboteur *saboteur);
 
 /* A blocking socket. */
-int saboteur_dial(const struct vmi_address *address);
+int saboteur_dial(const struct vmi_ip_address *address);
 
 #endif

@@ -1,6 +1,6 @@
 #include "../unit.h"
-#include "net/channel.h"
-#include "net/loop.h"
+#include "net/control/channel.h"
+#include "net/control/loop.h"
 #include "util/base.h"
 #include "util/memory.h"
 

@@ -1,8 +1,8 @@
 /* A real call to a real check of callers, on loopback. */
 #include "../unit.h"
 #include "net/call.h"
+#include "net/control/switchboard.h"
 #include "net/socket.h"
-#include "net/switchboard.h"
 #include "util/base.h"
 #include "util/clock.h"
 
@@ -35,7 +35,7 @@ static struct outcome make_call(struct vmi_relay_pass pass, const char *answer, 
     struct vmi_listener relay = listen_here();
     struct vmi_call_plan plan = {mute.addresses, reach, &pass, .request = vmi_reader_of("go", 3),
                                  .answer_nanoseconds = 60 * VMI_SECOND};
-    vmi_addresses_add(&plan.addresses, &relay.addresses.items[0]);
+    vmi_ip_addresses_add(&plan.addresses, &relay.addresses.items[0]);
     struct vmi_call *call = NULL;
     struct vmi_relay_caller caller = {0};
     struct outcome outcome = {VMI_BUSY, .relay = VMI_BUSY};

@@ -1,6 +1,6 @@
-#include "grid/allocator.h"
+#include "grid/allocator/allocator.h"
 
-#include "grid/allocator_module.h"
+#include "grid/allocator/module.h"
 #include "sample.h"
 #include "util/clock.h"
 

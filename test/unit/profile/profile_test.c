@@ -117,7 +117,7 @@ static void hostile_names_stay_text_in_every_format(void **state VMI_UNUSED)
     assert_prints(vmi_export_pajek, &profile,
                   "*Network \"job 1: =cmd' *Arcs/ <script>&\xef\xbf\xbd\"\n*Vertices 4\n");
     assert_prints(vmi_export_csv, &profile, ",\"'=cmd\"\" *Arcs\\\",\"<script>&\xef\xbf\xbd\"\n");
-    assert_prints(vmi_export_json, &profile, "\"program\": \"=cmd\\\"\\u000a*Arcs\\\\\"");
+    assert_prints(vmi_export_json, &profile, "\"program\": \"=cmd\\\"\\n*Arcs\\\\\"");
     assert_prints(vmi_export_html, &profile, "&#60;script&#62;&#38;\xef\xbf\xbd");
     char *page = printed(vmi_export_html, &profile);
     assert_null(strstr(page, "<script"));

@@ -7,10 +7,21 @@
 
 enum { RECEIVES = 3000, STEPS = 6000 };
 
-static struct vmi_envelope random_envelope(unsigned *seed, unsigned spread)
+static struct vmi_arrival random_arrival(unsigned *seed, unsigned spread)
 {
-    return (struct vmi_envelope){(uint32_t) rand_r(seed) % 2, rand_r(seed) % 3,
-                                 (int32_t) ((unsigned) rand_r(seed) % spread)};
+    uint64_t high = (uint64_t) (rand_r(seed) % 2) << 63;
+    return (struct vmi_arrival){high | (unsigned) rand_r(seed) % spread,
+                                .source = (uint32_t) rand_r(seed) % 3};
+}
+
+static struct vmi_match widen(struct vmi_arrival arrival, unsigned *seed)
+{
+    static const uint64_t masks[] = {0, VMI_LOW_BITS, 1, UINT64_MAX << 32, UINT64_MAX};
+    if (rand_r(seed) % 4)
+        return (struct vmi_match){arrival.bits, .source = arrival.source};
+    uint64_t ignore = masks[(size_t) rand_r(seed) % VMI_COUNT_OF(masks)];
+    return (struct vmi_match){arrival.bits ^ ignore, ignore,
+                              .source = rand_r(seed) % 2 ? arrival.source : VMI_ANY_PEER};
 }
 
 static void compare_with_a_list(unsigned seed, unsigned spread)
@@ -20,21 +31,20 @@ static void compare_with_a_list(unsigned seed, unsigned spread)
     vmi_posted_init(&posted);
     size_t count = 0, matches = 0;
     for (int step = 0; step < STEPS; step++) {
-        struct vmi_envelope envelope = random_envelope(&seed, spread);
+        const struct vmi_arrival arrival = random_arrival(&seed, spread);
         int choice = rand_r(&seed) % 20;
         if (choice < 11 && count < RECEIVES) {
-            unsigned pattern = rand_r(&seed) % 4 ? 0 : (unsigned) rand_r(&seed) % VMI_PATTERNS;
-            receives[count].node.key = vmi_envelope_widen(envelope, pattern);
+            receives[count].wanted = widen(arrival, &seed);
             vmi_posted_add(&posted, &receives[count++]);
             continue;
         }
         struct vmi_receive *expected = NULL;
         for (size_t index = 0; index < count && !expected; index++)
-            if (receives[index].posted && vmi_envelope_matches(receives[index].node.key, envelope))
+            if (receives[index].posted && vmi_match_accepts(&receives[index].wanted, &arrival))
                 expected = &receives[index];
-        struct vmi_receive *next = vmi_posted_next(&posted, envelope);
+        struct vmi_receive *next = vmi_posted_next(&posted, &arrival);
         assert_true(!next || next == expected);
-        assert_ptr_equal(vmi_posted_take(&posted, envelope), expected);
+        assert_ptr_equal(vmi_posted_take(&posted, &arrival), expected);
         matches += expected != NULL;
         struct vmi_receive *cancelled = &receives[(size_t) rand_r(&seed) % RECEIVES];
         if (choice == 19 && cancelled < receives + count && cancelled->posted)

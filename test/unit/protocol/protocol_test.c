@@ -4,6 +4,7 @@
 
 #include "../unit.h"
 #include "netmod/device/frame.h"
+#include "netmod/process/own_process.h"
 #include "util/memory.h"
 
 #include <stdlib.h>
@@ -12,25 +13,28 @@
 
 enum { SENDER, RECEIVER, LARGE = 3 * 1024 * 1024 + 17, MOST_ROUNDS = 1000000 };
 
+static const struct vmi_match any = {0, VMI_LOW_BITS, .source = VMI_ANY_PEER};
+
 static struct {
     struct vmi_config config;
     struct vmi_roster rosters[2];
-    struct vmi_writer cards[2];
+    struct vmi_writer addresses[2];
     struct vmi_engine *engines[2];
-    struct vmi_peer *receiver;
+    struct vmi_vc *receiver;
     unsigned sent, received;
     uint8_t out[LARGE], in[LARGE];
 } pair;
 
-static vmi_status find_card(uint32_t rank, struct vmi_reader *card,
-                            struct vmi_error *error VMI_UNUSED)
+static vmi_status fetch_address(uint32_t rank, struct vmi_writer *address,
+                                struct vmi_error *error VMI_UNUSED)
 {
-    *card = vmi_reader_of(pair.cards[rank].bytes, pair.cards[rank].size);
+    vmi_write_raw(address, pair.addresses[rank].bytes, pair.addresses[rank].size);
     return VMI_OK;
 }
 
-static void on_sink_done(struct vmi_active_sink *sink VMI_UNUSED)
+static void on_sink_done(struct vmi_active_sink *sink VMI_UNUSED, vmi_status status)
 {
+    assert_int_equal(status, VMI_OK);
     pair.received++;
 }
 
@@ -67,13 +71,16 @@ static int open_pair(void **state VMI_UNUSED)
                                                  .host_names = names,
                                                  .site_names = names};
         const struct vmi_engine_setup setup = {
-            &pair.config, &pair.rosters[rank], find_card, {on_whole, on_begin}};
-        assert_int_equal(vmi_engine_create(&setup, &pair.cards[rank], &pair.engines[rank], &error),
-                         VMI_OK);
+            {&pair.config, &pair.rosters[rank], &vmi_own_process_hooks, fetch_address, NULL},
+            {on_whole, on_begin},
+            NULL};
+        assert_int_equal(
+            vmi_engine_create(&setup, &pair.addresses[rank], &pair.engines[rank], &error), VMI_OK);
     }
     for (uint32_t rank = 0; rank < 2; rank++)
-        assert_int_equal(vmi_engine_start(pair.engines[rank], &error), VMI_OK);
-    pair.receiver = vmi_engine_peer(pair.engines[SENDER], RECEIVER);
+        vmi_links_start(vmi_engine_links(pair.engines[rank]));
+    pair.receiver = vmi_engine_vc(pair.engines[SENDER],
+                                  vmi_links_peer(vmi_engine_links(pair.engines[SENDER]), RECEIVER));
     for (size_t offset = 0; offset < LARGE; offset++)
         pair.out[offset] = (uint8_t) (1 + offset % 251);
     return 0;
@@ -83,7 +90,7 @@ static int close_pair(void **state VMI_UNUSED)
 {
     for (int rank = 0; rank < 2; rank++) {
         vmi_engine_destroy(pair.engines[rank]);
-        vmi_writer_free(&pair.cards[rank]);
+        vmi_writer_free(&pair.addresses[rank]);
     }
     return 0;
 }
@@ -100,7 +107,7 @@ static void on_received(struct vmi_receive *receive VMI_UNUSED)
 
 static void start_send(struct vmi_send *send, int tag, size_t size, unsigned flags)
 {
-    *send = (struct vmi_send){.envelope = {1, SENDER, tag},
+    *send = (struct vmi_send){.envelope = {(uint64_t) tag, UINT32_MAX},
                               .flags = flags,
                               .data = {pair.out, size, NULL},
                               .done = on_sent};
@@ -109,9 +116,10 @@ static void start_send(struct vmi_send *send, int tag, size_t size, unsigned fla
 
 static void start_receive(struct vmi_receive *receive, int tag, size_t size)
 {
-    *receive = (struct vmi_receive){.data = {pair.in, size, NULL}, .done = on_received};
-    pair.received += vmi_receive_start(pair.engines[RECEIVER],
-                                       (struct vmi_envelope){1, SENDER, tag}, receive) == VMI_OK;
+    *receive = (struct vmi_receive){.wanted = {(uint64_t) tag, .source = SENDER},
+                                    .data = {pair.in, size, NULL},
+                                    .done = on_received};
+    pair.received += vmi_receive_start(pair.engines[RECEIVER], receive) == VMI_OK;
 }
 
 static void settle(void)
@@ -125,14 +133,14 @@ static void receive_takes_over_a_message_that_is_half_here(void **state VMI_UNUS
 {
     struct vmi_send send;
     struct vmi_receive receive;
-    start_send(&send, 1, LARGE, VMI_MESSAGE_NO_HANDSHAKE | VMI_MESSAGE_MARKS);
+    start_send(&send, 1, LARGE, VMI_MESSAGE_NO_HANDSHAKE);
     assert_true(vmi_progress(pair.engines[RECEIVER]) > 0);
     start_receive(&receive, 1, LARGE - 1);
     assert_int_equal(pair.sent + pair.received, 0);
     settle();
     assert_int_equal(pair.sent + pair.received, 2);
     assert_int_equal(receive.arrival.size, LARGE);
-    assert_int_equal(receive.arrival.marks, VMI_MESSAGE_MARKS);
+    assert_int_equal(receive.arrival.data, UINT32_MAX);
     assert_memory_equal(pair.in, pair.out, LARGE - 1);
     assert_int_equal(pair.in[LARGE - 1], 0);
 }
@@ -169,15 +177,13 @@ static void start_run(struct run *run)
                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_ptr_not_equal(run->in, MAP_FAILED);
     for (size_t i = 0; i < RUN; i++) {
-        const struct vmi_envelope envelope = {1, SENDER, 1};
+
         run->receives[i] = (struct vmi_receive){.data = {run->in + i * RUN_STRIDE, RUN_SIZE, NULL},
                                                 .done = on_received};
-        run->sends[i] = (struct vmi_send){.envelope = envelope,
-                                          .flags = VMI_MESSAGE_NONBLOCKING,
+        run->sends[i] = (struct vmi_send){.flags = VMI_MESSAGE_NONBLOCKING,
                                           .data = {pair.out + i, RUN_SIZE, NULL},
                                           .done = on_sent};
-        assert_int_equal(vmi_receive_start(pair.engines[RECEIVER], envelope, &run->receives[i]),
-                         VMI_PENDING);
+        assert_int_equal(vmi_receive_start(pair.engines[RECEIVER], &run->receives[i]), VMI_PENDING);
         assert_int_equal(vmi_send_start(pair.receiver, &run->sends[i]), VMI_PENDING);
     }
 }
@@ -292,7 +298,7 @@ static void cancelled_send_that_is_half_sent_leaves_no_trace(void **state VMI_UN
         settle();
     }
     assert_true(sends[0].cancelled && sends[1].cancelled);
-    assert_null(vmi_probe(pair.engines[RECEIVER], (struct vmi_envelope){1, VMI_ANY, VMI_ANY}));
+    assert_null(vmi_probe(pair.engines[RECEIVER], &any));
 }
 
 static void last_send_can_be_received_first_past_the_budget(void **state VMI_UNUSED)
@@ -380,16 +386,16 @@ static void receive_takes_over_a_fetch_that_is_under_way(void **state VMI_UNUSED
 static void ended_context_keeps_only_what_may_be_cancelled(void **state VMI_UNUSED)
 {
     struct vmi_send eager, offered;
-    const struct vmi_envelope any = {1, VMI_ANY, VMI_ANY};
+
     start_send(&eager, 0, 8, 0);
     start_send(&offered, 1, LARGE, 0);
     settle();
-    vmi_engine_drop_context(pair.engines[RECEIVER], any.context);
-    assert_int_equal(vmi_message_arrival(vmi_probe(pair.engines[RECEIVER], any))->size, LARGE);
+    vmi_engine_drop(pair.engines[RECEIVER], &any);
+    assert_int_equal(vmi_message_arrival(vmi_probe(pair.engines[RECEIVER], &any))->size, LARGE);
     vmi_send_cancel(&offered);
     settle();
     assert_true(offered.cancelled);
-    assert_null(vmi_probe(pair.engines[RECEIVER], any));
+    assert_null(vmi_probe(pair.engines[RECEIVER], &any));
 }
 
 static void active_messages_keep_their_order_behind_a_large_one(void **state VMI_UNUSED)
@@ -403,6 +409,19 @@ static void active_messages_keep_their_order_behind_a_large_one(void **state VMI
     settle();
     assert_int_equal(pair.received, VMI_COUNT_OF(sizes));
     assert_memory_equal(pair.in, pair.out, LARGE);
+}
+
+static void any_mask_finds_the_oldest_message_that_it_matches(void **state VMI_UNUSED)
+{
+    struct vmi_send sends[3];
+    const int tags[] = {0x10, 0x21, 0x31};
+    for (size_t i = 0; i < VMI_COUNT_OF(tags); i++)
+        start_send(&sends[i], tags[i], 8, 0);
+    settle();
+    const struct vmi_match odd = {1, ~UINT64_C(1), .source = SENDER},
+                           high = {UINT64_C(1) << 63, 0xff, .source = SENDER};
+    assert_int_equal(vmi_message_arrival(vmi_probe(pair.engines[RECEIVER], &odd))->bits, 0x21);
+    assert_null(vmi_probe(pair.engines[RECEIVER], &high));
 }
 
 #define PAIR_TEST(test) cmocka_unit_test_setup_teardown(test, open_pair, close_pair)
@@ -421,6 +440,7 @@ int main(void)
         PAIR_TEST(last_send_can_be_received_first_past_the_budget),
         PAIR_TEST(blocked_receiver_fetches_what_was_held_back),
         PAIR_TEST(receive_takes_over_a_fetch_that_is_under_way),
+        PAIR_TEST(any_mask_finds_the_oldest_message_that_it_matches),
         PAIR_TEST(ended_context_keeps_only_what_may_be_cancelled),
         PAIR_TEST(active_messages_keep_their_order_behind_a_large_one),
     };

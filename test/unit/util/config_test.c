@@ -1,8 +1,8 @@
-#include "util/config.h"
+#include "util/config/config.h"
 
 #include "../scratch.h"
-#include "util/specfile.h"
-#include "util/tunables.h"
+#include "util/config/specfile.h"
+#include "util/config/tunables.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "util/distance.h"
+#include "util/shared/distance.h"
 
 #include "../unit.h"
 #include "util/base.h"

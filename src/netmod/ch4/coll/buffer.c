@@ -1,8 +1,7 @@
 #include "netmod/ch4/coll/buffer.h"
 
+#include "netmod/ch4/cursor.h"
 #include "util/memory.h"
-
-#include <src/mpi/datatype/typerep/dataloop/dataloop_internal.h>
 
 static const struct vmi_ch4_buffer *buffer_of(const struct vmi_coll_stream *stream)
 {
@@ -30,125 +29,50 @@ static bool is_contiguous(const struct vmi_ch4_block *block, char **bytes)
     return !type || type->is_contig;
 }
 
-/* MPICH moves only whole basic elements. This is where the one that holds a byte begins. */
-static MPI_Aint element_start(MPIR_Segment *segment, const MPIR_Datatype *type, MPI_Aint offset)
-{
-    if (type->builtin_element_size > 0)
-        return offset - offset % type->builtin_element_size;
-    /* Seeking skips whole blocks, where walking from 0 would make a long stream quadratic. */
-    MPII_Segment_manipulate(segment, VMI_MAX(offset, 1) - 1, &offset, NULL, NULL, NULL, NULL, NULL,
-                            NULL);
-    return offset;
-}
-
-struct move {
-    char *bytes;
-    MPI_Aint offset, end; /* in the packed stream */
-    bool writes;
-};
-
-static void moved(struct move *move, MPI_Aint up_to)
-{
-    move->bytes += up_to - move->offset;
-    move->offset = up_to;
-}
-
-/* For a move that starts or ends inside the element at position. Returns the next position. */
-static MPI_Aint move_edge(MPIR_Segment *segment, MPI_Aint position, struct move *move)
-{
-    char whole[VMI_CH4_LARGEST_ELEMENT];
-    MPI_Aint last = position + VMI_CH4_LARGEST_ELEMENT;
-    MPIR_Segment_pack(segment, position, &last, whole);
-    MPI_Aint up_to = VMI_MIN(last, move->end);
-    char *part = whole + (move->offset - position);
-    memcpy(move->writes ? part : move->bytes, move->writes ? move->bytes : part,
-           (size_t) (up_to - move->offset));
-    if (move->writes)
-        MPIR_Segment_unpack(segment, position, &last, whole);
-    moved(move, up_to);
-    return last;
-}
-
 /* Where the last move ended. Seeking there anew takes a step for each block of an indexed type. */
 struct vmi_ch4_bookmark {
-    MPIR_Segment *segment; /* NULL at first */
-    const struct vmi_ch4_block *block;
-    MPI_Aint start, offset; /* of the segment, and of its position, in the block's stream */
+    const struct vmi_ch4_block *block; /* NULL at first */
+    struct vmi_ch4_cursor cursor;
 };
 
-static void open_segment(struct vmi_ch4_bookmark *bookmark, const struct vmi_ch4_block *block,
-                         MPI_Aint offset)
+static struct vmi_ch4_cursor *seek(struct vmi_ch4_bookmark *bookmark,
+                                   const struct vmi_ch4_block *block, MPI_Aint offset)
 {
-    const MPIR_Datatype *type = derived(block->datatype);
-    MPI_Aint skipped = offset / type->size;
-    if (bookmark->segment)
-        MPIR_Segment_free(bookmark->segment);
-    bookmark->segment =
-        MPIR_Segment_alloc(MPIR_get_contig_ptr(block->address, skipped * type->extent),
-                           block->count - skipped, block->datatype);
-    MPIR_Assert(bookmark->segment);
-    bookmark->block = block;
-    bookmark->start = skipped * type->size;
-}
-
-static void move_scattered(struct vmi_ch4_bookmark *bookmark, const struct vmi_ch4_block *block,
-                           struct move move)
-{
-    bool continues = bookmark->block == block && bookmark->offset == move.offset;
-    if (!continues)
-        open_segment(bookmark, block, move.offset);
-    MPIR_Segment *segment = bookmark->segment;
-    move.offset -= bookmark->start;
-    move.end -= bookmark->start;
-    MPI_Aint position =
-        continues ? move.offset : element_start(segment, derived(block->datatype), move.offset);
-    if (position < move.offset)
-        position = move_edge(segment, position, &move);
-    if (move.offset < move.end) {
-        position = move.end;
-        if (move.writes)
-            MPIR_Segment_unpack(segment, move.offset, &position, move.bytes);
-        else
-            MPIR_Segment_pack(segment, move.offset, &position, move.bytes);
-        moved(&move, position);
+    if (bookmark->block != block || vmi_ch4_cursor_offset(&bookmark->cursor) != offset) {
+        vmi_ch4_cursor_close(&bookmark->cursor);
+        vmi_ch4_cursor_open(&bookmark->cursor, block->address, block->count, block->datatype,
+                            offset);
+        bookmark->block = block;
     }
-    if (move.offset < move.end)
-        position = move_edge(segment, position, &move);
-    bookmark->offset = bookmark->start + position;
+    return &bookmark->cursor;
 }
 
-static void move_blocks(const struct vmi_ch4_buffer *buffer, struct move move)
+static void move_blocks(const struct vmi_ch4_buffer *buffer, uint64_t offset, uint64_t end,
+                        char *bytes, bool writes)
 {
-    while (move.offset < move.end) {
-        uint32_t index = block_at(buffer, (uint64_t) move.offset);
-        MPI_Aint start = (MPI_Aint) buffer->starts[index];
-        MPI_Aint end = VMI_MIN(move.end, (MPI_Aint) buffer->starts[index + 1]);
-        size_t length = (size_t) (end - move.offset);
-        char *bytes;
-        if (!is_contiguous(&buffer->blocks[index], &bytes))
-            move_scattered(
-                buffer->bookmark, &buffer->blocks[index],
-                (struct move){move.bytes, move.offset - start, end - start, move.writes});
-        else if (move.writes)
-            memcpy(bytes + (move.offset - start), move.bytes, length);
+    for (size_t length; offset < end; offset += length, bytes += length) {
+        uint32_t index = block_at(buffer, offset);
+        uint64_t within = offset - buffer->starts[index];
+        length = VMI_MIN(end, buffer->starts[index + 1]) - offset;
+        char *base;
+        if (!is_contiguous(&buffer->blocks[index], &base))
+            vmi_ch4_cursor_move(seek(buffer->bookmark, &buffer->blocks[index], (MPI_Aint) within),
+                                bytes, length, writes);
         else
-            memcpy(move.bytes, bytes + (move.offset - start), length);
-        moved(&move, end);
+            memcpy(writes ? base + within : bytes, writes ? bytes : base + within, length);
     }
 }
 
 static void read_stream(const struct vmi_coll_stream *stream, uint64_t offset, uint64_t length,
                         void *to)
 {
-    move_blocks(buffer_of(stream),
-                (struct move){to, (MPI_Aint) offset, (MPI_Aint) (offset + length), false});
+    move_blocks(buffer_of(stream), offset, offset + length, to, false);
 }
 
 static void write_stream(const struct vmi_coll_stream *stream, uint64_t offset, uint64_t length,
                          const void *from)
 {
-    move_blocks(buffer_of(stream), (struct move){(char *) from, (MPI_Aint) offset,
-                                                 (MPI_Aint) (offset + length), true});
+    move_blocks(buffer_of(stream), offset, offset + length, (char *) from, true);
 }
 
 static char *locate(const struct vmi_coll_stream *stream, uint64_t offset, uint64_t length)
@@ -250,8 +174,8 @@ uint64_t vmi_ch4_buffer_open_derived(struct vmi_ch4_buffer *buffer, const void *
 
 void vmi_ch4_buffer_release(struct vmi_ch4_buffer *buffer)
 {
-    if (buffer->bookmark && buffer->bookmark->segment)
-        MPIR_Segment_free(buffer->bookmark->segment);
+    if (buffer->bookmark)
+        vmi_ch4_cursor_close(&buffer->bookmark->cursor);
     free(buffer->bookmark);
     for (uint32_t i = 0; buffer->stream.ops && i < buffer->block_count; i++)
         MPIR_Datatype_release_if_not_builtin(buffer->blocks[i].datatype);

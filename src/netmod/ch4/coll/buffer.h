@@ -4,7 +4,7 @@
 
 #include "netmod/ch4/datatype.h"
 
-#include "coll/plan.h"
+#include "coll/plan/plan.h"
 #include "coll/stream.h"
 
 struct vmi_ch4_block {

@@ -1,11 +1,11 @@
 #include "netmod/ch4/coll/communicator.h"
 
-#include "coll/shared_layout.h"
+#include "coll/plan/layout_cache.h"
 #include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/coll/operation.h"
-#include "netmod/ch4/coll/shared_board.h"
-#include "netmod/ch4/guests.h"
-#include "netmod/ch4/routes.h"
+#include "netmod/ch4/coll/shm_coll.h"
+#include "netmod/ch4/dynamic/guests.h"
+#include "netmod/ch4/p2p/routes.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -17,11 +17,13 @@ static enum choice job_choice;
 static bool job_is_flat(void)
 {
     if (job_choice == CHOICE_UNKNOWN) {
-        struct vmi_reader card;
+        struct vmi_writer address = {0};
         struct vmi_error error;
-        if (vmi_job_card(0, &card, &error) != VMI_OK)
+        if (vmi_job_fetch_address(0, &address, &error) != VMI_OK)
             vmi_fatal("%s", error.text);
-        job_choice = card.size > 0 && card.bytes[card.size - 1] ? CHOICE_FLAT : CHOICE_AUTO;
+        job_choice =
+            address.size > 0 && address.bytes[address.size - 1] ? CHOICE_FLAT : CHOICE_AUTO;
+        vmi_writer_free(&address);
         if ((job_choice == CHOICE_FLAT) != vmi_ch4.config.flat_collectives)
             vmi_log(VMI_LOG_WARNING, "using -coll %s, as rank 0 does",
                     job_choice == CHOICE_FLAT ? "flat" : "auto");
@@ -53,10 +55,10 @@ static const struct vmi_layout *find_layout(MPIR_Comm *comm)
 struct vmi_ch4_collectives *vmi_ch4_collectives_create(MPIR_Comm *comm)
 {
     struct vmi_ch4_collectives *collectives = vmi_allocate_zeroed(1, sizeof *collectives);
-    if (comm->comm_kind == MPIR_COMM_KIND__INTRACOMM && !job_is_flat())
+    if (comm->comm_kind == MPIR_COMM_KIND__INTRACOMM && !vmi_ch4_has_guests(comm) && !job_is_flat())
         collectives->layout = find_layout(comm);
     if (collectives->layout && collectives->layout->host_count == 1 && comm->local_size > 1)
-        collectives->use_before_board = VMI_CH4_USE_BEFORE_BOARD;
+        collectives->use_before_area = VMI_CH4_USE_BEFORE_AREA;
     comm->dev.ch4.netmod.vmi.collectives = collectives;
     return collectives;
 }
@@ -71,13 +73,15 @@ int MPIDI_VMI_mpi_comm_commit_pre_hook(MPIR_Comm *comm)
 int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
 {
     vmi_ch4_guests_on_comm_free(comm);
-    vmi_engine_drop_context(vmi_ch4.engine, comm->recvcontext_id);
+    const struct vmi_match unwanted = {vmi_ch4_bits(comm->recvcontext_id, 0), VMI_LOW_BITS,
+                                       VMI_ANY_PEER, 0};
+    vmi_engine_drop(vmi_ch4.engine, &unwanted);
     vmi_ch4_routes_forget();
     struct vmi_ch4_collectives *collectives = comm->dev.ch4.netmod.vmi.collectives;
     if (!collectives)
         return MPI_SUCCESS;
-    if (collectives->board)
-        vmi_ch4_board_close(collectives->board);
+    if (collectives->area)
+        vmi_ch4_shm_coll_close(collectives->area);
     if (collectives->layout)
         vmi_layout_release(collectives->layout);
     free(collectives);
@@ -85,12 +89,12 @@ int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
     return MPI_SUCCESS;
 }
 
-void vmi_ch4_collectives_start(struct vmi_writer *card)
+void vmi_ch4_collectives_start(struct vmi_writer *address)
 {
     job_choice = CHOICE_UNKNOWN;
-    vmi_write_u8(card, vmi_ch4.config.flat_collectives);
+    vmi_write_u8(address, vmi_ch4.config.flat_collectives);
     vmi_ch4_operations_start();
-    vmi_ch4_boards_start();
+    vmi_ch4_shm_coll_start();
 }
 
 void vmi_ch4_collectives_stop(void)

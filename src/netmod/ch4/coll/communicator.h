@@ -4,7 +4,7 @@
 
 #include "netmod/ch4/glue.h"
 
-#include "coll/layout.h"
+#include "coll/plan/layout.h"
 
 enum vmi_ch4_form { VMI_CH4_BLOCKING, VMI_CH4_NONBLOCKING, VMI_CH4_PERSISTENT, VMI_CH4_FORMS };
 
@@ -14,9 +14,10 @@ struct vmi_ch4_collectives {
     /* Calls are numbered to keep their messages apart. As in MPICH, ranks need not agree on the
      * order of calls of different forms. Persistent ones are numbered as they are made. */
     uint32_t call_counts[VMI_CH4_FORMS];
-    struct vmi_board *board;
-    /* The use that the communicator must still see to be worth a board; 0 if it is not to ask. */
-    uint32_t use_before_board;
+    struct vmi_shm_coll *area;
+    /* The use that the communicator must still see to be worth a shared area; 0 if it is not to
+     * ask. */
+    uint32_t use_before_area;
 };
 
 struct vmi_ch4_collectives *vmi_ch4_collectives_create(MPIR_Comm *comm);

@@ -2,7 +2,7 @@
  * nonblocking and persistent forms. */
 #include "netmod/ch4/coll/communicator.h"
 #include "netmod/ch4/coll/describe.h"
-#include "netmod/ch4/coll/shared_board.h"
+#include "netmod/ch4/coll/shm_coll.h"
 #include "netmod/ch4/coll/small_input.h"
 
 static inline bool is_ours(MPIR_Comm *comm)
@@ -19,15 +19,15 @@ static inline void count_call(const MPIR_Comm *comm)
 
 static inline bool allreduce_at_once(struct data send, void *result, MPI_Op op, MPIR_Comm *comm)
 {
-    struct vmi_board *board = vmi_ch4_collectives_of(comm)->board;
-    if (!board || !HANDLE_IS_BUILTIN(send.datatype))
+    struct vmi_shm_coll *area = vmi_ch4_collectives_of(comm)->area;
+    if (!area || !HANDLE_IS_BUILTIN(send.datatype))
         return false;
     uint64_t size = vmi_ch4_builtin_size(send.count, send.datatype);
-    if (!vmi_board_allreduce_pair(board, vmi_ch4_kernel(op, send.datatype),
-                                  send.address == MPI_IN_PLACE ? result : send.address, result,
-                                  size))
+    if (!vmi_shm_coll_allreduce_pair(area, vmi_ch4_kernel(op, send.datatype),
+                                     send.address == MPI_IN_PLACE ? result : send.address, result,
+                                     size))
         return false;
-    vmi_ch4_board_end_call(board);
+    vmi_ch4_shm_coll_end_call(area);
     return true;
 }
 

@@ -4,8 +4,8 @@
 
 #include "netmod/ch4/glue.h"
 
-/* After the engine is made. It adds to the end of the rank's card. */
-void vmi_ch4_collectives_start(struct vmi_writer *card);
+/* After the engine is made. It adds to the end of the rank's address. */
+void vmi_ch4_collectives_start(struct vmi_writer *address);
 void vmi_ch4_collectives_stop(void);
 
 #endif

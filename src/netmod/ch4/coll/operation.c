@@ -1,7 +1,7 @@
 #include "netmod/ch4/coll/operation.h"
 
 #include "netmod/ch4/coll/hooks.h"
-#include "netmod/ch4/coll/shared_board.h"
+#include "netmod/ch4/coll/shm_coll.h"
 #include "netmod/ch4/coll/small_input.h"
 #include "netmod/ch4/coll/traffic.h"
 #include "util/memory.h"
@@ -64,7 +64,7 @@ static void prepare(struct operation *operation, struct vmi_ch4_arguments *argum
     operation->request = NULL;
     operation->source_copy = (struct vmi_coll_stream){NULL, NULL};
     operation->traffic.fleeting = NULL;
-    vmi_list_init(&operation->traffic.stirred);
+    vmi_list_init(&operation->traffic.ready);
 
     struct vmi_execution *execution = &operation->traffic.execution;
     execution->reducer = reducer_of(arguments);
@@ -105,7 +105,7 @@ static void finish(struct operation *operation)
 {
     const struct vmi_ch4_arguments *arguments = operation->arguments;
     unstage(arguments);
-    vmi_list_remove(&operation->traffic.stirred);
+    vmi_list_remove(&operation->traffic.ready);
     operation->is_running = false;
     if (!operation->traffic.error)
         operation->traffic.error = arguments->reducer.error;
@@ -126,10 +126,10 @@ static void advance(struct operation *operation)
         finish(operation);
 }
 
-static unsigned advance_stirred(struct vmi_progress_hook *hook VMI_UNUSED)
+static unsigned advance_ready(struct vmi_progress_hook *hook VMI_UNUSED)
 {
     unsigned count = 0;
-    for (struct vmi_ch4_traffic *traffic; (traffic = vmi_ch4_traffic_take_stirred()); count++)
+    for (struct vmi_ch4_traffic *traffic; (traffic = vmi_ch4_traffic_take_ready()); count++)
         advance(VMI_CONTAINER_OF(traffic, struct operation, traffic));
     return count;
 }
@@ -143,27 +143,27 @@ static void rewind_operation(struct operation *operation)
     vmi_execution_start(&operation->traffic.execution);
 }
 
-static int run_on_board(vmi_board_method *method, struct vmi_board *board,
-                        struct vmi_ch4_arguments *arguments)
+static int run_on_area(vmi_shm_coll_method *method, struct vmi_shm_coll *area,
+                       struct vmi_ch4_arguments *arguments)
 {
-    method(&(struct vmi_board_call){board, &arguments->call, input_of(arguments),
-                                    &arguments->output.stream, reducer_of(arguments)});
+    method(&(struct vmi_shm_coll_call){area, &arguments->call, input_of(arguments),
+                                       &arguments->output.stream, reducer_of(arguments)});
     unstage(arguments);
     close_arguments(arguments);
-    int error = vmi_ch4_board_end_call(board);
+    int error = vmi_ch4_shm_coll_end_call(area);
     return arguments->error ? arguments->error : error ? error : arguments->reducer.error;
 }
 
 int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm)
 {
     struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
-    if (collectives->board || collectives->use_before_board > 0) {
-        vmi_board_method *method =
-            vmi_board_method_for(&arguments->call, (uint32_t) comm->local_size);
-        if (method && !collectives->board)
-            vmi_ch4_board_note_use(comm, &arguments->call);
-        if (method && collectives->board)
-            return run_on_board(method, collectives->board, arguments);
+    if (collectives->area || collectives->use_before_area > 0) {
+        vmi_shm_coll_method *method =
+            vmi_shm_coll_method_for(&arguments->call, (uint32_t) comm->local_size);
+        if (method && !collectives->area)
+            vmi_ch4_shm_coll_count_use(comm, &arguments->call);
+        if (method && collectives->area)
+            return run_on_area(method, collectives->area, arguments);
     }
     struct operation operation;
     prepare(&operation, arguments, comm, VMI_CH4_BLOCKING);
@@ -262,7 +262,7 @@ void vmi_ch4_persistent_free(void *operation)
 
 void vmi_ch4_operations_start(void)
 {
-    advancer.run = advance_stirred;
+    advancer.run = advance_ready;
     vmi_progress_add_hook(vmi_ch4.engine, &advancer);
 }
 

@@ -5,7 +5,7 @@
 #include "netmod/ch4/coll/buffer.h"
 #include "netmod/ch4/coll/reducer.h"
 
-#include "coll/execution.h"
+#include "coll/plan/execution.h"
 
 /* A call's arguments, in the plans' terms. */
 struct vmi_ch4_arguments {

@@ -18,7 +18,7 @@ struct transfer {
     void *staging; /* for bytes that are fleeting, or scattered and not whole elements */
 };
 
-static struct vmi_list stirred = {&stirred, &stirred};
+static struct vmi_list ready = {&ready, &ready};
 static struct transfer *spare_transfers;
 static unsigned spare_transfer_count;
 
@@ -45,8 +45,8 @@ static void finish_transfer(struct transfer *transfer)
 {
     struct vmi_ch4_traffic *traffic = traffic_of(&transfer->message);
     vmi_execution_arrived(&transfer->message.task);
-    if (vmi_list_is_empty(&traffic->stirred))
-        vmi_list_append(&stirred, &traffic->stirred);
+    if (vmi_list_is_empty(&traffic->ready))
+        vmi_list_append(&ready, &traffic->ready);
     if (transfer->staging)
         free(transfer->staging);
     if (spare_transfer_count == SPARE_TRANSFER_LIMIT) {
@@ -74,7 +74,7 @@ static void check_length(struct vmi_ch4_traffic *traffic, const struct vmi_recei
         return;
     char text[128];
     snprintf(text, sizeof text, "rank %d sent %zu bytes where this rank's arguments call for %zu",
-             receive->arrival.envelope.source, arrived, expected);
+             vmi_ch4_sender(&receive->arrival), arrived, expected);
     traffic->error = vmi_ch4_error(arrived > expected ? MPI_ERR_TRUNCATE : MPI_ERR_OTHER, text);
 }
 
@@ -84,7 +84,7 @@ static void on_received(struct vmi_receive *receive)
     const struct vmi_step_message *message = &transfer->message;
     if (VMI_UNLIKELY(receive->arrival.size != message->length))
         check_length(traffic_of(message), receive);
-    if (VMI_UNLIKELY(receive->arrival.marks) && !traffic_of(message)->error)
+    if (VMI_UNLIKELY(receive->arrival.data & VMI_CH4_MARK_FAILED) && !traffic_of(message)->error)
         traffic_of(message)->error = vmi_ch4_error(
             MPI_ERR_OTHER, "this collective failed at a rank that passed its data on to this one");
     if (transfer->staging)
@@ -114,21 +114,22 @@ static struct vmi_data scattered_data(struct transfer *transfer)
 
 static unsigned send_flags(const struct vmi_step_message *message, const struct vmi_peer *peer)
 {
-    bool crosses = vmi_ch4.job->roster.site_count > 1 &&
-                   vmi_roster_link_class(&vmi_ch4.job->roster, vmi_peer_rank(peer)) == VMI_LINK_WAN;
-    unsigned spoilt = traffic_of(message)->error ? VMI_MESSAGE_MARKS : 0;
-    return VMI_MESSAGE_COLLECTIVE | spoilt |
-           (crosses && message->length <= LARGEST_WITHOUT_HANDSHAKE ? VMI_MESSAGE_NO_HANDSHAKE : 0);
+    bool skips_handshake =
+        peer->distance == VMI_LINK_WAN && message->length <= LARGEST_WITHOUT_HANDSHAKE;
+    return VMI_MESSAGE_COLLECTIVE | (skips_handshake ? VMI_MESSAGE_NO_HANDSHAKE : 0);
 }
 
-static void start_send(const struct vmi_step_message *message, struct vmi_envelope envelope,
-                       struct vmi_data data)
+static void start_send(const struct vmi_step_message *message, int tag, struct vmi_data data)
 {
     struct vmi_ch4_traffic *traffic = traffic_of(message);
     struct vmi_peer *peer = vmi_ch4_peer(traffic->comm, (int) message->peer);
+    struct vmi_vc *vc = vmi_engine_vc(vmi_ch4.engine, peer);
+    const struct vmi_envelope envelope = {vmi_ch4_bits(traffic->context, tag),
+                                          (uint32_t) traffic->comm->rank |
+                                              (traffic->error ? VMI_CH4_MARK_FAILED : 0)};
     unsigned flags = send_flags(message, peer);
     bool is_scattered = !data.bytes && data.size > 0;
-    if (!is_scattered && vmi_send_now(peer, envelope, data.bytes, data.size, flags)) {
+    if (!is_scattered && vmi_send_now(vc, envelope, data.bytes, data.size, flags)) {
         vmi_execution_arrived(&message->task);
         return;
     }
@@ -140,43 +141,42 @@ static void start_send(const struct vmi_step_message *message, struct vmi_envelo
     else
         transfer->send.data = is_scattered ? scattered_data(transfer) : data;
     transfer->send.done = on_sent;
-    if (vmi_send_start(peer, &transfer->send) == VMI_OK)
+    if (vmi_send_start(vc, &transfer->send) == VMI_OK)
         on_sent(&transfer->send);
 }
 
-static void start_receive(const struct vmi_step_message *message, struct vmi_envelope envelope,
-                          struct vmi_data data)
+static void start_receive(const struct vmi_step_message *message, int tag, struct vmi_data data)
 {
     struct transfer *transfer = take_transfer(message);
     transfer->receive.data = !data.bytes && data.size > 0 ? scattered_data(transfer) : data;
     transfer->receive.done = on_received;
-    if (vmi_receive_start(vmi_ch4.engine, envelope, &transfer->receive) == VMI_OK)
+    const struct vmi_ch4_traffic *traffic = traffic_of(message);
+    transfer->receive.wanted =
+        vmi_ch4_match(traffic->comm, traffic->context, (int) message->peer, tag);
+    if (vmi_receive_start(vmi_ch4.engine, &transfer->receive) == VMI_OK)
         on_received(&transfer->receive);
 }
 
 void vmi_ch4_traffic_carry(const struct vmi_step_message *message)
 {
-    const struct vmi_ch4_traffic *traffic = traffic_of(message);
-    struct vmi_envelope envelope = {traffic->context,
-                                    message->sends ? traffic->comm->rank : (int32_t) message->peer,
-                                    traffic->first_tag + (int32_t) message->tag};
+    int tag = traffic_of(message)->first_tag + (int) message->tag;
     struct vmi_data data = {NULL, message->length, NULL};
     if (message->length > 0)
         data.bytes =
             (uint8_t *) vmi_coll_stream_locate(message->stream, message->offset, message->length);
     if (message->sends)
-        start_send(message, envelope, data);
+        start_send(message, tag, data);
     else
-        start_receive(message, envelope, data);
+        start_receive(message, tag, data);
 }
 
-struct vmi_ch4_traffic *vmi_ch4_traffic_take_stirred(void)
+struct vmi_ch4_traffic *vmi_ch4_traffic_take_ready(void)
 {
-    if (vmi_list_is_empty(&stirred))
+    if (vmi_list_is_empty(&ready))
         return NULL;
-    struct vmi_list *node = stirred.next;
+    struct vmi_list *node = ready.next;
     vmi_list_remove(node);
-    return VMI_CONTAINER_OF(node, struct vmi_ch4_traffic, stirred);
+    return VMI_CONTAINER_OF(node, struct vmi_ch4_traffic, ready);
 }
 
 void vmi_ch4_traffic_drop_spares(void)

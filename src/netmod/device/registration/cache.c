@@ -14,7 +14,7 @@ enum { ENTRY_LIMIT = 8192 };
 struct vmi_cache {
     struct vmi_registrar registrar;
     struct vmi_counters *counters;
-    struct vmi_watch watch;
+    struct vmi_memory_watch watch;
     size_t limit, bytes;
     size_t longest;       /* no entry is longer, which bounds a search */
     struct vmi_list idle; /* least recently used first */
@@ -31,7 +31,7 @@ size_t vmi_pinning_limit(void)
     return limit.rlim_cur;
 }
 
-static size_t length_of(struct vmi_span span)
+static size_t length_of(struct vmi_page_range span)
 {
     return span.end - span.start;
 }
@@ -50,7 +50,7 @@ static size_t count_starting_by(const struct vmi_cache *cache, uintptr_t address
     return low;
 }
 
-static struct vmi_registration *find(const struct vmi_cache *cache, struct vmi_span span,
+static struct vmi_registration *find(const struct vmi_cache *cache, struct vmi_page_range span,
                                      enum vmi_access access)
 {
     for (size_t i = count_starting_by(cache, span.start); i-- > 0;) {
@@ -84,14 +84,14 @@ static void remove_at(struct vmi_cache *cache, size_t index)
     }
 }
 
-static void forget(void *context, struct vmi_span changed)
+static void forget(void *context, struct vmi_page_range changed)
 {
     struct vmi_cache *cache = context;
     for (size_t i = count_starting_by(cache, changed.end); i-- > 0;) {
-        struct vmi_span span = cache->entries[i]->span;
+        struct vmi_page_range span = cache->entries[i]->span;
         if (span.start + cache->longest <= changed.start)
             break;
-        if (vmi_span_overlaps(span, changed))
+        if (vmi_page_range_overlaps(span, changed))
             remove_at(cache, i);
     }
 }
@@ -162,7 +162,7 @@ static void *pin(struct vmi_cache *cache, void *memory, size_t size, enum vmi_ac
 struct vmi_registration *vmi_cache_acquire(struct vmi_cache *cache, void *memory, size_t size,
                                            bool remote_write)
 {
-    struct vmi_span span = {(uintptr_t) memory, (uintptr_t) memory + size};
+    struct vmi_page_range span = {(uintptr_t) memory, (uintptr_t) memory + size};
     enum vmi_access access = remote_write ? VMI_ACCESS_REMOTE_WRITE : VMI_ACCESS_LOCAL;
     bool current = cache->limit > 0 && vmi_watch_collect(&cache->watch, forget, cache);
     struct vmi_registration *entry = current ? find(cache, span, access) : NULL;

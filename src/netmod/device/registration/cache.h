@@ -5,7 +5,7 @@
 #define VMI_NETMOD_DEVICE_CACHE_H
 
 #include "netmod/device/registration/watch.h"
-#include "util/counters.h"
+#include "util/job/counters.h"
 #include "util/list.h"
 
 enum vmi_access {
@@ -24,7 +24,7 @@ struct vmi_registrar {
 struct vmi_registration {
     void *handle;
     /* The rest is the cache's. */
-    struct vmi_span span;
+    struct vmi_page_range span;
     enum vmi_access access;
     unsigned users;
     bool cached;

@@ -26,15 +26,15 @@ static struct {
     int descriptor, failure;
     pthread_mutex_t lock; /* nobody frees or unmaps while holding it */
     uint64_t changes;
-    struct vmi_span log[LOG_LENGTH];
+    struct vmi_page_range log[LOG_LENGTH];
 } listener = {.once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER};
 
-static struct vmi_span span_of_notice(const struct uffd_msg *notice)
+static struct vmi_page_range span_of_notice(const struct uffd_msg *notice)
 {
     if (notice->event == UFFD_EVENT_REMAP)
-        return (struct vmi_span){notice->arg.remap.from,
-                                 notice->arg.remap.from + notice->arg.remap.len};
-    return (struct vmi_span){notice->arg.remove.start, notice->arg.remove.end};
+        return (struct vmi_page_range){notice->arg.remap.from,
+                                       notice->arg.remap.from + notice->arg.remap.len};
+    return (struct vmi_page_range){notice->arg.remove.start, notice->arg.remove.end};
 }
 
 static void *listen_for_notices(VMI_UNUSED void *unused)
@@ -85,22 +85,22 @@ static void start_listener(void)
         close(listener.descriptor);
 }
 
-vmi_status vmi_watch_start(struct vmi_watch *watch, struct vmi_error *error)
+vmi_status vmi_watch_start(struct vmi_memory_watch *watch, struct vmi_error *error)
 {
     pthread_once(&listener.once, start_listener);
     if (listener.failure != 0)
         return vmi_fail(error, VMI_UNSUPPORTED, "userfaultfd: %s", strerror(listener.failure));
     pthread_mutex_lock(&listener.lock);
-    *watch = (struct vmi_watch){.changes_seen = listener.changes};
+    *watch = (struct vmi_memory_watch){.changes_seen = listener.changes};
     pthread_mutex_unlock(&listener.lock);
     return VMI_OK;
 }
 
 /* A line is "START-END rw-p OFFSET 00:00 INODE NAME". */
-static struct vmi_span parse_mapping(const char *line, bool *is_private_memory)
+static struct vmi_page_range parse_mapping(const char *line, bool *is_private_memory)
 {
     char *rest = NULL;
-    struct vmi_span span;
+    struct vmi_page_range span;
     span.start = strtoul(line, &rest, 16);
     span.end = strtoul(rest + 1, &rest, 16);
     const char *device = strlen(rest) > 6 ? strchr(rest + 6, ' ') : NULL;
@@ -109,20 +109,20 @@ static struct vmi_span parse_mapping(const char *line, bool *is_private_memory)
 }
 
 /* Widens span to the mappings that it touches. Whether all are private and belong to no file. */
-static bool widen_to_mappings(struct vmi_span *span)
+static bool widen_to_mappings(struct vmi_page_range *span)
 {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps)
         return false;
-    struct vmi_span wanted = *span;
+    struct vmi_page_range wanted = *span;
     uintptr_t reached = wanted.start;
     bool all_private = true;
     char *line = NULL;
     size_t capacity = 0;
     while (reached < wanted.end && getline(&line, &capacity, maps) > 0) {
         bool is_private = false;
-        struct vmi_span mapping = parse_mapping(line, &is_private);
-        if (!vmi_span_overlaps(mapping, wanted))
+        struct vmi_page_range mapping = parse_mapping(line, &is_private);
+        if (!vmi_page_range_overlaps(mapping, wanted))
             continue;
         all_private &= is_private && mapping.start <= reached;
         span->start = VMI_MIN(span->start, mapping.start);
@@ -134,7 +134,7 @@ static bool widen_to_mappings(struct vmi_span *span)
     return all_private && reached >= wanted.end;
 }
 
-static bool ask_for_notices(struct vmi_span span)
+static bool ask_for_notices(struct vmi_page_range span)
 {
     uintptr_t page = (uintptr_t) getpagesize();
     uintptr_t start = span.start / page * page;
@@ -145,13 +145,13 @@ static bool ask_for_notices(struct vmi_span span)
     return ioctl(listener.descriptor, UFFDIO_REGISTER, &request) == 0;
 }
 
-bool vmi_watch_cover(struct vmi_watch *watch, struct vmi_span span)
+bool vmi_watch_cover(struct vmi_memory_watch *watch, struct vmi_page_range span)
 {
     /* Asked again, since part of a known mapping may have gone just before it was registered. */
     for (size_t i = 0; i < VMI_COUNT_OF(watch->known); i++)
-        if (vmi_span_contains(watch->known[i], span))
+        if (vmi_page_range_contains(watch->known[i], span))
             return ask_for_notices(span);
-    if (vmi_span_contains(watch->refused, span) && vmi_clock_now() < watch->refused_until)
+    if (vmi_page_range_contains(watch->refused, span) && vmi_clock_now() < watch->refused_until)
         return false;
 
     /* Registering part of a mapping would split it, and the application's mremap would fail. */
@@ -172,12 +172,12 @@ static bool change_is_under_way(void)
     return ioctl(listener.descriptor, UFFDIO_WRITEPROTECT, &nothing) != 0 && errno != EINVAL;
 }
 
-static bool next_change(struct vmi_watch *watch, struct vmi_span *span)
+static bool next_change(struct vmi_memory_watch *watch, struct vmi_page_range *span)
 {
     pthread_mutex_lock(&listener.lock);
     uint64_t unread = listener.changes - watch->changes_seen;
     if (unread > LOG_LENGTH) {
-        *span = (struct vmi_span){0, UINTPTR_MAX};
+        *span = (struct vmi_page_range){0, UINTPTR_MAX};
         watch->changes_seen = listener.changes;
     } else if (unread > 0) {
         *span = listener.log[watch->changes_seen++ % LOG_LENGTH];
@@ -186,15 +186,15 @@ static bool next_change(struct vmi_watch *watch, struct vmi_span *span)
     return unread > 0;
 }
 
-bool vmi_watch_collect(struct vmi_watch *watch, void (*changed)(void *context, struct vmi_span),
-                       void *context)
+bool vmi_watch_collect(struct vmi_memory_watch *watch,
+                       void (*changed)(void *context, struct vmi_page_range), void *context)
 {
     bool complete = !change_is_under_way();
-    struct vmi_span span;
+    struct vmi_page_range span;
     while (next_change(watch, &span)) {
         for (size_t i = 0; i < VMI_COUNT_OF(watch->known); i++)
-            if (vmi_span_overlaps(watch->known[i], span))
-                watch->known[i] = (struct vmi_span){0, 0};
+            if (vmi_page_range_overlaps(watch->known[i], span))
+                watch->known[i] = (struct vmi_page_range){0, 0};
         changed(context, span);
     }
     return complete;

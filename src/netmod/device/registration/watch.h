@@ -9,16 +9,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct vmi_span {
+struct vmi_page_range {
     uintptr_t start, end;
 };
 
-static inline bool vmi_span_contains(struct vmi_span outer, struct vmi_span inner)
+static inline bool vmi_page_range_contains(struct vmi_page_range outer, struct vmi_page_range inner)
 {
     return outer.start <= inner.start && inner.end <= outer.end;
 }
 
-static inline bool vmi_span_overlaps(struct vmi_span one, struct vmi_span other)
+static inline bool vmi_page_range_overlaps(struct vmi_page_range one, struct vmi_page_range other)
 {
     return one.start < other.end && other.start < one.end;
 }
@@ -26,25 +26,25 @@ static inline bool vmi_span_overlaps(struct vmi_span one, struct vmi_span other)
 enum { VMI_WATCH_KNOWN_MAPPINGS = 32 };
 
 /* One reader of the news. It holds nothing that needs releasing. */
-struct vmi_watch {
+struct vmi_memory_watch {
     uint64_t changes_seen;
     /* These only save reading the process's mappings again. */
-    struct vmi_span known[VMI_WATCH_KNOWN_MAPPINGS];
+    struct vmi_page_range known[VMI_WATCH_KNOWN_MAPPINGS];
     unsigned next_known;
-    struct vmi_span refused;
+    struct vmi_page_range refused;
     uint64_t refused_until;
 };
 
 /* VMI_UNSUPPORTED where the kernel or a container's policy does not allow it. */
-vmi_status vmi_watch_start(struct vmi_watch *watch, struct vmi_error *error);
+vmi_status vmi_watch_start(struct vmi_memory_watch *watch, struct vmi_error *error);
 
 /* Whether every later change to span will be reported. Never true of shared or file memory, whose
  * pages another process can replace. */
-bool vmi_watch_cover(struct vmi_watch *watch, struct vmi_span span);
+bool vmi_watch_cover(struct vmi_memory_watch *watch, struct vmi_page_range span);
 
 /* Reports the changes since the last call. False: another thread is in the middle of one that
  * cannot be named yet, so nothing learnt earlier may be relied on for now. */
-bool vmi_watch_collect(struct vmi_watch *watch, void (*changed)(void *context, struct vmi_span),
-                       void *context);
+bool vmi_watch_collect(struct vmi_memory_watch *watch,
+                       void (*changed)(void *context, struct vmi_page_range), void *context);
 
 #endif

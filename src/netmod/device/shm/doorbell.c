@@ -5,17 +5,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static bool register_for_membarrier(void)
-{
-    return syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
-}
-
-/* The first registration takes tens of milliseconds once a process has a second thread. */
-__attribute__((constructor)) static void register_early(void)
-{
-    register_for_membarrier();
-}
-
 vmi_status vmi_doorbell_open(struct vmi_doorbell *bell, int *descriptor, struct vmi_error *error)
 {
     /* Binding no name makes the kernel pick an abstract one, which leaves no file. */
@@ -30,7 +19,8 @@ vmi_status vmi_doorbell_open(struct vmi_doorbell *bell, int *descriptor, struct 
             close(opened);
         return VMI_FAILED;
     }
-    bell->has_membarrier = register_for_membarrier();
+    bell->has_membarrier =
+        syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
     *descriptor = opened;
     return VMI_OK;
 }

@@ -4,217 +4,221 @@
 #include "util/copy.h"
 #include "util/log.h"
 
-static inline void ring_doorbell(struct vmi_shm_rail *rail)
+static inline void ring_doorbell(struct vmi_shm_endpoint *endpoint)
 {
-    vmi_doorbell_ring(&rail->header->doorbell, rail->device->doorbell, rail->fenced);
+    vmi_doorbell_ring(&endpoint->header->doorbell, endpoint->device->doorbell, endpoint->fenced);
 }
 
-static inline void announce(struct vmi_shm_rail *rail)
+static inline void announce(struct vmi_shm_endpoint *endpoint)
 {
-    atomic_store_explicit(&rail->device->last_written, rail, memory_order_relaxed);
-    ring_doorbell(rail);
+    atomic_store_explicit(&endpoint->device->last_written, endpoint, memory_order_relaxed);
+    ring_doorbell(endpoint);
 }
 
-void vmi_shm_nudge(struct vmi_rail *rail)
+void vmi_shm_nudge(struct vmi_endpoint *endpoint)
 {
-    ring_doorbell(vmi_shm_rail_of(rail));
+    ring_doorbell(vmi_shm_endpoint_of(endpoint));
 }
 
-static void take_ring(struct vmi_shm_rail *rail)
+static void take_ring(struct vmi_shm_endpoint *endpoint)
 {
-    uint32_t ring = atomic_fetch_add(&rail->header->rings_taken, 1);
+    uint32_t ring = atomic_fetch_add(&endpoint->header->rings_taken, 1);
     if (ring >= VMI_SHM_RINGS)
         return;
-    rail->ring = vmi_shm_ring(rail->header, ring);
-    rail->ring.credits = VMI_MIN(rail->header->credits, rail->device->header->credits);
+    endpoint->ring = vmi_shm_ring(endpoint->header, ring);
+    endpoint->ring.credits = VMI_MIN(endpoint->header->credits, endpoint->device->header->credits);
 }
 
 /* Where there is no room, asks to be woken when there is. */
-static bool reserve_in_queue(struct vmi_shm_rail *rail, size_t size)
+static bool reserve_in_queue(struct vmi_shm_endpoint *endpoint, size_t size)
 {
-    if (vmi_lane_reserve_shared(&rail->queue, size))
+    if (vmi_fifo_reserve_shared(&endpoint->queue, size))
         return true;
-    _Atomic uint64_t *word = &rail->header->waiting[rail->own_index / 64];
-    uint64_t bit = UINT64_C(1) << rail->own_index % 64;
+    _Atomic uint64_t *word = &endpoint->header->waiting[endpoint->own_index / 64];
+    uint64_t bit = UINT64_C(1) << endpoint->own_index % 64;
     if (atomic_load(word) & bit)
         return false;
     atomic_fetch_or(word, bit);
-    atomic_store(&rail->header->someone_waits, true);
+    atomic_store(&endpoint->header->someone_waits, true);
     /* The reader may have made room just before it could see us. */
-    return vmi_lane_reserve_shared(&rail->queue, size);
+    return vmi_fifo_reserve_shared(&endpoint->queue, size);
 }
 
 static bool fetch_readers_position(void *context)
 {
-    struct vmi_lane *lane = context;
-    uint32_t known = lane->consumed.slots;
-    vmi_lane_refresh(lane);
-    return lane->consumed.slots != known;
+    struct vmi_fifo *fifo = context;
+    uint32_t known = fifo->consumed.slots;
+    vmi_fifo_refresh(fifo);
+    return fifo->consumed.slots != known;
 }
 
 /* Into the room just reserved. */
-static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_rail *rail,
-                                                              struct vmi_lane *lane,
+static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_endpoint *endpoint,
+                                                              struct vmi_fifo *fifo,
                                                               struct vmi_head head,
                                                               const void *body, size_t size)
 {
     if (size <= VMI_SLOT_BODY)
-        vmi_copy_tiny(vmi_lane_body(lane, lane->next, size), body, size);
+        vmi_copy_tiny(vmi_fifo_body(fifo, fifo->next, size), body, size);
     else if (size < VMI_DISTANCE_MATTERS_FROM)
-        memcpy(vmi_lane_body(lane, lane->next, size), body, size);
+        memcpy(vmi_fifo_body(fifo, fifo->next, size), body, size);
     else
-        vmi_distance_copy(&rail->distance, fetch_readers_position, lane,
-                          vmi_lane_body(lane, lane->next, size), body, size);
-    vmi_lane_commit(lane, vmi_lane_slot(lane, lane->next.slots - 1), rail->sent++, rail->own_index,
-                    head, size);
-    announce(rail);
+        vmi_distance_copy(&endpoint->distance, fetch_readers_position, fifo,
+                          vmi_fifo_body(fifo, fifo->next, size), body, size);
+    vmi_fifo_commit(fifo, vmi_fifo_slot(fifo, fifo->next.slots - 1), endpoint->sent++,
+                    endpoint->own_index, head, size);
+    announce(endpoint);
 }
 
-static enum vmi_sent send_in_queue(struct vmi_shm_rail *rail, struct vmi_head head,
+static enum vmi_sent send_in_queue(struct vmi_shm_endpoint *endpoint, struct vmi_head head,
                                    const void *body, size_t size)
 {
-    if (!reserve_in_queue(rail, size))
+    if (!reserve_in_queue(endpoint, size))
         return VMI_SENT_NOTHING;
-    write_frame(rail, &rail->queue, head, body, size);
+    write_frame(endpoint, &endpoint->queue, head, body, size);
     return VMI_SENT_EAGER;
 }
 
-VMI_NOINLINE static enum vmi_sent send_any(struct vmi_shm_rail *rail, struct vmi_head head,
+VMI_NOINLINE static enum vmi_sent send_any(struct vmi_shm_endpoint *endpoint, struct vmi_head head,
                                            const void *body, size_t size, unsigned flags)
 {
     if (flags & VMI_SEND_SHORT) {
-        if (rail->sends_until_ring > 0 && --rail->sends_until_ring == 0)
-            take_ring(rail);
-        if (rail->ring.memory && vmi_lane_reserve(&rail->ring, size)) {
-            write_frame(rail, &rail->ring, head, body, size);
+        if (endpoint->sends_until_ring > 0 && --endpoint->sends_until_ring == 0)
+            take_ring(endpoint);
+        if (endpoint->ring.memory && vmi_fifo_reserve(&endpoint->ring, size)) {
+            write_frame(endpoint, &endpoint->ring, head, body, size);
             return VMI_SENT_SHORT;
         }
     }
-    return send_in_queue(rail, head, body, size);
+    return send_in_queue(endpoint, head, body, size);
 }
 
-enum vmi_sent vmi_shm_send(struct vmi_rail *rail, struct vmi_head head, const void *body,
-                           size_t size, unsigned flags)
+enum vmi_sent vmi_local_send(struct vmi_endpoint *endpoint, struct vmi_head head, const void *body,
+                             size_t size, unsigned flags)
 {
-    struct vmi_shm_rail *own = vmi_shm_rail_of(rail);
-    struct vmi_lane *ring = &own->ring;
+    struct vmi_shm_endpoint *own = vmi_shm_endpoint_of(endpoint);
+    struct vmi_fifo *ring = &own->ring;
     /* A tiny frame needs only a credit. Until we take a ring, it has none. */
     if (VMI_UNLIKELY(!(flags & VMI_SEND_SHORT) || size > VMI_SLOT_BODY ||
                      ring->next.slots - ring->consumed.slots >= ring->credits))
         return send_any(own, head, body, size, flags);
-    struct vmi_slot *slot = vmi_lane_slot(ring, ring->next.slots++);
+    struct vmi_slot *slot = vmi_fifo_slot(ring, ring->next.slots++);
     vmi_copy_tiny(slot->body, body, size);
-    vmi_lane_commit(ring, slot, own->sent++, own->own_index, head, size);
+    vmi_fifo_commit(ring, slot, own->sent++, own->own_index, head, size);
     announce(own);
     return VMI_SENT_SHORT;
 }
 
-/* NULL if we cannot attach to the sender, of which the owner has been told. */
-VMI_NOINLINE static struct vmi_shm_rail *meet(struct vmi_shm *shm, uint32_t index)
+/* NULL if the sender is disconnected, or we cannot attach to it. */
+VMI_NOINLINE static struct vmi_shm_endpoint *meet(struct vmi_shm *shm, uint32_t index)
 {
     if (index >= shm->rank_count)
         vmi_fatal("shared memory is corrupt: a frame names no rank of this host");
-    if (!shm->rails[index])
-        shm->owner.meet(shm->owner.context, shm->ranks[index]);
-    return shm->rails[index];
+    if (!shm->endpoints[index] && !shm->disconnected[index])
+        shm->device.owner.meet(shm->device.owner.context, shm->ranks[index]);
+    return shm->endpoints[index];
 }
 
-/* Delivers the lane's frames, up to one whose sender has an earlier frame in another lane. */
-VMI_NOINLINE static unsigned drain(struct vmi_shm *shm, struct vmi_lane *lane)
+/* Delivers the FIFO's frames, up to one whose sender has an earlier frame in another FIFO. */
+VMI_NOINLINE static unsigned drain(struct vmi_shm *shm, struct vmi_fifo *fifo)
 {
     unsigned count = 0;
     struct vmi_slot_label label;
-    while (count <= lane->slot_mask && vmi_lane_peek(lane, &label)) {
-        struct vmi_shm_rail *rail =
-            label.sender < shm->rank_count ? shm->rails[label.sender] : NULL;
-        if (VMI_UNLIKELY(!rail))
-            rail = meet(shm, label.sender);
-        if (VMI_UNLIKELY(!rail || label.sequence != rail->received))
+    while (count <= fifo->slot_mask && vmi_fifo_peek(fifo, &label)) {
+        struct vmi_shm_endpoint *endpoint =
+            label.sender < shm->rank_count ? shm->endpoints[label.sender] : NULL;
+        if (VMI_UNLIKELY(!endpoint))
+            endpoint = meet(shm, label.sender);
+        if (VMI_UNLIKELY(endpoint && label.sequence != endpoint->received))
             break;
-        if (VMI_UNLIKELY(label.size > VMI_LANE_BODY_LIMIT))
+        if (VMI_UNLIKELY(label.size > VMI_FIFO_BODY_LIMIT))
             vmi_fatal("shared memory is corrupt: a frame claims %u bytes", label.size);
-        struct vmi_head head = vmi_lane_slot(lane, lane->next.slots)->head;
-        lane->next = vmi_lane_after(lane, lane->next, label.size);
+        struct vmi_head head = vmi_fifo_slot(fifo, fifo->next.slots)->head;
+        fifo->next = vmi_fifo_after(fifo, fifo->next, label.size);
+        if (VMI_UNLIKELY(!endpoint))
+            continue;
         if (label.size > VMI_SLOT_BODY)
-            lane->awaited_bytes = label.size <= VMI_LANE_AWAITED_LIMIT ? label.size : 0;
-        rail->received++;
-        shm->owner.deliver(rail->rail.receiver, head, vmi_lane_body(lane, lane->next, label.size),
-                           label.size);
+            fifo->awaited_bytes = label.size <= VMI_FIFO_AWAITED_LIMIT ? label.size : 0;
+        endpoint->received++;
+        shm->device.owner.deliver(endpoint->endpoint.receiver, head,
+                                  vmi_fifo_body(fifo, fifo->next, label.size), label.size);
         /* A writer that is short of slots would fetch the line back after each small frame. */
         if (label.size > VMI_SLOT_BODY)
-            vmi_lane_publish_consumed(lane);
+            vmi_fifo_publish_consumed(fifo);
         count++;
     }
-    vmi_lane_publish_consumed(lane);
+    vmi_fifo_publish_consumed(fifo);
     return count;
 }
 
 /* The low half of the label that a ring's next frame has, unless an earlier one is in the queue. */
-static inline uint32_t label_in_turn(const struct vmi_lane *ring, const struct vmi_shm_rail *rail)
+static inline uint32_t label_in_turn(const struct vmi_fifo *ring,
+                                     const struct vmi_shm_endpoint *endpoint)
 {
-    return (uint16_t) (ring->next.slots + 1) | (uint32_t) rail->received << 16;
+    return (uint16_t) (ring->next.slots + 1) | (uint32_t) endpoint->received << 16;
 }
 
 /* The same as drain for a ring, whose frames all have one sender. Tiny frames take a loop of their
  * own. */
-static unsigned drain_ring(struct vmi_shm *shm, struct vmi_lane *lane, uint16_t sender)
+static unsigned drain_ring(struct vmi_shm *shm, struct vmi_fifo *fifo, uint16_t sender)
 {
-    struct vmi_shm_rail *rail = sender < shm->rank_count ? shm->rails[sender] : NULL;
-    if (VMI_UNLIKELY(!rail))
-        return drain(shm, lane);
-    rail->inbound = lane;
+    struct vmi_shm_endpoint *endpoint = sender < shm->rank_count ? shm->endpoints[sender] : NULL;
+    if (VMI_UNLIKELY(!endpoint))
+        return drain(shm, fifo);
+    endpoint->inbound = fifo;
     for (unsigned count = 0;; count++) {
-        struct vmi_slot *slot = vmi_lane_slot(lane, lane->next.slots);
-        /* Pairs with the release in vmi_lane_commit. */
+        struct vmi_slot *slot = vmi_fifo_slot(fifo, fifo->next.slots);
+        /* Pairs with the release in vmi_fifo_commit. */
         uint64_t label = atomic_load_explicit(&slot->label, memory_order_acquire);
-        if ((uint32_t) label != label_in_turn(lane, rail)) {
-            vmi_lane_publish_consumed(lane);
+        if ((uint32_t) label != label_in_turn(fifo, endpoint)) {
+            vmi_fifo_publish_consumed(fifo);
             return count;
         }
         if (label >> 48 > VMI_SLOT_BODY)
-            return count + drain(shm, lane);
-        lane->next.slots++;
-        rail->received++;
-        shm->owner.deliver(rail->rail.receiver, slot->head, slot->body, label >> 48);
+            return count + drain(shm, fifo);
+        fifo->next.slots++;
+        endpoint->received++;
+        shm->device.owner.deliver(endpoint->endpoint.receiver, slot->head, slot->body, label >> 48);
     }
 }
 
 static inline void warm_if_due(struct vmi_shm *shm)
 {
-    struct vmi_shm_rail *rail = atomic_load_explicit(&shm->last_written, memory_order_relaxed);
-    if (rail)
-        vmi_shm_warm(shm, rail);
+    struct vmi_shm_endpoint *endpoint =
+        atomic_load_explicit(&shm->last_written, memory_order_relaxed);
+    if (endpoint)
+        vmi_shm_warm(shm, endpoint);
 }
 
-bool vmi_shm_watch(struct vmi_rail *rail, struct vmi_frame *frame)
+bool vmi_local_watch(struct vmi_endpoint *endpoint, struct vmi_frame *frame)
 {
     enum { LOOKS = 256 };
-    struct vmi_shm_rail *own = vmi_shm_rail_of(rail);
+    struct vmi_shm_endpoint *own = vmi_shm_endpoint_of(endpoint);
     if (!own->inbound)
         return false;
-    struct vmi_slot *slot = vmi_lane_slot(own->inbound, own->inbound->next.slots);
+    struct vmi_slot *slot = vmi_fifo_slot(own->inbound, own->inbound->next.slots);
     uint32_t in_turn = label_in_turn(own->inbound, own);
     struct vmi_slot_label queued;
     for (unsigned look = 0; look < LOOKS; look++) {
-        /* Pairs with the release in vmi_lane_commit. */
+        /* Pairs with the release in vmi_fifo_commit. */
         uint64_t label = atomic_load_explicit(&slot->label, memory_order_acquire);
         if ((uint32_t) label == in_turn) {
             *frame = (struct vmi_frame){slot->head, slot->body, label >> 48};
             return frame->size <= VMI_SLOT_BODY;
         }
-        if (vmi_lane_peek(&own->device->queue, &queued))
+        if (vmi_fifo_peek(&own->device->queue, &queued))
             break;
         warm_if_due(own->device);
     }
     return false;
 }
 
-void vmi_shm_discard(struct vmi_rail *rail)
+void vmi_local_discard(struct vmi_endpoint *endpoint)
 {
-    struct vmi_shm_rail *own = vmi_shm_rail_of(rail);
+    struct vmi_shm_endpoint *own = vmi_shm_endpoint_of(endpoint);
     own->inbound->next.slots++;
     own->received++;
-    vmi_lane_publish_consumed(own->inbound);
+    vmi_fifo_publish_consumed(own->inbound);
 }
 
 VMI_NOINLINE static void wake_those_waiting_for_room(struct vmi_shm *shm)
@@ -223,9 +227,10 @@ VMI_NOINLINE static void wake_those_waiting_for_room(struct vmi_shm *shm)
     for (uint32_t word = 0; word * 64 < shm->rank_count; word++)
         for (uint64_t bits = atomic_exchange(&shm->header->waiting[word], 0); bits;
              bits &= bits - 1) {
-            struct vmi_shm_rail *rail = meet(shm, word * 64 + (uint32_t) __builtin_ctzll(bits));
-            if (rail)
-                ring_doorbell(rail);
+            struct vmi_shm_endpoint *endpoint =
+                meet(shm, word * 64 + (uint32_t) __builtin_ctzll(bits));
+            if (endpoint)
+                ring_doorbell(endpoint);
         }
 }
 
@@ -246,11 +251,11 @@ unsigned vmi_shm_poll(struct vmi_device *device)
     unsigned count = 0;
     struct vmi_slot_label label;
     for (uint32_t ring = 0; ring < shm->ring_count; ring++)
-        if (vmi_lane_peek(&shm->rings[ring], &label))
+        if (vmi_fifo_peek(&shm->rings[ring], &label))
             count += drain_ring(shm, &shm->rings[ring], label.sender);
         else
-            vmi_lane_fetch_awaited(&shm->rings[ring]);
-    if (VMI_LIKELY(!vmi_lane_peek(&shm->queue, &label))) {
+            vmi_fifo_fetch_awaited(&shm->rings[ring]);
+    if (VMI_LIKELY(!vmi_fifo_peek(&shm->queue, &label))) {
         if (count == 0)
             warm_if_due(shm);
         return count;

@@ -15,7 +15,7 @@
 enum {
     LARGEST_IDLE_OUTBOX = 160 * 1024,
     /* Smaller bodies wait in the pipe for others. */
-    LENT_AT_ONCE = 192 * 1024,
+    ZERO_COPY_AT_ONCE = 192 * 1024,
     /* After this streak the rank reads a socket without epoll, which only slows its sender. */
     STREAK_TO_LEAVE_EPOLL = 16,
     /* Linux lets a connection have about twice this in flight, unless its buffers were raised. */
@@ -24,7 +24,7 @@ enum {
 
 void vmi_tcp_connection_register(struct vmi_tcp_connection *connection)
 {
-    struct vmi_tcp *tcp = connection->rail->tcp;
+    struct vmi_tcp *tcp = connection->endpoint->tcp;
     uint32_t events = connection->blocked ? EPOLLIN | EPOLLOUT : EPOLLIN;
     if (connection == tcp->busiest && tcp->streak >= STREAK_TO_LEAVE_EPOLL && !tcp->armed &&
         !connection->blocked)
@@ -43,20 +43,20 @@ static void set_blocked(struct vmi_tcp_connection *connection, bool blocked)
     if (blocked == connection->blocked)
         return;
     connection->blocked = blocked;
-    connection->rail->tcp->blocked_count += blocked ? 1 : -1U;
+    connection->endpoint->tcp->blocked_count += blocked ? 1 : -1U;
     vmi_tcp_connection_register(connection);
 }
 
 void vmi_tcp_connection_open(struct vmi_tcp_connection *connection, int descriptor)
 {
     connection->descriptor = descriptor;
-    connection->rail->tcp->connection_count++;
+    connection->endpoint->tcp->connection_count++;
     vmi_tcp_connection_register(connection);
 }
 
 void vmi_tcp_connection_close(struct vmi_tcp_connection *connection)
 {
-    struct vmi_tcp *tcp = connection->rail->tcp;
+    struct vmi_tcp *tcp = connection->endpoint->tcp;
     if (connection->descriptor >= 0) {
         /* Closing alone would leave it in the set if a child process has a copy. */
         epoll_ctl(tcp->poller, EPOLL_CTL_DEL, connection->descriptor, NULL);
@@ -69,7 +69,7 @@ void vmi_tcp_connection_close(struct vmi_tcp_connection *connection)
     if (tcp->busiest == connection)
         tcp->busiest = NULL;
     vmi_writer_free(&connection->outbox);
-    *connection = (struct vmi_tcp_connection){.rail = connection->rail, .descriptor = -1};
+    *connection = (struct vmi_tcp_connection){.endpoint = connection->endpoint, .descriptor = -1};
 }
 
 uint8_t *vmi_tcp_connection_extend(struct vmi_tcp_connection *connection, size_t size)
@@ -115,8 +115,9 @@ static void consume_outbox(struct vmi_tcp_connection *connection, size_t size)
     if (connection->written < connection->outbox.size)
         return;
     connection->written = connection->outbox.size = 0;
-    /* All of an encrypted rail's bytes pass through here, so its heartbeat does the trimming. */
-    if (!connection->rail->encrypted)
+    /* All of an encrypted endpoint's bytes pass through here, so its heartbeat does the trimming.
+     */
+    if (!connection->endpoint->terms.is_encrypted)
         vmi_tcp_connection_trim(connection);
 }
 
@@ -130,7 +131,7 @@ bool vmi_tcp_connection_has_room(struct vmi_tcp_connection *connection)
 /* Returns whether bytes left. */
 static bool drain_pipe(struct vmi_tcp_connection *connection, bool more_follows)
 {
-    struct vmi_tcp_pipe *pipe = &connection->rail->tcp->pipe;
+    struct vmi_tcp_pipe *pipe = &connection->endpoint->tcp->pipe;
     size_t held = pipe->held;
     size_t done =
         settle(connection, vmi_tcp_pipe_drain(pipe, connection->descriptor, more_follows), held);
@@ -141,17 +142,17 @@ static bool drain_pipe(struct vmi_tcp_connection *connection, bool more_follows)
     return done > 0;
 }
 
-void vmi_tcp_connection_lend(struct vmi_tcp_connection *connection, const uint8_t *bytes,
-                             size_t size, bool more_follows)
+void vmi_tcp_connection_splice(struct vmi_tcp_connection *connection, const uint8_t *bytes,
+                               size_t size, bool more_follows)
 {
-    struct vmi_tcp_pipe *pipe = &connection->rail->tcp->pipe;
+    struct vmi_tcp_pipe *pipe = &connection->endpoint->tcp->pipe;
     consume_outbox(connection,
                    vmi_tcp_pipe_copy(pipe, connection->outbox.bytes + connection->written,
                                      vmi_tcp_connection_unsent(connection)));
     size_t taken =
-        vmi_tcp_connection_unsent(connection) == 0 ? vmi_tcp_pipe_borrow(pipe, bytes, size) : 0;
+        vmi_tcp_connection_unsent(connection) == 0 ? vmi_tcp_pipe_splice(pipe, bytes, size) : 0;
     connection->holds_pipe = pipe->held > 0;
-    if (connection->holds_pipe && (!more_follows || pipe->held >= LENT_AT_ONCE))
+    if (connection->holds_pipe && (!more_follows || pipe->held >= ZERO_COPY_AT_ONCE))
         drain_pipe(connection, more_follows);
     if (taken == size)
         return;
@@ -237,7 +238,7 @@ bool vmi_tcp_connection_is_unanswered(const struct vmi_tcp_connection *connectio
 
 void vmi_tcp_connection_linger(struct vmi_tcp_connection *connection)
 {
-    uint64_t deadline = vmi_clock_now() + vmi_tcp_link_timeout(connection->rail->tcp);
+    uint64_t deadline = vmi_clock_now() + vmi_tcp_link_timeout(connection->endpoint->tcp);
     struct pollfd failure = {.fd = connection->descriptor};
     for (int in_kernel = 0; connection->descriptor >= 0 && vmi_clock_now() < deadline;) {
         vmi_tcp_connection_flush(connection);
@@ -245,20 +246,4 @@ void vmi_tcp_connection_linger(struct vmi_tcp_connection *connection)
             (in_kernel == 0 && !connection->blocked) || poll(&failure, 1, 1) > 0)
             return;
     }
-}
-
-vmi_status vmi_tcp_read(int descriptor, struct vmi_tls *tls, void *bytes, size_t size,
-                        size_t *taken, struct vmi_error *error)
-{
-    if (tls)
-        return vmi_tls_read(tls, bytes, size, taken, error);
-    ssize_t result = recv(descriptor, bytes, size, 0);
-    if (result == 0)
-        return vmi_fail(error, VMI_CLOSED, "the peer closed the connection");
-    if (result < 0)
-        return errno == EAGAIN || errno == EINTR
-                   ? VMI_BUSY
-                   : vmi_fail(error, VMI_FAILED, "%s", strerror(errno));
-    *taken = (size_t) result;
-    return VMI_OK;
 }

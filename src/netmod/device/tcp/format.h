@@ -1,7 +1,7 @@
 /* The bytes on a connection, once its handshake is over. All numbers are little-endian.
  *
- * A stream carries frames: a header, the body, and zeros up to a multiple of 8 bytes.
- * A session's lanes carry segments: a header, and whole frames. */
+ * A plain endpoint carries frames: a header, the body, and zeros up to a multiple of 8 bytes.
+ * A session's streams carry the segments of net/session.h, which hold whole frames. */
 #ifndef VMI_NETMOD_DEVICE_TCP_FORMAT_H
 #define VMI_NETMOD_DEVICE_TCP_FORMAT_H
 
@@ -18,24 +18,7 @@ struct vmi_tcp_frame_header {
     struct vmi_head head;
 };
 
-struct vmi_tcp_segment_header {
-    uint32_t size; /* 0: the header travels alone, and has no sequence number */
-    uint16_t kind;
-    uint16_t lanes; /* how many the sender would like */
-    uint64_t sequence;
-    uint64_t received; /* the sender has every segment before this one */
-    uint64_t consumed; /* how much of the window it has given back, since the link began */
-};
-
-enum {
-    VMI_TCP_STREAM_BODY_LIMIT = 256 * 1024,
-    VMI_TCP_SESSION_BODY_LIMIT = 64 * 1024,
-    VMI_TCP_SEGMENT_LIMIT = VMI_TCP_SESSION_BODY_LIMIT + sizeof(struct vmi_tcp_frame_header),
-    /* What a session may have sent that its peer has not delivered. A segment counts as its size
-     * and an overhead. */
-    VMI_TCP_WINDOW = 32 * 1024 * 1024,
-    VMI_TCP_SEGMENT_OVERHEAD = 96,
-};
+enum { VMI_TCP_PLAIN_BODY_LIMIT = 256 * 1024, VMI_TCP_SESSION_BODY_LIMIT = 64 * 1024 };
 
 static inline size_t vmi_tcp_frame_size(size_t body_size)
 {

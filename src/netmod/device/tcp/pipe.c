@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 /* Room for the largest body, however it is aligned, behind a full outbox. */
-enum { PIPE_SIZE = 2 * VMI_TCP_STREAM_BODY_LIMIT };
+enum { PIPE_SIZE = 2 * VMI_TCP_PLAIN_BODY_LIMIT };
 
 void vmi_tcp_pipe_close(struct vmi_tcp_pipe *pipe)
 {
@@ -29,7 +29,7 @@ bool vmi_tcp_pipe_is_ready(struct vmi_tcp_pipe *pipe)
     return !pipe->is_unusable && pipe->held == 0;
 }
 
-static size_t note_taken(struct vmi_tcp_pipe *pipe, ssize_t result)
+static size_t record_taken(struct vmi_tcp_pipe *pipe, ssize_t result)
 {
     /* Some containers forbid vmsplice, and it cannot take a device's memory. */
     pipe->is_unusable |= result < 0 && errno != EAGAIN;
@@ -40,13 +40,13 @@ static size_t note_taken(struct vmi_tcp_pipe *pipe, ssize_t result)
 
 size_t vmi_tcp_pipe_copy(struct vmi_tcp_pipe *pipe, const void *bytes, size_t size)
 {
-    return note_taken(pipe, write(pipe->ends[1], bytes, size));
+    return record_taken(pipe, write(pipe->ends[1], bytes, size));
 }
 
-size_t vmi_tcp_pipe_borrow(struct vmi_tcp_pipe *pipe, const void *bytes, size_t size)
+size_t vmi_tcp_pipe_splice(struct vmi_tcp_pipe *pipe, const void *bytes, size_t size)
 {
     const struct iovec part = {(void *) bytes, size};
-    return note_taken(pipe, vmsplice(pipe->ends[1], &part, 1, SPLICE_F_NONBLOCK));
+    return record_taken(pipe, vmsplice(pipe->ends[1], &part, 1, SPLICE_F_NONBLOCK));
 }
 
 /* splice has no MSG_NOSIGNAL, and can raise SIGPIPE even when it has moved some bytes. */

@@ -1,4 +1,4 @@
-/* A pipe through which a socket gets the pages of a lent body, instead of a copy. */
+/* A pipe through which a socket gets the pages of a zero-copy body, instead of a copy. */
 #ifndef VMI_NETMOD_DEVICE_TCP_PIPE_H
 #define VMI_NETMOD_DEVICE_TCP_PIPE_H
 
@@ -19,7 +19,7 @@ void vmi_tcp_pipe_close(struct vmi_tcp_pipe *pipe);
 
 /* Both return how many bytes the pipe took. Borrowed ones are read until the peer has them. */
 size_t vmi_tcp_pipe_copy(struct vmi_tcp_pipe *pipe, const void *bytes, size_t size);
-size_t vmi_tcp_pipe_borrow(struct vmi_tcp_pipe *pipe, const void *bytes, size_t size);
+size_t vmi_tcp_pipe_splice(struct vmi_tcp_pipe *pipe, const void *bytes, size_t size);
 /* Returns as send does. With more_follows, the end may wait for the socket's next write. */
 ssize_t vmi_tcp_pipe_drain(struct vmi_tcp_pipe *pipe, int socket, bool more_follows);
 

@@ -10,32 +10,7 @@ enum {
     EVENTS_AT_ONCE = 32,
 };
 
-static struct vmi_tcp *tcp_of(struct vmi_device *device)
-{
-    return VMI_CONTAINER_OF(device, struct vmi_tcp, device);
-}
-
-void vmi_tcp_wake(struct vmi_tcp *tcp)
-{
-    if (tcp->armed)
-        tcp->hooks.wake(tcp->owner.context);
-}
-
-void vmi_tcp_deliver_later(struct vmi_tcp_rail *rail)
-{
-    if (vmi_list_is_empty(&rail->in_undelivered))
-        vmi_list_append(&rail->tcp->undelivered, &rail->in_undelivered);
-    vmi_tcp_wake(rail->tcp);
-}
-
-static unsigned receive(struct vmi_tcp_rail *rail, struct vmi_tcp_connection *connection)
-{
-    if (VMI_UNLIKELY(!rail->opened))
-        rail->tcp->owner.meet(rail->tcp->owner.context, rail->peer);
-    return rail->ops->receive(rail, connection);
-}
-
-static void note_news(struct vmi_tcp *tcp, struct vmi_tcp_connection *connection)
+static void record_news(struct vmi_tcp *tcp, struct vmi_tcp_connection *connection)
 {
     if (connection->descriptor < 0)
         return;
@@ -54,11 +29,11 @@ static unsigned poll_all_sockets(struct vmi_tcp *tcp)
         struct vmi_tcp_connection *connection = events[i].data.ptr;
         if (events[i].events & EPOLLOUT) {
             vmi_tcp_connection_flush(connection);
-            connection->rail->ops->flush(connection->rail);
+            connection->endpoint->manner->flush(connection->endpoint);
         }
         if (events[i].events & ~EPOLLOUT && connection->descriptor >= 0) {
-            receive(connection->rail, connection);
-            note_news(tcp, connection);
+            connection->endpoint->manner->receive(connection->endpoint, connection);
+            record_news(tcp, connection);
         }
     }
     return (unsigned) VMI_MAX(count, 0);
@@ -69,9 +44,9 @@ static unsigned poll_sockets(struct vmi_tcp *tcp)
     struct vmi_tcp_connection *busiest = tcp->busiest;
     if (!busiest || tcp->streak < STREAK_TO_SPIN)
         return tcp->connection_count > 0 ? poll_all_sockets(tcp) : 0;
-    unsigned count = receive(busiest->rail, busiest);
+    unsigned count = busiest->endpoint->manner->receive(busiest->endpoint, busiest);
     if (count > 0)
-        note_news(tcp, busiest);
+        record_news(tcp, busiest);
     if (tcp->blocked_count > 0 ||
         (tcp->connection_count > 1 && (tcp->polls % POLLS_PER_EPOLL == 0 || tcp->armed)))
         count += poll_all_sockets(tcp);
@@ -80,13 +55,15 @@ static unsigned poll_sockets(struct vmi_tcp *tcp)
 
 unsigned vmi_tcp_poll(struct vmi_device *device)
 {
-    struct vmi_tcp *tcp = tcp_of(device);
+    struct vmi_tcp *tcp = vmi_tcp_of(device);
     tcp->polls++;
     unsigned count = vmi_tcp_flush_gathered(tcp);
     tcp->is_delivering = true;
     vmi_list_for_each (node, &tcp->undelivered) {
         vmi_list_remove(node);
-        count += receive(VMI_CONTAINER_OF(node, struct vmi_tcp_rail, in_undelivered), NULL);
+        struct vmi_tcp_endpoint *endpoint =
+            VMI_CONTAINER_OF(node, struct vmi_tcp_endpoint, in_undelivered);
+        count += endpoint->manner->receive(endpoint, NULL);
     }
     count += poll_sockets(tcp);
     tcp->is_delivering = false;
@@ -96,7 +73,7 @@ unsigned vmi_tcp_poll(struct vmi_device *device)
 
 int vmi_tcp_arm(struct vmi_device *device)
 {
-    struct vmi_tcp *tcp = tcp_of(device);
+    struct vmi_tcp *tcp = vmi_tcp_of(device);
     tcp->armed = true;
     tcp->streak = 0;
     if (tcp->busiest)
@@ -106,5 +83,5 @@ int vmi_tcp_arm(struct vmi_device *device)
 
 void vmi_tcp_disarm(struct vmi_device *device)
 {
-    tcp_of(device)->armed = false;
+    vmi_tcp_of(device)->armed = false;
 }

@@ -1,353 +1,182 @@
-/* A rail that is one plain connection. Small frames pass through buffers, so that one system call
- * moves many. Large bodies go between the socket and the user's memory. */
-#include "netmod/device/tcp/state.h"
+/* One connection of a session: segments in and out, through TLS or not. */
+#include "netmod/device/tcp/session.h"
 
-#include "net/path_mtu.h"
 #include "util/log.h"
-#include "util/memory.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+#include <sys/epoll.h>
 
 enum {
-    HEADER_SIZE = sizeof(struct vmi_tcp_frame_header),
-    OUTBOX_LIMIT = 64 * 1024,
-    /* Up to here a copy is cheaper than a longer list of parts. */
-    LARGEST_COPIED_BODY = 2048,
-    LARGE_BODY = 32 * 1024,
-    SMALLEST_LENT_BODY = 32 * 1024,
-    /* From here, the copy costs more than the answer that a lender waits for. */
-    SMALLEST_LENT_MESSAGE = 256 * 1024,
-    SCRATCH_SIZE = 32 * 1024,
-    /* After a large body another is likely, so we read little more than its header. */
-    CAUTIOUS_READ = 512,
-    KEEPALIVE_SECONDS = 60,
+    /* How much of a large message a small one can find ahead of it in the kernel, unsent. */
+    KERNEL_UNSENT_LIMIT = 128 * 1024,
+    /* TLS records go to the socket this much at a time, once so many writes have found room. */
+    BATCH_SIZE = 256 * 1024,
+    CLEAR_WRITES_TO_BATCH = 16,
 };
 
-struct stream {
-    struct vmi_tcp_rail rail;
-    struct vmi_tcp_connection connection;
-    bool was_connected;
-    uint64_t dialing_since; /* 0: we are not */
-    uint64_t check_at, unanswered_for;
+/* OpenSSL would make a system call for each record. Ours go to the outbox, and leave together. */
+static BIO_METHOD *outbox_method;
 
-    /* A frame that has arrived in part: either some of its header, or all of that and a body. */
-    uint8_t header_start[HEADER_SIZE];
-    size_t header_received;
-    struct vmi_tcp_frame_header header;
-    uint8_t *body, *own_body;
-    size_t body_received; /* padding included */
-    bool follows_large_body;
-};
-
-static struct stream *stream_of(const struct vmi_tcp_rail *rail)
+static int write_to_outbox(BIO *bio, const char *bytes, int size)
 {
-    return VMI_CONTAINER_OF(rail, struct stream, rail);
+    memcpy(vmi_tcp_connection_extend(BIO_get_data(bio), (size_t) size), bytes, (size_t) size);
+    return size;
 }
 
-static void dial(struct vmi_tcp_rail *rail)
+static long control_outbox(BIO *bio VMI_UNUSED, int command, long number VMI_UNUSED,
+                           void *pointer VMI_UNUSED)
 {
-    struct stream *stream = stream_of(rail);
-    if (stream->was_connected || stream->dialing_since)
+    return command == BIO_CTRL_FLUSH;
+}
+
+static void make_outbox_method(void)
+{
+    outbox_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "outbox");
+    if (!outbox_method)
+        vmi_fatal("out of memory for TLS");
+    BIO_meth_set_write(outbox_method, write_to_outbox);
+    BIO_meth_set_ctrl(outbox_method, control_outbox);
+}
+
+static void encrypt_into_outbox(struct vmi_tcp_stream *stream)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_outbox_method);
+    BIO *bio = BIO_new(outbox_method);
+    if (!bio)
+        vmi_fatal("out of memory for TLS");
+    BIO_set_data(bio, &stream->connection);
+    BIO_set_init(bio, 1);
+    SSL_set0_wbio(vmi_tls_session(stream->tls), bio);
+}
+
+void vmi_tcp_stream_watch(struct vmi_tcp_stream *stream)
+{
+    if (stream->is_watched || stream->connection.descriptor < 0)
         return;
-    stream->dialing_since = vmi_clock_now();
-    vmi_tcp_tend_by(rail->tcp, stream->dialing_since);
+    stream->is_watched = true;
+    vmi_link_thread_watch(stream->connection.endpoint->tcp->context.thread, EPOLL_CTL_MOD,
+                          stream->connection.descriptor, EPOLLIN | EPOLLONESHOT, &stream->news);
 }
 
-static void append(struct stream *stream, struct vmi_head head, const void *body, size_t size)
+static void cap_rate(const struct vmi_tcp_endpoint *endpoint, int descriptor)
 {
-    vmi_tcp_frame_write(vmi_tcp_connection_extend(&stream->connection, vmi_tcp_frame_size(size)),
-                        head, body, size);
+    enum { BYTES_PER_MEGABIT = 125000 };
+    uint64_t bytes_per_second = endpoint->tcp->context.config->wan_rate * BYTES_PER_MEGABIT /
+                                vmi_tcp_session_of(endpoint)->stream_limit;
+    if (bytes_per_second > 0)
+        vmi_socket_cap_rate(descriptor, bytes_per_second);
 }
 
-static void write_now(struct stream *stream, struct vmi_head head, const void *body, size_t size)
+void vmi_tcp_stream_open(struct vmi_tcp_stream *stream, const struct vmi_connection *newcomer,
+                         void (*on_news)(struct vmi_watch *watch))
 {
-    static uint8_t padding[8];
-    if (size <= LARGEST_COPIED_BODY) {
-        append(stream, head, body, size);
-        vmi_tcp_connection_flush(&stream->connection);
-        return;
+    struct vmi_tcp_endpoint *endpoint = stream->connection.endpoint;
+    stream->tls = newcomer->tls;
+    stream->is_relayed = newcomer->is_relayed;
+    stream->heard = true;
+    stream->news.ready = on_news;
+    stream->is_watched = true;
+    if (stream->tls)
+        encrypt_into_outbox(stream);
+    if (vmi_tcp_session_of(endpoint)->crosses_sites) {
+        stream->bbr = vmi_bbr_start(vmi_clock_now());
+        vmi_socket_limit_unsent(newcomer->descriptor, KERNEL_UNSENT_LIMIT);
+        if (!stream->is_relayed)
+            cap_rate(endpoint, newcomer->descriptor);
     }
-    struct vmi_tcp_frame_header header = vmi_tcp_frame_header(VMI_TCP_DATA, head, size);
-    const struct iovec parts[] = {
-        {&header, sizeof header}, {(void *) body, size}, {padding, -size % 8}};
-    vmi_tcp_connection_write(&stream->connection, parts, VMI_COUNT_OF(parts), false);
-}
-
-/* The frame's last word can wait in the outbox. That keeps the kernel from ending each frame with a
- * small packet, and its flush pushes out what the kernel has held back. */
-static void write_large(struct stream *stream, struct vmi_head head, const uint8_t *body,
-                        size_t size, bool lends, bool gathers)
-{
-    struct vmi_tcp_connection *connection = &stream->connection;
-    const struct vmi_tcp_frame_header header = vmi_tcp_frame_header(VMI_TCP_DATA, head, size);
-    memcpy(vmi_tcp_connection_extend(connection, HEADER_SIZE), &header, HEADER_SIZE);
-    size_t now = (gathers ? size - 1 : size) / 8 * 8;
-    if (lends)
-        vmi_tcp_connection_lend(connection, body, now, now < size);
-    else
-        vmi_tcp_connection_write(connection, &(struct iovec){(void *) body, now}, 1, now < size);
-    if (now < size)
-        memcpy(memset(vmi_tcp_connection_extend(connection, 8), 0, 8), body + now, size - now);
-    if (now < size && !gathers)
-        vmi_tcp_connection_flush(connection);
-    stream->rail.has_gathered = gathers && !connection->blocked;
-    if (gathers || connection->blocked)
-        vmi_tcp_flush_later(&stream->rail, true);
-}
-
-static enum vmi_sent send_frame(struct vmi_rail *base, struct vmi_head head, const void *body,
-                                size_t size, unsigned flags)
-{
-    struct vmi_tcp_rail *rail = vmi_tcp_rail_of(base);
-    struct stream *stream = stream_of(rail);
-    struct vmi_tcp_connection *connection = &stream->connection;
-    if (VMI_UNLIKELY(rail->ended))
-        return VMI_SENT_EAGER;
-    bool fits = vmi_tcp_connection_unsent(connection) + vmi_tcp_frame_size(size) <= OUTBOX_LIMIT;
-    if (VMI_UNLIKELY(connection->descriptor < 0)) {
-        dial(rail);
-    } else if (flags & (VMI_SEND_JOINED | VMI_SEND_LAZY) && size <= LARGEST_COPIED_BODY && fits) {
-        append(stream, head, body, size);
-        if (flags & VMI_SEND_LAZY)
-            vmi_tcp_flush_later(rail, true);
-        return VMI_SENT_EAGER;
-    } else if (!connection->blocked && flags & VMI_SEND_LENT && size >= SMALLEST_LENT_BODY &&
-               (connection->holds_pipe || vmi_tcp_pipe_is_ready(&rail->tcp->pipe))) {
-        write_large(stream, head, body, size, true, flags & VMI_SEND_GATHER);
-        return VMI_SENT_EAGER;
-    } else if (!connection->blocked && size >= LARGE_BODY && vmi_tcp_in_burst(rail, flags) &&
-               (size <= OUTBOX_LIMIT || vmi_tcp_connection_has_room(connection))) {
-        write_large(stream, head, body, size, false, true);
-        return VMI_SENT_EAGER;
-    } else if (!connection->blocked && fits && vmi_tcp_in_burst(rail, flags)) {
-        rail->has_gathered = true;
-    } else if (!connection->blocked &&
-               /* What the socket does not take of a body must be copied. */
-               (size <= OUTBOX_LIMIT || vmi_tcp_connection_has_room(connection))) {
-        write_now(stream, head, body, size);
-        rail->has_gathered = false;
-        vmi_tcp_note_write(rail, flags);
-        if (connection->blocked)
-            vmi_tcp_flush_later(rail, true);
-        return VMI_SENT_EAGER;
-    }
-    if (fits)
-        append(stream, head, body, size);
-    vmi_tcp_flush_later(rail, fits);
-    return fits ? VMI_SENT_EAGER : VMI_SENT_NOTHING;
-}
-
-static bool flush(struct vmi_tcp_rail *rail)
-{
-    rail->has_gathered = false;
-    return vmi_tcp_connection_flush(&stream_of(rail)->connection);
-}
-
-static bool has_unsent(const struct vmi_tcp_rail *rail)
-{
-    const struct vmi_tcp_connection *connection = &stream_of(rail)->connection;
-    return !rail->ended && (vmi_tcp_connection_unsent(connection) > 0 || connection->holds_pipe);
-}
-
-static void fail(struct stream *stream, const char *cause)
-{
-    struct vmi_error why;
-    vmi_error_set(&why, "the connection broke: %s", cause);
-    vmi_tcp_connection_close(&stream->connection);
-    vmi_tcp_rail_fail(&stream->rail, &why);
-}
-
-static void start_body(struct stream *stream, const uint8_t *bytes, size_t size)
-{
-    const struct vmi_tcp_rail *rail = &stream->rail;
-    const struct vmi_tcp_frame_header *header = &stream->header;
-    stream->body = rail->tcp->owner.place(rail->rail.receiver, header->head, header->size);
-    if (!stream->body)
-        stream->body = stream->own_body = vmi_allocate(header->size);
-    memcpy(stream->body, bytes, VMI_MIN(size, header->size));
-    stream->body_received = size;
-}
-
-static void deliver(struct stream *stream, const void *body)
-{
-    const struct vmi_tcp_rail *rail = &stream->rail;
-    rail->tcp->owner.deliver(rail->rail.receiver, stream->header.head, body, stream->header.size);
-}
-
-/* bytes start with a header. */
-static void parse(struct stream *stream, const uint8_t *bytes, size_t size)
-{
-    while (size >= HEADER_SIZE) {
-        stream->header = vmi_tcp_frame_header_at(bytes);
-        if (VMI_UNLIKELY(stream->header.kind == VMI_TCP_GOODBYE && stream->rail.is_guest)) {
-            stream->rail.ended = true;
-            vmi_tcp_connection_close(&stream->connection);
-            return;
-        }
-        if (VMI_UNLIKELY(stream->header.kind != VMI_TCP_DATA ||
-                         stream->header.size > VMI_TCP_STREAM_BODY_LIMIT)) {
-            fail(stream, "a damaged frame arrived");
-            return;
-        }
-        stream->follows_large_body = stream->header.size >= LARGE_BODY;
-        size_t frame_size = vmi_tcp_frame_size(stream->header.size);
-        if (size < frame_size) {
-            start_body(stream, bytes + HEADER_SIZE, size - HEADER_SIZE);
-            size = 0;
-            break;
-        }
-        deliver(stream, bytes + HEADER_SIZE);
-        bytes += frame_size;
-        size -= frame_size;
-    }
-    if (size > 0)
-        memcpy(stream->header_start, bytes, size);
-    stream->header_received = size;
-}
-
-/* Reads the rest of the body and what follows it. Returns as read does. *beyond is how much went to
- * next. */
-static ssize_t read_body(struct stream *stream, struct iovec next, size_t *beyond)
-{
-    uint8_t padding[8];
-    size_t size = stream->header.size, placed = VMI_MIN(stream->body_received, size);
-    size_t missing = VMI_ROUND_UP(size, 8) - stream->body_received;
-    struct iovec parts[] = {
-        {stream->body + placed, size - placed}, {padding, missing - (size - placed)}, next};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = VMI_COUNT_OF(parts)};
-    ssize_t result = recvmsg(stream->connection.descriptor, &message, 0);
-    if (result <= 0)
-        return result;
-    stream->body_received += (size_t) result;
-    if ((size_t) result >= missing) {
-        *beyond = (size_t) result - missing;
-        deliver(stream, stream->body);
-        free(stream->own_body);
-        stream->body = stream->own_body = NULL;
-    }
-    return result;
-}
-
-static unsigned receive(struct vmi_tcp_rail *rail, struct vmi_tcp_connection *connection)
-{
-    struct stream *stream = stream_of(rail);
-    if (VMI_UNLIKELY(!rail->tcp->scratch))
-        rail->tcp->scratch = vmi_allocate(HEADER_SIZE + SCRATCH_SIZE);
-    uint8_t *scratch = rail->tcp->scratch;
-    const struct iovec next = {scratch + stream->header_received,
-                               stream->follows_large_body ? CAUTIOUS_READ : SCRATCH_SIZE};
-    size_t size = 0;
-    ssize_t result;
-    if (stream->body) {
-        result = read_body(stream, next, &size);
-    } else {
-        result = recv(connection->descriptor, next.iov_base, next.iov_len, 0);
-        size = (size_t) result;
-    }
-    if (result < 0 && (errno == EAGAIN || errno == EINTR))
-        return 0;
-    if (result < 0 && errno == EFAULT)
-        vmi_fatal("cannot receive a message: its buffer is not writable memory");
-    if (result <= 0) {
-        int cause = result < 0 ? errno : connection->write_error;
-        fail(stream, cause ? strerror(cause) : "the peer closed it");
-    } else if (size > 0) {
-        if (stream->header_received > 0)
-            memcpy(scratch, stream->header_start, stream->header_received);
-        parse(stream, scratch, stream->header_received + size);
-    }
-    return 1;
-}
-
-static bool is_connected(const struct vmi_tcp_rail *rail, unsigned lane VMI_UNUSED)
-{
-    return stream_of(rail)->connection.descriptor >= 0;
-}
-
-static void attach(struct vmi_tcp_rail *rail, const struct vmi_tcp_newcomer *newcomer)
-{
-    struct stream *stream = stream_of(rail);
-    stream->was_connected = true;
-    stream->dialing_since = 0;
-    vmi_socket_keep_alive(newcomer->descriptor, KEEPALIVE_SECONDS);
     vmi_tcp_connection_open(&stream->connection, newcomer->descriptor);
-    flush(rail);
-    vmi_tcp_tend_by(rail->tcp, 0);
+    vmi_link_thread_watch(endpoint->tcp->context.thread, EPOLL_CTL_ADD, newcomer->descriptor,
+                          EPOLLIN | EPOLLONESHOT, &stream->news);
 }
 
-static uint32_t epoch_of(const struct vmi_tcp_rail *rail, unsigned lane)
+void vmi_tcp_stream_close(struct vmi_tcp_stream *stream)
 {
-    return lane > 0 || stream_of(rail)->was_connected ? UINT32_MAX : 0;
-}
-
-/* The kernel would retry for a quarter of an hour. It doubles its pauses, so it may take twice as
- * long as an outage lasts to get over it. */
-static uint64_t check_answers(struct stream *stream, uint64_t now)
-{
-    struct vmi_tcp_rail *rail = &stream->rail;
-    if (now < stream->check_at)
-        return stream->check_at;
-    stream->check_at = (now / rail->patience + 1) * rail->patience;
-    bool is_unanswered = vmi_tcp_connection_is_unanswered(&stream->connection, rail->patience);
-    stream->unanswered_for = is_unanswered ? stream->unanswered_for + rail->patience : 0;
-    if (stream->unanswered_for > 2 * vmi_tcp_link_timeout(rail->tcp) + rail->patience) {
-        const char *cause = vmi_mtu_explain_silence(stream->connection.descriptor);
-        vmi_tcp_connection_close(&stream->connection);
-        vmi_tcp_rail_time_out(rail, cause);
-    }
-    return stream->check_at;
-}
-
-static uint64_t tend(struct vmi_tcp_rail *rail, uint64_t now)
-{
-    struct stream *stream = stream_of(rail);
-    if (stream->connection.descriptor >= 0)
-        return check_answers(stream, now);
-    if (!stream->dialing_since)
-        return VMI_NEVER;
-    uint64_t deadline = stream->dialing_since + vmi_tcp_link_timeout(rail->tcp);
-    if (now >= deadline) {
-        vmi_tcp_rail_time_out(rail, "");
-        return VMI_NEVER;
-    }
-    uint64_t next = vmi_tcp_search(rail, now);
-    return VMI_MIN(next, deadline);
-}
-
-static void close_stream(struct vmi_tcp_rail *rail)
-{
-    struct stream *stream = stream_of(rail);
-    if (rail->is_guest && stream->connection.descriptor >= 0) {
-        const struct vmi_tcp_frame_header goodbye =
-            vmi_tcp_frame_header(VMI_TCP_GOODBYE, (struct vmi_head){0}, 0);
-        memcpy(vmi_tcp_connection_extend(&stream->connection, HEADER_SIZE), &goodbye, HEADER_SIZE);
-        vmi_tcp_connection_linger(&stream->connection);
-    }
+    struct vmi_tcp *tcp = stream->connection.endpoint->tcp;
+    vmi_link_thread_watch(tcp->context.thread, EPOLL_CTL_DEL, stream->connection.descriptor, 0,
+                          NULL);
+    vmi_tls_free(stream->tls);
+    vmi_session_discard(vmi_tcp_session_of(stream->connection.endpoint)->flow, stream->segment);
     vmi_tcp_connection_close(&stream->connection);
-    free(stream->own_body);
-    free(stream);
+    *stream = (struct vmi_tcp_stream){.connection = stream->connection};
 }
 
-static const struct vmi_tcp_rail_ops stream_ops = {
-    .device = {.kind = VMI_DEVICE_TCP, .send = send_frame},
-    .dial = dial,
-    .epoch_of = epoch_of,
-    .is_connected = is_connected,
-    .attach = attach,
-    .receive = receive,
-    .flush = flush,
-    .has_unsent = has_unsent,
-    .tend = tend,
-    .close = close_stream,
-};
-
-struct vmi_tcp_rail *vmi_tcp_stream_create(void)
+void vmi_tcp_stream_write(struct vmi_tcp_stream *stream, const void *bytes, size_t size,
+                          bool more_follows)
 {
-    struct stream *stream = vmi_allocate_zeroed(1, sizeof *stream);
-    stream->rail.ops = &stream_ops;
-    stream->rail.rail.body_limit = VMI_TCP_STREAM_BODY_LIMIT;
-    stream->rail.rail.borrows_from = SMALLEST_LENT_MESSAGE;
-    stream->connection = (struct vmi_tcp_connection){.rail = &stream->rail, .descriptor = -1};
-    return &stream->rail;
+    if (!stream->tls) {
+        vmi_tcp_connection_write(&stream->connection, &(struct iovec){(void *) bytes, size}, 1,
+                                 false);
+        return;
+    }
+    for (size_t offset = 0, taken; offset < size; offset += taken) {
+        if (vmi_tls_write(stream->tls, (const uint8_t *) bytes + offset, size - offset, &taken,
+                          NULL) != VMI_OK) {
+            shutdown(stream->connection.descriptor, SHUT_RDWR);
+            return;
+        }
+    }
+    /* Only on a link that keeps up. On a slow one, a small message would wait behind the batch. */
+    if (more_follows && stream->clear_writes >= CLEAR_WRITES_TO_BATCH &&
+        vmi_tcp_connection_unsent(&stream->connection) < BATCH_SIZE)
+        return;
+    vmi_tcp_connection_flush(&stream->connection);
+    if (stream->connection.blocked)
+        stream->clear_writes = 0;
+    else if (more_follows && stream->clear_writes < CLEAR_WRITES_TO_BATCH)
+        stream->clear_writes++;
+}
+
+static vmi_status fill(struct vmi_tcp_stream *stream, void *bytes, size_t size,
+                       struct vmi_error *error)
+{
+    while (stream->arrived < size) {
+        size_t taken;
+        vmi_status status = vmi_socket_read(stream->connection.descriptor, stream->tls,
+                                            (uint8_t *) bytes + stream->arrived,
+                                            size - stream->arrived, &taken, error);
+        if (status != VMI_OK)
+            return status;
+        stream->arrived += taken;
+        stream->heard = true;
+    }
+    stream->arrived = 0;
+    return VMI_OK;
+}
+
+static bool holds_whole_frames(const struct vmi_session_segment *segment)
+{
+    size_t offset = 0;
+    while (offset + sizeof(struct vmi_tcp_frame_header) <= segment->size) {
+        struct vmi_tcp_frame_header header = vmi_tcp_frame_header_at(segment->bytes + offset);
+        if (header.kind != VMI_TCP_DATA || header.size > VMI_TCP_SESSION_BODY_LIMIT)
+            return false;
+        offset += vmi_tcp_frame_size(header.size);
+    }
+    return offset == segment->size;
+}
+
+vmi_status vmi_tcp_stream_read(struct vmi_tcp_stream *stream, struct vmi_error *error)
+{
+    struct vmi_session *flow = vmi_tcp_session_of(stream->connection.endpoint)->flow;
+    vmi_status status = VMI_OK;
+    if (!stream->segment)
+        status = fill(stream, &stream->header, sizeof stream->header, error);
+    if (status == VMI_OK && !stream->segment)
+        status = vmi_session_take_header(flow, &stream->header, &stream->segment, error);
+    struct vmi_session_segment *segment = stream->segment;
+    if (status == VMI_OK && segment)
+        status = fill(stream, segment->bytes, segment->size, error);
+    if (status != VMI_OK || !segment)
+        return status;
+    if (!holds_whole_frames(segment))
+        return vmi_fail(error, VMI_INVALID, "a damaged frame arrived");
+    stream->segment = NULL;
+    return vmi_session_take_segment(flow, segment, error);
+}
+
+bool vmi_tcp_stream_has_input(const struct vmi_tcp_stream *stream)
+{
+    return stream->tls && vmi_tls_has_input(stream->tls);
 }

@@ -17,7 +17,7 @@ struct mapping {
 
 struct put {
     struct vmi_list node;
-    struct vmi_ucx_rail *rail;
+    struct vmi_ucx_endpoint *endpoint;
     struct vmi_chunk *chunk;
     struct vmi_registration *registration; /* these two are NULL in a handover */
     ucp_rkey_h key;
@@ -65,15 +65,15 @@ struct vmi_registrar vmi_ucx_registrar(struct vmi_ucx *ucx)
     return (struct vmi_registrar){ucx, pin, unpin};
 }
 
-vmi_status vmi_ucx_expose(struct vmi_rail *generic, void *memory, size_t size, bool writable,
+vmi_status vmi_ucx_expose(struct vmi_endpoint *generic, void *memory, size_t size, bool writable,
                           struct vmi_region *region)
 {
-    const struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
-    struct vmi_ucx *ucx = rail->device;
+    const struct vmi_ucx_endpoint *endpoint = vmi_ucx_endpoint_of(generic);
+    struct vmi_ucx *ucx = endpoint->device;
     /* A sender's buffer is read only where the receiver's own processor makes the copy. */
-    if (size < generic->exposes_from || (!writable && rail->medium != VMI_UCX_MEMORY))
+    if (size < generic->limits.exposes_from || (!writable && endpoint->medium != VMI_UCX_MEMORY))
         return VMI_UNSUPPORTED;
-    if (rail->medium == VMI_UCX_MEMORY_IMITATED) {
+    if (endpoint->medium == VMI_UCX_MEMORY_IMITATED) {
         vmi_ucx_handover_expose(ucx, memory, size, region);
         return VMI_OK;
     }
@@ -97,9 +97,9 @@ vmi_status vmi_ucx_expose(struct vmi_rail *generic, void *memory, size_t size, b
     return VMI_OK;
 }
 
-void vmi_ucx_withdraw(struct vmi_rail *rail, struct vmi_region *region)
+void vmi_ucx_withdraw(struct vmi_endpoint *endpoint, struct vmi_region *region)
 {
-    struct vmi_ucx *ucx = vmi_ucx_rail_of(rail)->device;
+    struct vmi_ucx *ucx = vmi_ucx_endpoint_of(endpoint)->device;
     if (region->key_size == sizeof(struct vmi_ucx_key))
         vmi_ucx_handover_withdraw(ucx, region);
     else
@@ -110,10 +110,10 @@ static void count_down(struct put *put, ucs_status_t status)
 {
     if (status != UCS_OK) {
         put->status = VMI_FAILED;
-        vmi_ucx_fail(put->rail, ucs_status_string(status));
+        vmi_ucx_fail(put->endpoint, ucs_status_string(status));
     }
     if (--put->requests == 0)
-        vmi_list_append(&put->rail->device->finished_puts, &put->node);
+        vmi_list_append(&put->endpoint->device->finished_puts, &put->node);
 }
 
 static void request_finished(void *request, ucs_status_t status, void *put)
@@ -139,20 +139,20 @@ static void start_put(struct put *put, uint64_t address)
         .user_data = put,
         .memh = mapping->handle,
     };
-    ucp_ep_h endpoint = put->rail->endpoint;
+    ucp_ep_h ep = put->endpoint->ep;
     put->requests = 2;
-    put->rail->device->unflushed = true;
-    follow(put,
-           ucp_put_nbx(endpoint, put->chunk->local, put->chunk->size, address, put->key, &how));
+    put->endpoint->device->unflushed = true;
+    follow(put, ucp_put_nbx(ep, put->chunk->local, put->chunk->size, address, put->key, &how));
     how.op_attr_mask &= ~(uint32_t) UCP_OP_ATTR_FIELD_MEMH;
-    follow(put, ucp_ep_flush_nbx(endpoint, &how));
+    follow(put, ucp_ep_flush_nbx(ep, &how));
 }
 
-static void hand_over(struct vmi_ucx_rail *rail, struct vmi_chunk *chunk, uint64_t id)
+static void hand_over(struct vmi_ucx_endpoint *endpoint, struct vmi_chunk *chunk, uint64_t id)
 {
     struct put *put = vmi_allocate(sizeof *put);
-    *put = (struct put){.rail = rail, .chunk = chunk, .requests = 1};
-    put->header = vmi_ucx_next_header(rail, VMI_UCX_HANDOVER, (struct vmi_head){id, chunk->offset});
+    *put = (struct put){.endpoint = endpoint, .chunk = chunk, .requests = 1};
+    put->header =
+        vmi_ucx_next_header(endpoint, VMI_UCX_HANDOVER, (struct vmi_head){id, chunk->offset});
     const ucp_request_param_t how = {
         .op_attr_mask =
             UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS,
@@ -160,7 +160,7 @@ static void hand_over(struct vmi_ucx_rail *rail, struct vmi_chunk *chunk, uint64
         .cb.send = request_finished,
         .user_data = put,
     };
-    follow(put, ucp_am_send_nbx(rail->endpoint, VMI_UCX_FRAME_MESSAGE, &put->header,
+    follow(put, ucp_am_send_nbx(endpoint->ep, VMI_UCX_FRAME_MESSAGE, &put->header,
                                 sizeof put->header, chunk->local, chunk->size, &how));
 }
 
@@ -176,60 +176,61 @@ static bool find_place(const struct vmi_chunk *chunk, uint64_t *place)
            chunk->size <= le64toh(start.size) - chunk->offset;
 }
 
-static ucp_rkey_h unpack_key(const struct vmi_ucx_rail *rail, const struct vmi_chunk *chunk)
+static ucp_rkey_h unpack_key(const struct vmi_ucx_endpoint *endpoint, const struct vmi_chunk *chunk)
 {
     ucp_rkey_h key = NULL;
     const uint8_t *packed = chunk->key + sizeof(struct vmi_ucx_key);
-    return ucp_ep_rkey_unpack(rail->endpoint, packed, &key) == UCS_OK ? key : NULL;
+    return ucp_ep_rkey_unpack(endpoint->ep, packed, &key) == UCS_OK ? key : NULL;
 }
 
-vmi_status vmi_ucx_put(struct vmi_rail *generic, struct vmi_chunk *chunk)
+vmi_status vmi_ucx_put(struct vmi_endpoint *generic, struct vmi_chunk *chunk)
 {
-    struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
+    struct vmi_ucx_endpoint *endpoint = vmi_ucx_endpoint_of(generic);
     uint64_t place = 0;
     if (!find_place(chunk, &place))
         return VMI_INVALID;
     if (chunk->size == 0)
         return VMI_OK;
-    if (rail->ended)
+    if (endpoint->ended)
         return VMI_FAILED;
     if (chunk->key_size == sizeof(struct vmi_ucx_key)) {
-        hand_over(rail, chunk, place);
+        hand_over(endpoint, chunk, place);
         return VMI_PENDING;
     }
-    ucp_rkey_h key = unpack_key(rail, chunk);
+    ucp_rkey_h key = unpack_key(endpoint, chunk);
     if (!key)
         return VMI_FAILED;
     struct vmi_registration *registration =
-        vmi_cache_acquire(rail->device->cache, chunk->local, chunk->size, false);
+        vmi_cache_acquire(endpoint->device->cache, chunk->local, chunk->size, false);
     if (!registration) {
         ucp_rkey_destroy(key);
         return VMI_FAILED;
     }
     struct put *put = vmi_allocate(sizeof *put);
-    *put = (struct put){.rail = rail, .chunk = chunk, .registration = registration, .key = key};
+    *put = (struct put){
+        .endpoint = endpoint, .chunk = chunk, .registration = registration, .key = key};
     start_put(put, place + chunk->offset);
     return VMI_PENDING;
 }
 
 /* The copy is made by our own worker, so the wait depends on no other process. */
-vmi_status vmi_ucx_get(struct vmi_rail *generic, struct vmi_chunk *chunk)
+vmi_status vmi_ucx_get(struct vmi_endpoint *generic, struct vmi_chunk *chunk)
 {
-    const struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
+    const struct vmi_ucx_endpoint *endpoint = vmi_ucx_endpoint_of(generic);
     uint64_t place = 0;
     if (!find_place(chunk, &place) || chunk->key_size == sizeof(struct vmi_ucx_key))
         return VMI_INVALID;
     ucp_rkey_h key =
-        rail->medium == VMI_UCX_MEMORY && !rail->ended ? unpack_key(rail, chunk) : NULL;
+        endpoint->medium == VMI_UCX_MEMORY && !endpoint->ended ? unpack_key(endpoint, chunk) : NULL;
     if (!key)
         return VMI_FAILED;
-    vmi_ucx_end_burst(rail->device);
-    ucs_status_ptr_t request = ucp_get_nbx(rail->endpoint, chunk->local, chunk->size,
+    vmi_ucx_end_burst(endpoint->device);
+    ucs_status_ptr_t request = ucp_get_nbx(endpoint->ep, chunk->local, chunk->size,
                                            place + chunk->offset, key, &(ucp_request_param_t){0});
     ucs_status_t status = UCS_PTR_STATUS(request);
     if (UCS_PTR_IS_PTR(request)) {
         while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS)
-            ucp_worker_progress(rail->device->worker);
+            ucp_worker_progress(endpoint->device->worker);
         ucp_request_free(request);
     }
     ucp_rkey_destroy(key);

@@ -15,7 +15,7 @@ struct target {
 };
 
 struct landing {
-    struct vmi_ucx_rail *rail;
+    struct vmi_ucx_endpoint *endpoint;
     struct vmi_ucx_header header;
 };
 
@@ -39,11 +39,11 @@ void vmi_ucx_handover_withdraw(struct vmi_ucx *ucx, struct vmi_region *region)
 
 static void finish_landing(struct landing *landing, ucs_status_t status)
 {
-    landing->rail->device->waiting_requests--;
+    landing->endpoint->device->waiting_requests--;
     if (status == UCS_OK)
-        vmi_ucx_take(landing->rail, &landing->header, NULL, 0);
+        vmi_ucx_take(landing->endpoint, &landing->header, NULL, 0);
     else
-        vmi_ucx_fail(landing->rail, ucs_status_string(status));
+        vmi_ucx_fail(landing->endpoint, ucs_status_string(status));
     free(landing);
 }
 
@@ -53,19 +53,19 @@ static void landed(void *request, ucs_status_t status, VMI_UNUSED size_t size, v
     finish_landing(landing, status);
 }
 
-ucs_status_t vmi_ucx_handover_arrived(struct vmi_ucx_rail *rail,
+ucs_status_t vmi_ucx_handover_arrived(struct vmi_ucx_endpoint *endpoint,
                                       const struct vmi_ucx_header *header, void *descriptor,
                                       size_t size)
 {
-    struct vmi_ucx *ucx = rail->device;
+    struct vmi_ucx *ucx = endpoint->device;
     const struct target *target =
         vmi_id_table_find(&ucx->targets, (uint32_t) le64toh(header->head.first));
     uint64_t offset = le64toh(header->head.second);
     if (!target || offset > target->size || size > target->size - offset) {
-        vmi_ucx_fail(rail, "the peer sent a chunk that has no place");
+        vmi_ucx_fail(endpoint, "the peer sent a chunk that has no place");
         return UCS_OK;
     }
-    struct landing *landing = vmi_duplicate(&(struct landing){rail, *header}, sizeof *landing);
+    struct landing *landing = vmi_duplicate(&(struct landing){endpoint, *header}, sizeof *landing);
     const ucp_request_param_t how = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
         .cb.recv_am = landed,

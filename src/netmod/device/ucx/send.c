@@ -18,7 +18,7 @@ enum {
 /* UCP reads the body through `body`. That is the caller's own memory during the call, and moves to
  * `copy` only if UCP has not finished by then, so a frame that leaves at once is not copied. */
 struct vmi_ucx_send {
-    struct vmi_ucx_rail *rail;
+    struct vmi_ucx_endpoint *endpoint;
     struct vmi_ucx_header header;
     const uint8_t *body;
     size_t size;
@@ -39,8 +39,8 @@ static size_t pack(void *state, size_t offset, void *destination, size_t room)
 {
     const struct vmi_ucx_send *send = state;
     size_t size = VMI_MIN(room, send->size - offset);
-    if (send->rail->rail.local_piece > 0)
-        vmi_distance_refill(&send->rail->distance, destination, send->body + offset, size);
+    if (send->endpoint->endpoint.limits.local_piece > 0)
+        vmi_distance_refill(&send->endpoint->distance, destination, send->body + offset, size);
     else if (size > 0)
         memcpy(destination, send->body + offset, size);
     return size;
@@ -53,23 +53,23 @@ static void finish_packing(VMI_UNUSED void *state)
 static void send_finished(void *request, ucs_status_t status, void *context)
 {
     struct vmi_ucx_send *send = context;
-    send->rail->waiting_sends--;
-    send->rail->device->waiting_requests--;
+    send->endpoint->waiting_sends--;
+    send->endpoint->device->waiting_requests--;
     if (status != UCS_OK)
-        vmi_ucx_fail(send->rail, ucs_status_string(status));
+        vmi_ucx_fail(send->endpoint, ucs_status_string(status));
     free(send->copy);
     free(send);
     ucp_request_free(request);
 }
 
-static void send_in_pieces(struct vmi_ucx_rail *rail, const struct vmi_ucx_header *header,
+static void send_in_pieces(struct vmi_ucx_endpoint *endpoint, const struct vmi_ucx_header *header,
                            const void *body, size_t size)
 {
-    struct vmi_ucx *ucx = rail->device;
+    struct vmi_ucx *ucx = endpoint->device;
     if (!ucx->spare_send)
         ucx->spare_send = vmi_allocate(sizeof *ucx->spare_send);
     struct vmi_ucx_send *send = ucx->spare_send;
-    *send = (struct vmi_ucx_send){rail, *header, body, size, NULL};
+    *send = (struct vmi_ucx_send){endpoint, *header, body, size, NULL};
     bool packs = size > 0;
     const ucp_request_param_t how = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_DATATYPE |
@@ -79,54 +79,55 @@ static void send_in_pieces(struct vmi_ucx_rail *rail, const struct vmi_ucx_heade
         .cb.send = send_finished,
         .user_data = send,
     };
-    ucs_status_ptr_t request = ucp_am_send_nbx(rail->endpoint, VMI_UCX_FRAME_MESSAGE, &send->header,
+    ucs_status_ptr_t request = ucp_am_send_nbx(endpoint->ep, VMI_UCX_FRAME_MESSAGE, &send->header,
                                                sizeof send->header, send, packs, &how);
     if (UCS_PTR_IS_PTR(request)) {
         if (packs)
             send->body = send->copy = vmi_duplicate(body, size);
         ucx->spare_send = NULL;
-        rail->waiting_sends++;
+        endpoint->waiting_sends++;
         ucx->waiting_requests++;
         return;
     }
     if (UCS_PTR_IS_ERR(request))
-        vmi_ucx_fail(rail, ucs_status_string(UCS_PTR_STATUS(request)));
+        vmi_ucx_fail(endpoint, ucs_status_string(UCS_PTR_STATUS(request)));
 }
 
-struct vmi_ucx_header vmi_ucx_next_header(struct vmi_ucx_rail *rail, enum vmi_ucx_kind kind,
+struct vmi_ucx_header vmi_ucx_next_header(struct vmi_ucx_endpoint *endpoint, enum vmi_ucx_kind kind,
                                           struct vmi_head head)
 {
     const struct vmi_ucx_header header = {
         .head = {htole64(head.first), htole64(head.second)},
-        .source = htole32(rail->device->roster->rank),
-        .number = htole32(rail->next_sent++),
-        .shorts_taken = htole16(rail->shorts_taken),
+        .token = htole32(endpoint->peers_token),
+        .number = htole32(endpoint->next_sent++),
+        .shorts_taken = htole16(endpoint->shorts_taken),
         .kind = (uint8_t) kind,
     };
-    rail->shorts_reported = rail->shorts_taken;
-    rail->device->unflushed = rail->device->sent_lately = true;
+    endpoint->shorts_reported = endpoint->shorts_taken;
+    endpoint->device->unflushed = endpoint->device->sent_lately = true;
     return header;
 }
 
-void vmi_ucx_transmit(struct vmi_ucx_rail *rail, enum vmi_ucx_kind kind, struct vmi_head head,
-                      const void *body, size_t size)
+void vmi_ucx_transmit(struct vmi_ucx_endpoint *endpoint, enum vmi_ucx_kind kind,
+                      struct vmi_head head, const void *body, size_t size)
 {
     static const ucp_request_param_t at_once = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
         .flags = UCP_AM_SEND_FLAG_EAGER,
     };
-    const struct vmi_ucx_header header = vmi_ucx_next_header(rail, kind, head);
-    if (size > VMI_UCX_SMALL_BODY || ucp_am_send_nbx(rail->endpoint, VMI_UCX_FRAME_MESSAGE, &header,
+    const struct vmi_ucx_header header = vmi_ucx_next_header(endpoint, kind, head);
+    if (size > VMI_UCX_SMALL_BODY || ucp_am_send_nbx(endpoint->ep, VMI_UCX_FRAME_MESSAGE, &header,
                                                      sizeof header, body, size, &at_once) != NULL)
-        send_in_pieces(rail, &header, body, size);
+        send_in_pieces(endpoint, &header, body, size);
 }
 
 void vmi_ucx_send_batch(struct vmi_ucx *ucx)
 {
     size_t size = ucx->batch_size;
     ucx->batch_size = 0;
-    if (!ucx->burst_rail->ended)
-        vmi_ucx_transmit(ucx->burst_rail, VMI_UCX_BATCH, (struct vmi_head){0, 0}, ucx->batch, size);
+    if (!ucx->burst_endpoint->ended)
+        vmi_ucx_transmit(ucx->burst_endpoint, VMI_UCX_BATCH, (struct vmi_head){0, 0}, ucx->batch,
+                         size);
 }
 
 static void gather(struct vmi_ucx *ucx, enum vmi_ucx_kind kind, struct vmi_head head,
@@ -140,35 +141,37 @@ static void gather(struct vmi_ucx *ucx, enum vmi_ucx_kind kind, struct vmi_head 
     ucx->batch_size += vmi_ucx_record_size(size);
 }
 
-enum vmi_sent vmi_ucx_send(struct vmi_rail *generic, struct vmi_head head, const void *body,
+enum vmi_sent vmi_ucx_send(struct vmi_endpoint *generic, struct vmi_head head, const void *body,
                            size_t size, unsigned flags)
 {
-    struct vmi_ucx_rail *rail = vmi_ucx_rail_of(generic);
-    struct vmi_ucx *ucx = rail->device;
-    if (VMI_UNLIKELY(rail->ended || rail->waiting_sends >= WAITING_SEND_LIMIT))
+    struct vmi_ucx_endpoint *endpoint = vmi_ucx_endpoint_of(generic);
+    struct vmi_ucx *ucx = endpoint->device;
+    vmi_device_advance_soon(&ucx->device);
+    if (VMI_UNLIKELY(endpoint->ended || endpoint->waiting_sends >= WAITING_SEND_LIMIT))
         return VMI_SENT_NOTHING;
-    bool is_short = (flags & VMI_SEND_SHORT) &&
-                    (uint16_t) (rail->shorts_sent - rail->shorts_returned) < rail->credits;
-    rail->shorts_sent += is_short;
+    bool is_short =
+        (flags & VMI_SEND_SHORT) &&
+        (uint16_t) (endpoint->shorts_sent - endpoint->shorts_returned) < endpoint->credits;
+    endpoint->shorts_sent += is_short;
     enum vmi_ucx_kind kind = is_short ? VMI_UCX_SHORT : VMI_UCX_EAGER;
 
-    size_t batch_limit = rail->medium == VMI_UCX_SOCKETS ? VMI_UCX_BATCH_LIMIT : BATCH_BYTES;
+    size_t batch_limit = endpoint->medium == VMI_UCX_SOCKETS ? VMI_UCX_BATCH_LIMIT : BATCH_BYTES;
     bool is_small = size <= batch_limit / BODIES_IN_A_BATCH;
-    if (ucx->batch_size > 0 && (ucx->burst_rail != rail || !is_small ||
+    if (ucx->batch_size > 0 && (ucx->burst_endpoint != endpoint || !is_small ||
                                 ucx->batch_size + vmi_ucx_record_size(size) > batch_limit))
         vmi_ucx_send_batch(ucx);
-    ucx->burst = ucx->burst_rail == rail ? ucx->burst + 1 : 1;
-    ucx->burst_rail = rail;
+    ucx->burst = ucx->burst_endpoint == endpoint ? ucx->burst + 1 : 1;
+    ucx->burst_endpoint = endpoint;
     /* What is sent from a poll waits only for its end. */
     bool may_wait = ucx->polling ? ucx->burst > 1
                                  : (flags & VMI_SEND_GATHER) && ucx->burst > BURST_BEFORE_GATHERING;
-    may_wait |= flags & VMI_SEND_JOINED && rail->medium == VMI_UCX_SOCKETS;
+    may_wait |= flags & VMI_SEND_JOINED && endpoint->medium == VMI_UCX_SOCKETS;
     if (is_small && (may_wait || ucx->batch_size > 0)) {
         gather(ucx, kind, head, body, size);
         if (!may_wait)
             vmi_ucx_send_batch(ucx);
     } else {
-        vmi_ucx_transmit(rail, kind, head, body, size);
+        vmi_ucx_transmit(endpoint, kind, head, body, size);
     }
     return is_short ? VMI_SENT_SHORT : VMI_SENT_EAGER;
 }

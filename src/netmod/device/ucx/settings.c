@@ -15,32 +15,12 @@
 /* A segment holds a whole message and its headers, so UCP need not put pieces together. */
 enum { HEADERS_BYTES = 192 };
 
-static void set(struct vmi_ucx_settings *settings, const char *name, const char *value)
-{
-    const char *before = getenv(name);
-    settings->changed[settings->count].name = name;
-    settings->changed[settings->count++].before = before ? vmi_text_copy(before) : NULL;
-    setenv(name, value, 1);
-}
-
-static void set_number(struct vmi_ucx_settings *settings, const char *name, int value)
+static void set_number(const struct vmi_process_hooks *process, const char *name, int value)
 {
     char text[16];
     (void) snprintf(text, sizeof text, "%d", value);
     if (value >= 0)
-        set(settings, name, text);
-}
-
-void vmi_ucx_settings_undo(struct vmi_ucx_settings *settings)
-{
-    for (unsigned i = 0; i < settings->count; i++) {
-        if (settings->changed[i].before)
-            setenv(settings->changed[i].name, settings->changed[i].before, 1);
-        else
-            unsetenv(settings->changed[i].name);
-        free(settings->changed[i].before);
-    }
-    settings->count = 0;
+        process->set_variable(name, text);
 }
 
 /* A list has a comma before and after each name. */
@@ -88,7 +68,7 @@ static void list_rdma_ports(char **list)
 
 static vmi_status list_interfaces(const char *iface, char **list, struct vmi_error *error)
 {
-    struct vmi_addresses wanted;
+    struct vmi_ip_addresses wanted;
     vmi_status status = vmi_host_addresses(iface, &wanted, error);
     if (status != VMI_OK)
         return status;
@@ -96,12 +76,12 @@ static vmi_status list_interfaces(const char *iface, char **list, struct vmi_err
     if (getifaddrs(&interfaces) != 0)
         return vmi_fail(error, VMI_FAILED, "cannot name the interfaces: %s", strerror(errno));
     for (const struct ifaddrs *entry = interfaces; entry; entry = entry->ifa_next) {
-        struct vmi_address address = {0};
+        struct vmi_ip_address address = {0};
         address.any.sa_family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
         if (address.any.sa_family != AF_INET && address.any.sa_family != AF_INET6)
             continue;
-        memcpy(&address, entry->ifa_addr, vmi_address_size(&address));
-        if (vmi_addresses_contain(&wanted, &address))
+        memcpy(&address, entry->ifa_addr, vmi_ip_address_size(&address));
+        if (vmi_ip_addresses_contain(&wanted, &address))
             add_device(list, entry->ifa_name, 0);
     }
     freeifaddrs(interfaces);
@@ -109,10 +89,11 @@ static vmi_status list_interfaces(const char *iface, char **list, struct vmi_err
 }
 
 /* UCX's TCP listens on every interface, unless a list names all the devices that it may use. */
-static vmi_status choose_devices(const struct vmi_device_setup *setup,
-                                 struct vmi_ucx_settings *settings, struct vmi_error *error)
+static vmi_status choose_devices(const struct vmi_device_setup *setup, struct vmi_error *error)
 {
-    const char *iface = setup->roster->host_count == 1 ? "lo" : setup->config->iface;
+    const char *iface =
+        setup->context.roster->host_count == 1 ? "lo" : setup->context.config->iface;
+    const struct vmi_process_hooks *process = setup->context.process;
     char *list = vmi_text_copy(",");
     vmi_status status = list_rails(setup->device, &list, error);
     if (status == VMI_OK && !list[1] && *iface && !getenv("UCX_NET_DEVICES")) {
@@ -120,11 +101,11 @@ static vmi_status choose_devices(const struct vmi_device_setup *setup,
         status = list_interfaces(iface, &list, error);
         /* Some of these will be down, or of no use to the chosen transports. */
         if (status == VMI_OK && !getenv("UCX_WARN_INVALID_CONFIG"))
-            set(settings, "UCX_WARN_INVALID_CONFIG", "n");
+            process->set_variable("UCX_WARN_INVALID_CONFIG", "n");
     }
     list[strlen(list) - 1] = '\0';
     if (status == VMI_OK && *list)
-        set(settings, "UCX_NET_DEVICES", list + 1);
+        process->set_variable("UCX_NET_DEVICES", list + 1);
     free(list);
     return status;
 }
@@ -135,34 +116,33 @@ bool vmi_fork_copies_pinned_pages(void)
     return uname(&system) == 0 && strverscmp(system.release, "5.12") >= 0;
 }
 
-vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup,
-                                  struct vmi_ucx_settings *settings, struct vmi_error *error)
+vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup, struct vmi_error *error)
 {
-    settings->count = 0;
-    vmi_status status = choose_devices(setup, settings, error);
+    const struct vmi_process_hooks *process = setup->context.process;
+    vmi_status status = choose_devices(setup, error);
     if (status != VMI_OK)
         return status;
     if (setup->device->rail_count > 0) {
-        set_number(settings, "UCX_IB_GID_INDEX", setup->device->rails[0].gid);
-        set_number(settings, "UCX_IB_PATH_MTU", setup->device->rails[0].mtu);
+        set_number(process, "UCX_IB_GID_INDEX", setup->device->rails[0].gid);
+        set_number(process, "UCX_IB_PATH_MTU", setup->device->rails[0].mtu);
     }
     char ports[16];
-    (void) snprintf(ports, sizeof ports, "%d-%d", setup->config->port_low,
-                    setup->config->port_high);
-    if (setup->config->port_high > 0)
-        set(settings, "UCX_TCP_PORT_RANGE", ports);
+    (void) snprintf(ports, sizeof ports, "%d-%d", setup->context.config->port_low,
+                    setup->context.config->port_high);
+    if (setup->context.config->port_high > 0)
+        process->set_variable("UCX_TCP_PORT_RANGE", ports);
     if (!getenv("UCX_MM_SEG_SIZE"))
-        set_number(settings, "UCX_MM_SEG_SIZE", VMI_MODULE_BODY_LIMIT + HEADERS_BYTES);
+        set_number(process, "UCX_MM_SEG_SIZE", VMI_MODULE_BODY_LIMIT + HEADERS_BYTES);
     /* UCX refuses to start if the second is smaller than the first. */
     if (!getenv("UCX_TCP_TX_SEG_SIZE") && !getenv("UCX_TCP_RX_SEG_SIZE")) {
-        set_number(settings, "UCX_TCP_TX_SEG_SIZE", VMI_UCX_BATCH_LIMIT + HEADERS_BYTES);
-        set_number(settings, "UCX_TCP_RX_SEG_SIZE", VMI_UCX_BATCH_LIMIT + HEADERS_BYTES);
+        set_number(process, "UCX_TCP_TX_SEG_SIZE", VMI_UCX_BATCH_LIMIT + HEADERS_BYTES);
+        set_number(process, "UCX_TCP_RX_SEG_SIZE", VMI_UCX_BATCH_LIMIT + HEADERS_BYTES);
     }
     /* Soft-RoCE takes the default, 7, to mean for ever. */
     if (!getenv("UCX_RC_RETRY_COUNT"))
-        set(settings, "UCX_RC_RETRY_COUNT", "6");
+        process->set_variable("UCX_RC_RETRY_COUNT", "6");
     /* Otherwise a child would lack every page that the cache holds. */
     if (vmi_fork_copies_pinned_pages() && !getenv("UCX_IB_FORK_INIT"))
-        set(settings, "UCX_IB_FORK_INIT", "n");
+        process->set_variable("UCX_IB_FORK_INIT", "n");
     return VMI_OK;
 }

@@ -6,22 +6,11 @@
 
 #include "netmod/device/module.h"
 
-enum { VMI_UCX_SETTING_LIMIT = 10 };
 /* A message over sockets costs a system call, which is worth copying this much together. */
 enum { VMI_UCX_BATCH_LIMIT = 4 * VMI_MODULE_BODY_LIMIT + 256 };
 
-struct vmi_ucx_settings {
-    unsigned count;
-    struct {
-        const char *name;
-        char *before; /* NULL if it was not set */
-    } changed[VMI_UCX_SETTING_LIMIT];
-};
-
-/* After a failure there is nothing to undo. */
-vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup,
-                                  struct vmi_ucx_settings *settings, struct vmi_error *error);
-void vmi_ucx_settings_undo(struct vmi_ucx_settings *settings);
+/* The caller restores the variables, unless this fails. */
+vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup, struct vmi_error *error);
 
 /* Since Linux 5.12. Before it, pinned pages must be left out of a child. */
 bool vmi_fork_copies_pinned_pages(void);

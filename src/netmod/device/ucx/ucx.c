@@ -6,6 +6,7 @@
 #include "util/clock.h"
 #include "util/memory.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +23,7 @@ static unsigned poll_device(struct vmi_device *device)
     vmi_ucx_end_burst(ucx);
     ucx->polling = ucx->polled_lately = true;
     unsigned events = ucp_worker_progress(ucx->worker);
-    if (!vmi_list_is_empty(&ucx->holding_rails))
+    if (!vmi_list_is_empty(&ucx->holding_endpoints))
         events += vmi_ucx_deliver_held(ucx);
     if (!vmi_list_is_empty(&ucx->finished_puts))
         events += vmi_ucx_finish_puts(ucx);
@@ -56,7 +57,7 @@ static bool is_flushing(struct vmi_ucx *ucx)
     return ucx->flush != NULL;
 }
 
-static bool advance(struct vmi_device *device)
+static enum vmi_advance advance(struct vmi_device *device)
 {
     /* The worker cannot send without receiving, and a rank that computes delivers nothing. */
     enum { ROUNDS = 64, MOST_HELD_BYTES = 8 * VMI_MIB };
@@ -66,7 +67,7 @@ static bool advance(struct vmi_device *device)
     bool is_busy = ucx->sent_lately && ucx->polled_lately;
     ucx->sent_lately = ucx->polled_lately = false;
     if (is_busy)
-        return true;
+        return VMI_ADVANCE_MOVING;
     uint32_t waited = ucx->waiting_requests;
     unsigned round = 0;
     while (round < ROUNDS && ucx->held_bytes < MOST_HELD_BYTES &&
@@ -75,7 +76,7 @@ static bool advance(struct vmi_device *device)
     /* This has taken the events that a sleeper was to be woken by. */
     if (ucx->armed && (round > 0 || ucx->waiting_requests != waited))
         set_alarm(ucx, 1);
-    return ucx->waiting_requests > 0 || is_flushing(ucx);
+    return ucx->waiting_requests > 0 || is_flushing(ucx) ? VMI_ADVANCE_MOVING : VMI_ADVANCE_DONE;
 }
 
 /* A worker will not be armed while it has work, and some transports count waiting for room as work,
@@ -101,8 +102,8 @@ static void disarm(struct vmi_device *device)
 
 static void close_worker(struct vmi_ucx *ucx)
 {
-    for (struct vmi_ucx_rail *rail = ucx->all_rails; rail; rail = rail->next)
-        vmi_ucx_drop(&rail->rail);
+    for (uint32_t token = 1; token <= ucx->endpoints.used; token++)
+        vmi_ucx_disconnect(vmi_id_table_find(&ucx->endpoints, token));
     while (ucp_worker_progress(ucx->worker) > 0)
         continue;
     vmi_ucx_finish_puts(ucx);
@@ -118,11 +119,10 @@ static void close_device(struct vmi_device *device)
     struct vmi_ucx *ucx = vmi_ucx_of(device);
     if (ucx->worker)
         close_worker(ucx);
-    while (ucx->all_rails) {
-        struct vmi_ucx_rail *rail = ucx->all_rails;
-        ucx->all_rails = rail->next;
-        vmi_ucx_discard_held(rail);
-        free(rail);
+    for (uint32_t token = 1; token <= ucx->endpoints.used; token++) {
+        struct vmi_ucx_endpoint *endpoint = vmi_id_table_find(&ucx->endpoints, token);
+        vmi_ucx_discard_held(endpoint);
+        free(endpoint);
     }
     vmi_id_table_free(&ucx->targets);
     vmi_cache_destroy(ucx->cache);
@@ -135,16 +135,15 @@ static void close_device(struct vmi_device *device)
     if (ucx->alarm >= 0)
         close(ucx->alarm);
     free(ucx->spare_send);
-    free(ucx->rails);
+    vmi_id_table_free(&ucx->endpoints);
     free(ucx);
 }
 
 static const struct vmi_device_ops ucx_ops = {
-    .kind = VMI_DEVICE_UCX,
     .close = close_device,
     .offer = vmi_ucx_offer,
     .join = vmi_ucx_join,
-    .drop = vmi_ucx_drop,
+    .disconnect = vmi_ucx_disconnect,
     .send = vmi_ucx_send,
     .poll = poll_device,
     .advance = advance,
@@ -175,6 +174,40 @@ static ucs_status_t make_context(struct vmi_ucx *ucx, const char *transports)
     return status;
 }
 
+static ucs_status_t frame_arrived(void *context, const void *header_bytes, size_t header_size,
+                                  void *body, size_t size, const ucp_am_recv_param_t *how)
+{
+    struct vmi_ucx *ucx = context;
+    const struct vmi_ucx_header *header = header_bytes;
+    if (header_size != sizeof *header)
+        return UCS_OK;
+    struct vmi_ucx_endpoint *endpoint = vmi_id_table_find(&ucx->endpoints, le32toh(header->token));
+    if (!endpoint || endpoint->ended)
+        return UCS_OK;
+    bool is_announced = how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
+    if (is_announced && header->kind == VMI_UCX_HANDOVER)
+        return vmi_ucx_handover_arrived(endpoint, header, body, size);
+    size_t limit = header->kind == VMI_UCX_BATCH ? VMI_UCX_BATCH_LIMIT : VMI_MODULE_BODY_LIMIT;
+    if (is_announced || header->kind > VMI_UCX_BATCH || size > limit)
+        vmi_ucx_fail(endpoint, "the peer sent a malformed frame");
+    else
+        vmi_ucx_take(endpoint, header, body, size);
+    return UCS_OK;
+}
+
+static ucs_status_t start_receiving(struct vmi_ucx *ucx)
+{
+    const ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                      UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = VMI_UCX_FRAME_MESSAGE,
+        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .cb = frame_arrived,
+        .arg = ucx,
+    };
+    return ucp_worker_set_am_recv_handler(ucx->worker, &handler);
+}
+
 static ucs_status_t make_worker(struct vmi_ucx *ucx)
 {
     const ucp_worker_params_t request = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -185,7 +218,7 @@ static ucs_status_t make_worker(struct vmi_ucx *ucx)
         status = ucp_worker_query(ucx->worker, &ucx->identity);
     if (status == UCS_OK)
         status = vmi_ucx_sending_start(ucx);
-    return status == UCS_OK ? vmi_ucx_receiving_start(ucx) : status;
+    return status == UCS_OK ? start_receiving(ucx) : status;
 }
 
 static vmi_status make_wake_set(struct vmi_ucx *ucx, struct vmi_error *error)
@@ -206,15 +239,14 @@ static vmi_status start(struct vmi_ucx *ucx, const struct vmi_device_setup *setu
                         struct vmi_error *error)
 {
     const struct vmi_device_config *device = setup->device;
-    struct vmi_ucx_settings settings;
-    vmi_status status = vmi_ucx_settings_apply(setup, &settings, error);
+    vmi_status status = vmi_ucx_settings_apply(setup, error);
     if (status != VMI_OK)
         return status;
     vmi_ucx_quiet_start();
     ucs_status_t result = make_context(ucx, device->transports);
     if (result == UCS_OK)
         result = make_worker(ucx);
-    vmi_ucx_settings_undo(&settings);
+    setup->context.process->restore_variables();
     if (result != UCS_OK)
         return vmi_fail(error, VMI_FAILED,
                         "UCX does not start%s%s: %s. ucx_info -d lists its transports here%s",
@@ -227,23 +259,24 @@ static vmi_status start(struct vmi_ucx *ucx, const struct vmi_device_setup *setu
 }
 
 vmi_status vmi_ucx_open(const struct vmi_device_setup *setup, VMI_UNUSED unsigned index,
-                        struct vmi_device **device, struct vmi_error *error)
+                        VMI_UNUSED struct vmi_writer *address, struct vmi_device **device,
+                        struct vmi_error *error)
 {
     struct vmi_ucx *ucx = vmi_allocate_zeroed(1, sizeof *ucx);
     ucx->device.ops = &ucx_ops;
-    ucx->owner = setup->owner;
-    ucx->roster = setup->roster;
+    ucx->device.owner = setup->owner;
+    ucx->roster = setup->context.roster;
     ucx->credits = setup->link->disable_short_rdma ? 0 : (uint16_t) setup->link->short_rdma_credits;
     ucx->shuns_sockets = !*setup->device->transports && setup->link->device_count > 1 &&
-                         setup->link->devices[setup->link->device_count - 1].kind == VMI_DEVICE_TCP;
+                         vmi_device_has(setup->link->devices[setup->link->device_count - 1].kind,
+                                        VMI_DEVICE_USES_SOCKETS);
     ucx->wake = ucx->alarm = -1;
-    ucx->rails = vmi_allocate_zeroed(setup->roster->size, sizeof(struct vmi_ucx_rail *));
-    vmi_list_init(&ucx->holding_rails);
+    vmi_list_init(&ucx->holding_endpoints);
     vmi_list_init(&ucx->finished_puts);
     struct vmi_registrar registrar = vmi_ucx_registrar(ucx);
-    size_t cache_limit = vmi_cache_limit_safe_for_fork(setup->config->registration_cache,
+    size_t cache_limit = vmi_cache_limit_safe_for_fork(setup->context.config->registration_cache,
                                                        vmi_fork_copies_pinned_pages());
-    ucx->cache = vmi_cache_create(&registrar, cache_limit, setup->counters);
+    ucx->cache = vmi_cache_create(&registrar, cache_limit, setup->context.counters);
     vmi_status status = start(ucx, setup, error);
     if (status != VMI_OK) {
         close_device(&ucx->device);

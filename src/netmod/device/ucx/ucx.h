@@ -11,8 +11,8 @@
 
 #include "netmod/device/registration/cache.h"
 #include "netmod/device/ucx/settings.h"
-#include "util/distance.h"
 #include "util/id_table.h"
+#include "util/shared/distance.h"
 
 #include <ucp/api/ucp.h>
 
@@ -28,7 +28,8 @@ enum { VMI_UCX_FRAME_MESSAGE = 0, VMI_UCX_SMALL_BODY = 256 };
 /* Little-endian. */
 struct vmi_ucx_header {
     struct vmi_head head;
-    uint32_t source, number;
+    uint32_t token; /* the receiver's, for the endpoint */
+    uint32_t number;
     uint16_t shorts_taken; /* from the receiver of this, ever: the credits that go back */
     uint8_t kind;
 } __attribute__((packed));
@@ -49,7 +50,7 @@ struct vmi_ucx_key {
     uint64_t place, size;
 };
 
-/* What lies under a rail, which decides how chunks are best moved. */
+/* What lies under an endpoint, which decides how chunks are best moved. */
 enum vmi_ucx_medium {
     VMI_UCX_FABRIC,
     VMI_UCX_SOCKETS,
@@ -57,11 +58,11 @@ enum vmi_ucx_medium {
     VMI_UCX_MEMORY_IMITATED /* an older UCP imitates them with two; see handover.c */
 };
 
-struct vmi_ucx_rail {
-    struct vmi_rail rail;
+struct vmi_ucx_endpoint {
+    struct vmi_endpoint endpoint;
     struct vmi_ucx *device;
-    ucp_ep_h endpoint;
-    uint32_t peer;
+    ucp_ep_h ep;
+    uint32_t peer, peers_token;
     enum vmi_ucx_medium medium;
     bool ended;
     char transports[96]; /* "rc_mlx5/mlx5_0:1, ..." */
@@ -71,12 +72,10 @@ struct vmi_ucx_rail {
     struct vmi_distance distance;
     struct vmi_list held;    /* frames, by number */
     struct vmi_list holding; /* in the device's list while held has any */
-    struct vmi_ucx_rail *next;
 };
 
 struct vmi_ucx {
     struct vmi_device device;
-    struct vmi_device_owner owner;
     const struct vmi_roster *roster;
     ucp_context_h context;
     ucp_worker_h worker;
@@ -94,8 +93,8 @@ struct vmi_ucx {
     uint32_t waiting_requests;
     struct vmi_ucx_send *spare_send;
 
-    struct vmi_ucx_rail *burst_rail; /* took the last frame, and owns the batch */
-    uint64_t burst;                  /* frames that it has taken in a row, since a poll */
+    struct vmi_ucx_endpoint *burst_endpoint; /* took the last frame, and owns the batch */
+    uint64_t burst;                          /* frames that it has taken in a row, since a poll */
     size_t batch_size;
     _Alignas(uint64_t) uint8_t batch[VMI_UCX_BATCH_LIMIT];
 
@@ -103,10 +102,9 @@ struct vmi_ucx {
     bool alarm_set;
     uint64_t pause;
 
-    struct vmi_list holding_rails, finished_puts;
+    struct vmi_list holding_endpoints, finished_puts;
     size_t held_bytes;
-    struct vmi_ucx_rail **rails; /* the live one of each peer */
-    struct vmi_ucx_rail *all_rails;
+    struct vmi_id_table endpoints; /* by token; none is removed */
     uint64_t aligned_body[VMI_MODULE_BODY_LIMIT / sizeof(uint64_t)];
 };
 
@@ -115,30 +113,30 @@ static inline struct vmi_ucx *vmi_ucx_of(struct vmi_device *device)
     return VMI_CONTAINER_OF(device, struct vmi_ucx, device);
 }
 
-static inline struct vmi_ucx_rail *vmi_ucx_rail_of(struct vmi_rail *rail)
+static inline struct vmi_ucx_endpoint *vmi_ucx_endpoint_of(struct vmi_endpoint *endpoint)
 {
-    return VMI_CONTAINER_OF(rail, struct vmi_ucx_rail, rail);
+    return VMI_CONTAINER_OF(endpoint, struct vmi_ucx_endpoint, endpoint);
 }
 
 /* endpoint.c */
 vmi_status vmi_ucx_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
-                         struct vmi_rail **rail, struct vmi_error *error);
-vmi_status vmi_ucx_join(struct vmi_rail *generic, struct vmi_reader *offer,
+                         struct vmi_endpoint **endpoint, struct vmi_error *error);
+vmi_status vmi_ucx_join(struct vmi_endpoint *generic, struct vmi_reader *offer,
                         struct vmi_error *error);
-void vmi_ucx_drop(struct vmi_rail *generic);
-/* Ends the rail and tells the owner, once. */
-void vmi_ucx_fail(struct vmi_ucx_rail *rail, const char *cause);
+void vmi_ucx_disconnect(struct vmi_endpoint *generic);
+/* Ends the endpoint and tells the owner, once. */
+void vmi_ucx_fail(struct vmi_ucx_endpoint *endpoint, const char *cause);
 
 /* send.c */
 ucs_status_t vmi_ucx_sending_start(struct vmi_ucx *ucx);
-enum vmi_sent vmi_ucx_send(struct vmi_rail *generic, struct vmi_head head, const void *body,
+enum vmi_sent vmi_ucx_send(struct vmi_endpoint *generic, struct vmi_head head, const void *body,
                            size_t size, unsigned flags);
-/* Takes the rail's next number. */
-struct vmi_ucx_header vmi_ucx_next_header(struct vmi_ucx_rail *rail, enum vmi_ucx_kind kind,
+/* Takes the endpoint's next number. */
+struct vmi_ucx_header vmi_ucx_next_header(struct vmi_ucx_endpoint *endpoint, enum vmi_ucx_kind kind,
                                           struct vmi_head head);
 /* At once, ahead of any batch. */
-void vmi_ucx_transmit(struct vmi_ucx_rail *rail, enum vmi_ucx_kind kind, struct vmi_head head,
-                      const void *body, size_t size);
+void vmi_ucx_transmit(struct vmi_ucx_endpoint *endpoint, enum vmi_ucx_kind kind,
+                      struct vmi_head head, const void *body, size_t size);
 /* When batch_size is not 0. */
 void vmi_ucx_send_batch(struct vmi_ucx *ucx);
 
@@ -150,20 +148,19 @@ static inline void vmi_ucx_end_burst(struct vmi_ucx *ucx)
 }
 
 /* receive.c */
-ucs_status_t vmi_ucx_receiving_start(struct vmi_ucx *ucx);
 /* Delivers it if it is next and this is a poll, or else holds it. */
-void vmi_ucx_take(struct vmi_ucx_rail *rail, const struct vmi_ucx_header *header, const void *body,
-                  size_t size);
+void vmi_ucx_take(struct vmi_ucx_endpoint *endpoint, const struct vmi_ucx_header *header,
+                  const void *body, size_t size);
 unsigned vmi_ucx_deliver_held(struct vmi_ucx *ucx);
-void vmi_ucx_discard_held(struct vmi_ucx_rail *rail);
+void vmi_ucx_discard_held(struct vmi_ucx_endpoint *endpoint);
 
 /* chunks.c */
 struct vmi_registrar vmi_ucx_registrar(struct vmi_ucx *ucx);
-vmi_status vmi_ucx_expose(struct vmi_rail *generic, void *memory, size_t size, bool writable,
+vmi_status vmi_ucx_expose(struct vmi_endpoint *generic, void *memory, size_t size, bool writable,
                           struct vmi_region *region);
-void vmi_ucx_withdraw(struct vmi_rail *rail, struct vmi_region *region);
-vmi_status vmi_ucx_put(struct vmi_rail *generic, struct vmi_chunk *chunk);
-vmi_status vmi_ucx_get(struct vmi_rail *generic, struct vmi_chunk *chunk);
+void vmi_ucx_withdraw(struct vmi_endpoint *endpoint, struct vmi_region *region);
+vmi_status vmi_ucx_put(struct vmi_endpoint *generic, struct vmi_chunk *chunk);
+vmi_status vmi_ucx_get(struct vmi_endpoint *generic, struct vmi_chunk *chunk);
 /* Releases the puts that have finished. Calls each one's done only from a poll. */
 unsigned vmi_ucx_finish_puts(struct vmi_ucx *ucx);
 
@@ -171,7 +168,7 @@ unsigned vmi_ucx_finish_puts(struct vmi_ucx *ucx);
 void vmi_ucx_handover_expose(struct vmi_ucx *ucx, void *memory, size_t size,
                              struct vmi_region *region);
 void vmi_ucx_handover_withdraw(struct vmi_ucx *ucx, struct vmi_region *region);
-ucs_status_t vmi_ucx_handover_arrived(struct vmi_ucx_rail *rail,
+ucs_status_t vmi_ucx_handover_arrived(struct vmi_ucx_endpoint *endpoint,
                                       const struct vmi_ucx_header *header, void *descriptor,
                                       size_t size);
 

@@ -11,6 +11,18 @@
 
 enum { SEND_BUFFERS_PER_BLOCK = 16 };
 
+vmi_status vmi_verbs_explain(const struct vmi_verbs *verbs, const char *action,
+                             struct vmi_error *error)
+{
+    int cause = errno;
+    size_t limit = vmi_pinning_limit();
+    if ((cause != ENOMEM && cause != EPERM) || limit == SIZE_MAX)
+        return vmi_fail(error, VMI_FAILED, "cannot %s on %s: %s", action, verbs->port.name,
+                        strerror(cause));
+    return vmi_fail(error, VMI_FAILED, "cannot %s on %s, " VMI_PINNING_ADVICE, action,
+                    verbs->port.name, limit / VMI_KIB);
+}
+
 struct ibv_mr *vmi_verbs_block_create(struct vmi_verbs *verbs, size_t size, int access)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -45,7 +57,7 @@ void vmi_verbs_blocks_destroy(struct vmi_verbs *verbs)
     }
 }
 
-/* An eighth each, so that sending, receiving and slots fit on two rails beside the cache. */
+/* An eighth each, so that sending, receiving and slots fit on two endpoints beside the cache. */
 uint32_t vmi_verbs_buffers_allowed(uint32_t wish)
 {
     size_t fitting = vmi_pinning_limit() / 8 / sizeof(struct vmi_verbs_buffer);

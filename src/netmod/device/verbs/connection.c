@@ -1,4 +1,4 @@
-/* A rail's queue pair, from the offer to its end.
+/* An endpoint's queue pair, from the offer to its end.
  *
  *   state    event                        action                          next
  *            offer                        make it, and describe our end   INIT
@@ -39,9 +39,9 @@ struct remote_end {
 };
 
 /* An adapter tells how much it can send inline only by refusing more. */
-static bool create_queue_pair(struct vmi_verbs_rail *rail)
+static bool create_queue_pair(struct vmi_verbs_endpoint *endpoint)
 {
-    const struct vmi_verbs *verbs = rail->device;
+    const struct vmi_verbs *verbs = endpoint->device;
     for (uint32_t wish = VMI_VERBS_INLINE_WISH;; wish /= 2) {
         struct ibv_qp_init_attr plan = {
             .send_cq = verbs->sent,
@@ -50,49 +50,51 @@ static bool create_queue_pair(struct vmi_verbs_rail *rail)
             .cap = {.max_send_wr = verbs->queue_depth, .max_send_sge = 1, .max_inline_data = wish},
             .qp_type = IBV_QPT_RC,
         };
-        rail->queue_pair = ibv_create_qp(verbs->domain, &plan);
+        endpoint->queue_pair = ibv_create_qp(verbs->domain, &plan);
         /* Its queue may count as locked memory. */
-        if (!rail->queue_pair && errno == ENOMEM && vmi_cache_drop_idle(verbs->cache))
-            rail->queue_pair = ibv_create_qp(verbs->domain, &plan);
-        rail->inline_limit = plan.cap.max_inline_data;
-        if (rail->queue_pair || wish == 0)
-            return rail->queue_pair != NULL;
+        if (!endpoint->queue_pair && errno == ENOMEM && vmi_cache_drop_idle(verbs->cache))
+            endpoint->queue_pair = ibv_create_qp(verbs->domain, &plan);
+        endpoint->inline_limit = plan.cap.max_inline_data;
+        if (endpoint->queue_pair || wish == 0)
+            return endpoint->queue_pair != NULL;
     }
 }
 
-static bool move(struct vmi_verbs_rail *rail, struct ibv_qp_attr *attributes, int which)
+static bool move(struct vmi_verbs_endpoint *endpoint, struct ibv_qp_attr *attributes, int which)
 {
-    errno = ibv_modify_qp(rail->queue_pair, attributes, IBV_QP_STATE | which);
+    errno = ibv_modify_qp(endpoint->queue_pair, attributes, IBV_QP_STATE | which);
     return errno == 0;
 }
 
-static bool initialise(struct vmi_verbs_rail *rail)
+static bool initialise(struct vmi_verbs_endpoint *endpoint)
 {
     struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_INIT,
-                                     .port_num = rail->device->port.number,
+                                     .port_num = endpoint->device->port.number,
                                      .qp_access_flags = IBV_ACCESS_REMOTE_WRITE};
-    return move(rail, &attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+    return move(endpoint, &attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 }
 
-static void write_offer(struct vmi_verbs_rail *rail, struct vmi_writer *offer)
+static void write_offer(struct vmi_verbs_endpoint *endpoint, struct vmi_writer *offer)
 {
-    const struct vmi_verbs_port *port = &rail->device->port;
+    const struct vmi_verbs_port *port = &endpoint->device->port;
     vmi_write_u8(offer, OFFER_VERSION);
-    vmi_write_u32(offer, rail->queue_pair->qp_num);
-    vmi_write_u32(offer, rail->first_packet);
+    vmi_write_u32(offer, endpoint->token);
+    vmi_write_u32(offer, endpoint->queue_pair->qp_num);
+    vmi_write_u32(offer, endpoint->first_packet);
     vmi_write_u16(offer, port->state.lid);
     vmi_write_u8(offer, port->state.link_layer);
     vmi_write_u8(offer, (uint8_t) port->mtu);
     vmi_write_raw(offer, port->gid.raw, sizeof port->gid.raw);
-    vmi_verbs_slots_grant(rail, offer);
+    vmi_verbs_slots_grant(endpoint, offer);
 }
 
 vmi_status vmi_verbs_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
-                           struct vmi_rail **rail, struct vmi_error *error)
+                           struct vmi_endpoint **endpoint, struct vmi_error *error)
 {
     struct vmi_verbs *verbs = vmi_verbs_of(device);
-    struct vmi_verbs_rail *made = vmi_allocate_zeroed(1, sizeof *made);
-    made->rail = (struct vmi_rail){.ops = device->ops, .body_limit = VMI_MODULE_BODY_LIMIT};
+    struct vmi_verbs_endpoint *made = vmi_allocate_zeroed(1, sizeof *made);
+    made->endpoint = (struct vmi_endpoint){.ops = device->ops,
+                                           .limits = {VMI_MODULE_BODY_LIMIT, .exposes_from = 1}};
     made->device = verbs;
     made->peer = peer;
     /* So that packets meant for an earlier pair with this number, or on another fabric, do not fit.
@@ -106,17 +108,15 @@ vmi_status vmi_verbs_offer(struct vmi_device *device, uint32_t peer, struct vmi_
         return status;
     }
     made->works = vmi_allocate_zeroed(verbs->queue_depth, sizeof *made->works);
-    made->next = verbs->all_rails;
-    verbs->all_rails = made;
-    verbs->rails[peer] = made;
+    made->token = vmi_id_table_add(&verbs->endpoints, made);
     write_offer(made, offer);
-    *rail = &made->rail;
+    *endpoint = &made->endpoint;
     return VMI_OK;
 }
 
-static bool start_receiving(struct vmi_verbs_rail *rail, const struct remote_end *remote)
+static bool start_receiving(struct vmi_verbs_endpoint *endpoint, const struct remote_end *remote)
 {
-    const struct vmi_verbs_port *port = &rail->device->port;
+    const struct vmi_verbs_port *port = &endpoint->device->port;
     struct ibv_qp_attr attributes = {
         .qp_state = IBV_QPS_RTR,
         .path_mtu = VMI_MIN(port->mtu, (enum ibv_mtu) remote->mtu),
@@ -131,29 +131,30 @@ static bool start_receiving(struct vmi_verbs_rail *rail, const struct remote_end
                             .sgid_index = port->gid_index,
                             .hop_limit = HOP_LIMIT}},
     };
-    return move(rail, &attributes,
+    return move(endpoint, &attributes,
                 IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                     IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
 }
 
-static bool start_sending(struct vmi_verbs_rail *rail)
+static bool start_sending(struct vmi_verbs_endpoint *endpoint)
 {
     struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_RTS,
-                                     .sq_psn = rail->first_packet,
+                                     .sq_psn = endpoint->first_packet,
                                      .timeout = ACKNOWLEDGE_TIMEOUT,
                                      .retry_cnt = RETRIES,
                                      .rnr_retry = RETRY_FOR_EVER};
-    return move(rail, &attributes,
+    return move(endpoint, &attributes,
                 IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
                     IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-vmi_status vmi_verbs_join(struct vmi_rail *generic, struct vmi_reader *offer,
+vmi_status vmi_verbs_join(struct vmi_endpoint *generic, struct vmi_reader *offer,
                           struct vmi_error *error)
 {
-    struct vmi_verbs_rail *rail = vmi_verbs_rail_of(generic);
-    const struct vmi_verbs_port *port = &rail->device->port;
+    struct vmi_verbs_endpoint *endpoint = vmi_verbs_endpoint_of(generic);
+    const struct vmi_verbs_port *port = &endpoint->device->port;
     uint8_t version = vmi_read_u8(offer);
+    endpoint->peers_token = vmi_read_u32(offer);
     struct remote_end remote;
     remote.queue_pair = vmi_read_u32(offer);
     remote.first_packet = vmi_read_u32(offer);
@@ -162,87 +163,62 @@ vmi_status vmi_verbs_join(struct vmi_rail *generic, struct vmi_reader *offer,
     remote.mtu = vmi_read_u8(offer);
     vmi_read_raw(offer, remote.gid.raw, sizeof remote.gid.raw);
     if (version != OFFER_VERSION || remote.mtu < IBV_MTU_256 ||
-        !vmi_verbs_slots_accept(rail, offer))
-        return vmi_fail(error, VMI_INVALID, "rank %u's verbs offer is malformed", rail->peer);
+        !vmi_verbs_slots_accept(endpoint, offer))
+        return vmi_fail(error, VMI_INVALID, "rank %u's verbs offer is malformed", endpoint->peer);
     if ((remote.link_layer == IBV_LINK_LAYER_ETHERNET) !=
         (port->state.link_layer == IBV_LINK_LAYER_ETHERNET))
         return vmi_fail(error, VMI_UNSUPPORTED,
                         "of %s and rank %u's port, one is InfiniBand and the other RoCE",
-                        port->name, rail->peer);
+                        port->name, endpoint->peer);
     if (port->state.link_layer != IBV_LINK_LAYER_ETHERNET &&
         port->gid.global.subnet_prefix != remote.gid.global.subnet_prefix)
         return vmi_fail(error, VMI_UNSUPPORTED,
                         "%s and rank %u are on different InfiniBand subnets", port->name,
-                        rail->peer);
-    if (!start_receiving(rail, &remote) || !start_sending(rail))
-        return vmi_fail(error, VMI_FAILED, "%s cannot reach rank %u: %s", port->name, rail->peer,
-                        strerror(errno));
+                        endpoint->peer);
+    if (!start_receiving(endpoint, &remote) || !start_sending(endpoint))
+        return vmi_fail(error, VMI_FAILED, "%s cannot reach rank %u: %s", port->name,
+                        endpoint->peer, strerror(errno));
     return VMI_OK;
 }
 
 /* Separate InfiniBand fabrics often share the default prefix, and a route does not show that the
- * switches pass RoCE, so only an answer proves a rail. */
-vmi_status vmi_verbs_probe(struct vmi_rail *generic, struct vmi_error *error)
+ * switches pass RoCE, so only an answer proves an endpoint. */
+vmi_status vmi_verbs_probe(struct vmi_endpoint *generic, struct vmi_error *error)
 {
-    struct vmi_verbs_rail *rail = vmi_verbs_rail_of(generic);
-    struct vmi_verbs *verbs = rail->device;
-    bool *is_silent = &verbs->silent_hosts[verbs->roster->host_of_rank[rail->peer]];
-    if (!rail->probe_deadline && !*is_silent) {
-        if (!vmi_verbs_has_room(rail, 1))
+    struct vmi_verbs_endpoint *endpoint = vmi_verbs_endpoint_of(generic);
+    struct vmi_verbs *verbs = endpoint->device;
+    bool *is_silent = &verbs->silent_hosts[verbs->roster->host_of_rank[endpoint->peer]];
+    if (!endpoint->probe_deadline && !*is_silent) {
+        if (!vmi_verbs_has_room(endpoint, 1))
             return VMI_OK; /* too busy to ask, and failure is still noticed later */
-        rail->probe_deadline = vmi_clock_now() + PROBE_PATIENCE;
-        vmi_verbs_send_nothing(rail);
+        endpoint->probe_deadline = vmi_clock_now() + PROBE_PATIENCE;
+        vmi_verbs_send_nothing(endpoint);
     }
-    bool is_late = vmi_clock_now() > rail->probe_deadline;
+    bool is_late = vmi_clock_now() > endpoint->probe_deadline;
     while (vmi_verbs_reap(verbs) > 0)
         continue;
-    if (rail->probe_deadline && !rail->ended && rail->works_done == rail->works_posted) {
-        rail->probe_deadline = 0;
+    if (endpoint->probe_deadline && !endpoint->ended &&
+        endpoint->works_done == endpoint->works_posted) {
+        endpoint->probe_deadline = 0;
         return VMI_OK;
     }
-    if (rail->ended || is_late) {
+    if (endpoint->ended || is_late) {
         *is_silent = true;
         return vmi_fail(error, VMI_FAILED, "%s gets no answer from the host of rank %u",
-                        verbs->port.name, rail->peer);
+                        verbs->port.name, endpoint->peer);
     }
     usleep(PROBE_PAUSE_MICROSECONDS);
     return VMI_PENDING;
 }
 
-/* In the error state the adapter touches no more memory for this pair, in either direction. The
- * pair is kept, because destroying it would lose the shared receive buffers that it holds. */
-void vmi_verbs_drop(struct vmi_rail *generic)
+void vmi_verbs_endpoints_destroy(struct vmi_verbs *verbs)
 {
-    struct vmi_verbs_rail *rail = vmi_verbs_rail_of(generic);
-    if (rail->ended)
-        return;
-    rail->ended = true;
-    if (rail->device->rails[rail->peer] == rail)
-        rail->device->rails[rail->peer] = NULL;
-    move(rail, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, 0);
-    while (rail->works_done != rail->works_posted)
-        vmi_verbs_finish_work(rail, VMI_FAILED);
-}
-
-void vmi_verbs_fail(struct vmi_verbs_rail *rail, const char *cause)
-{
-    const struct vmi_verbs *verbs = rail->device;
-    struct vmi_error why;
-    vmi_error_set(&why, "RDMA failed on adapter %s: %s", verbs->port.name, cause);
-    vmi_verbs_drop(&rail->rail);
-    if (!rail->probe_deadline)
-        verbs->owner.failed(verbs->owner.context, rail->peer, &why);
-}
-
-void vmi_verbs_rails_destroy(struct vmi_verbs *verbs)
-{
-    while (verbs->all_rails) {
-        struct vmi_verbs_rail *rail = verbs->all_rails;
-        verbs->all_rails = rail->next;
-        vmi_verbs_drop(&rail->rail);
-        ibv_destroy_qp(rail->queue_pair);
-        free(rail->short_starts);
-        free(rail->works);
-        free(rail);
+    for (uint32_t token = 1; token <= verbs->endpoints.used; token++) {
+        struct vmi_verbs_endpoint *endpoint = vmi_id_table_find(&verbs->endpoints, token);
+        vmi_verbs_disconnect(&endpoint->endpoint);
+        ibv_destroy_qp(endpoint->queue_pair);
+        free(endpoint->short_starts);
+        free(endpoint->works);
+        free(endpoint);
     }
 }

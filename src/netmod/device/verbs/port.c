@@ -44,7 +44,7 @@ static void add_candidate(struct survey *survey, struct candidate candidate)
     survey->candidates[place] = candidate;
 }
 
-static void note(struct survey *survey, struct ibv_device *adapter, const char *finding)
+static void add_finding(struct survey *survey, struct ibv_device *adapter, const char *finding)
 {
     vmi_error_set(&survey->found, "%s%s%s %s", survey->found.text, *survey->found.text ? ", " : "",
                   ibv_get_device_name(adapter), finding);
@@ -58,7 +58,7 @@ static void survey_port(struct survey *survey, struct ibv_context *context, uint
     char finding[64];
     (void) snprintf(finding, sizeof finding, "port %d is %s", number,
                     ibv_port_state_str(state.state));
-    note(survey, context->device, finding);
+    add_finding(survey, context->device, finding);
     if (state.state == IBV_PORT_ACTIVE)
         add_candidate(survey, (struct candidate){context->device, number, merit_of(&state), NULL});
 }
@@ -66,12 +66,12 @@ static void survey_port(struct survey *survey, struct ibv_context *context, uint
 static void survey_adapter(struct survey *survey, struct ibv_device *adapter)
 {
     if (adapter->transport_type != IBV_TRANSPORT_IB) {
-        note(survey, adapter, "is neither InfiniBand nor RoCE");
+        add_finding(survey, adapter, "is neither InfiniBand nor RoCE");
         return;
     }
     struct ibv_context *context = ibv_open_device(adapter);
     if (!context) {
-        note(survey, adapter, "cannot be opened (see the permissions in /dev/infiniband)");
+        add_finding(survey, adapter, "cannot be opened (see the permissions in /dev/infiniband)");
         return;
     }
     struct ibv_device_attr limits;

@@ -2,7 +2,7 @@
 #ifndef VMI_NETMOD_DEVICE_VERBS_PORT_H
 #define VMI_NETMOD_DEVICE_VERBS_PORT_H
 
-#include "util/config.h"
+#include "util/config/config.h"
 
 #include <infiniband/verbs.h>
 

@@ -7,44 +7,45 @@
 enum { COMPLETION_BATCH = 16 };
 
 /* Credits normally ride on frames going the other way. A full send queue is full of those. */
-static void return_credits(struct vmi_verbs_rail *rail)
+static void return_credits(struct vmi_verbs_endpoint *endpoint)
 {
-    const struct vmi_verbs_slots *slots = &rail->incoming;
-    bool due = 2 * (slots->count - rail->shorts_reported) >= slots->credits ||
-               2 * (slots->position - rail->position_reported) >= slots->size;
-    if (due && vmi_verbs_has_room(rail, 1))
-        vmi_verbs_send_control(rail, VMI_VERBS_CREDITS, NULL, 0);
+    const struct vmi_verbs_slots *slots = &endpoint->incoming;
+    bool due = 2 * (slots->count - endpoint->shorts_reported) >= slots->credits ||
+               2 * (slots->position - endpoint->position_reported) >= slots->size;
+    if (due && vmi_verbs_has_room(endpoint, 1))
+        vmi_verbs_send_control(endpoint, VMI_VERBS_CREDITS, NULL, 0);
 }
 
-static void grant_slots(struct vmi_verbs_rail *rail)
+static void grant_slots(struct vmi_verbs_endpoint *endpoint)
 {
-    if (!vmi_verbs_has_room(rail, 1))
+    if (!vmi_verbs_has_room(endpoint, 1))
         return;
     struct vmi_writer grant = {0};
-    vmi_verbs_slots_grant(rail, &grant);
-    if (rail->slot_memory)
-        vmi_verbs_send_control(rail, VMI_VERBS_GRANT, grant.bytes, grant.size);
+    vmi_verbs_slots_grant(endpoint, &grant);
+    if (endpoint->slot_memory)
+        vmi_verbs_send_control(endpoint, VMI_VERBS_GRANT, grant.bytes, grant.size);
     vmi_writer_free(&grant);
 }
 
-static bool take_packet(struct vmi_verbs_rail *rail, const uint8_t *packet, size_t size)
+static bool take_packet(struct vmi_verbs_endpoint *endpoint, const uint8_t *packet, size_t size)
 {
     const struct vmi_verbs_header *header = (const void *) packet;
     if (size < sizeof *header)
         return false;
     uint32_t taken = le32toh(header->shorts_taken);
-    if (taken - rail->shorts_returned > rail->outgoing.count - rail->shorts_returned)
+    if (taken - endpoint->shorts_returned > endpoint->outgoing.count - endpoint->shorts_returned)
         return false;
-    rail->shorts_returned = taken;
+    endpoint->shorts_returned = taken;
 
     struct vmi_reader body = vmi_reader_of(header + 1, size - sizeof *header);
     struct vmi_head head = {le64toh(header->head.first), le64toh(header->head.second)};
     switch (le32toh(header->kind)) {
     case VMI_VERBS_FRAME:
-        rail->device->owner.deliver(rail->rail.receiver, head, body.bytes, body.size);
+        endpoint->device->device.owner.deliver(endpoint->endpoint.receiver, head, body.bytes,
+                                               body.size);
         return true;
     case VMI_VERBS_GRANT:
-        return vmi_verbs_slots_accept(rail, &body);
+        return vmi_verbs_slots_accept(endpoint, &body);
     case VMI_VERBS_CREDITS:
         return true;
     default:
@@ -52,53 +53,55 @@ static bool take_packet(struct vmi_verbs_rail *rail, const uint8_t *packet, size
     }
 }
 
-static bool take_short(struct vmi_verbs_rail *rail, size_t size)
+static bool take_short(struct vmi_verbs_endpoint *endpoint, size_t size)
 {
-    struct vmi_verbs_slots *slots = &rail->incoming;
-    if (!rail->slot_memory || size > slots->size / 2 || size > VMI_VERBS_PACKET_LIMIT)
+    struct vmi_verbs_slots *slots = &endpoint->incoming;
+    if (!endpoint->slot_memory || size > slots->size / 2 || size > VMI_VERBS_PACKET_LIMIT)
         return false;
     uint64_t start = vmi_verbs_slots_place(slots, size);
-    if (!take_packet(rail, rail->slot_memory + (start & (slots->size - 1)), size))
+    if (!take_packet(endpoint, endpoint->slot_memory + (start & (slots->size - 1)), size))
         return false;
     /* Only now: a frame sent by deliver must not give back the slot that it is still reading. */
     slots->count++;
     slots->position = start + size;
-    return_credits(rail);
+    return_credits(endpoint);
     return true;
 }
 
-static bool take_eager(struct vmi_verbs_rail *rail, const uint8_t *packet, size_t size)
+static bool take_eager(struct vmi_verbs_endpoint *endpoint, const uint8_t *packet, size_t size)
 {
-    if (!take_packet(rail, packet, size))
+    if (!take_packet(endpoint, packet, size))
         return false;
-    if (!rail->slot_memory) {
-        if (vmi_verbs_slots_earned(rail))
-            grant_slots(rail);
-    } else if (rail->incoming.count != rail->shorts_reported) {
-        return_credits(rail);
+    if (!endpoint->slot_memory) {
+        if (vmi_verbs_slots_earned(endpoint))
+            grant_slots(endpoint);
+    } else if (endpoint->incoming.count != endpoint->shorts_reported) {
+        return_credits(endpoint);
     }
     return true;
 }
 
 static VMI_NOINLINE void take_failure(struct vmi_verbs *verbs, const struct ibv_wc *completion)
 {
-    for (struct vmi_verbs_rail *rail = verbs->all_rails; rail; rail = rail->next)
-        if (!rail->ended && rail->queue_pair->qp_num == completion->qp_num)
-            vmi_verbs_fail(rail, ibv_wc_status_str(completion->status));
+    for (uint32_t token = 1; token <= verbs->endpoints.used; token++) {
+        struct vmi_verbs_endpoint *endpoint = vmi_id_table_find(&verbs->endpoints, token);
+        if (!endpoint->ended && endpoint->queue_pair->qp_num == completion->qp_num)
+            vmi_verbs_fail(endpoint, ibv_wc_status_str(completion->status));
+    }
 }
 
 static void take_arrival(struct vmi_verbs *verbs, const struct ibv_wc *completion,
                          const struct vmi_verbs_buffer *buffer)
 {
-    uint32_t peer = be32toh(completion->imm_data);
-    struct vmi_verbs_rail *rail = peer < verbs->roster->size ? verbs->rails[peer] : NULL;
-    if (!rail || rail->queue_pair->qp_num != completion->qp_num)
-        return; /* left over from a rail that has ended */
+    struct vmi_verbs_endpoint *endpoint =
+        vmi_id_table_find(&verbs->endpoints, be32toh(completion->imm_data));
+    if (!endpoint || endpoint->ended || endpoint->queue_pair->qp_num != completion->qp_num)
+        return; /* left over from an endpoint that has ended */
     bool understood = completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM
-                          ? take_short(rail, completion->byte_len)
-                          : take_eager(rail, buffer->packet, completion->byte_len);
+                          ? take_short(endpoint, completion->byte_len)
+                          : take_eager(endpoint, buffer->packet, completion->byte_len);
     if (!understood)
-        vmi_verbs_fail(rail, "the peer sent a malformed packet");
+        vmi_verbs_fail(endpoint, "the peer sent a malformed packet");
 }
 
 static unsigned receive(struct vmi_verbs *verbs)

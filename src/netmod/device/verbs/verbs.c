@@ -20,18 +20,6 @@ enum {
     LEAST_SLOT_BYTES = 4096,
 };
 
-vmi_status vmi_verbs_explain(const struct vmi_verbs *verbs, const char *action,
-                             struct vmi_error *error)
-{
-    int cause = errno;
-    size_t limit = vmi_pinning_limit();
-    if ((cause != ENOMEM && cause != EPERM) || limit == SIZE_MAX)
-        return vmi_fail(error, VMI_FAILED, "cannot %s on %s: %s", action, verbs->port.name,
-                        strerror(cause));
-    return vmi_fail(error, VMI_FAILED, "cannot %s on %s, " VMI_PINNING_ADVICE, action,
-                    verbs->port.name, limit / VMI_KIB);
-}
-
 static void *pin(void *context, void *memory, size_t size, enum vmi_access access)
 {
     static const int rights[] = {
@@ -77,7 +65,7 @@ static vmi_status make_queues(struct vmi_verbs *verbs, struct vmi_error *error)
     size_t fitting = VMI_MAX(vmi_pinning_limit() / 32 / COMPLETION_BYTES, LEAST_SEND_COMPLETIONS);
     int send_completions = VMI_MIN(
         (int) power_of_two_within(VMI_MIN(SEND_COMPLETIONS, fitting)) - 1, port->limits.max_cqe);
-    /* The other half is for the completions that failed rails still owe. */
+    /* The other half is for the completions that failed endpoints still owe. */
     verbs->work_limit = (uint32_t) send_completions / 2;
     verbs->queue_depth = power_of_two_within(
         VMI_MIN((uint32_t) VMI_MIN(QUEUE_DEPTH, port->limits.max_qp_wr), verbs->work_limit));
@@ -102,7 +90,7 @@ static vmi_status make_queues(struct vmi_verbs *verbs, struct vmi_error *error)
 static void close_device(struct vmi_device *device)
 {
     struct vmi_verbs *verbs = vmi_verbs_of(device);
-    vmi_verbs_rails_destroy(verbs);
+    vmi_verbs_endpoints_destroy(verbs);
     vmi_list_for_each (node, &verbs->finished_puts) {
         struct vmi_verbs_put *put = VMI_CONTAINER_OF(node, struct vmi_verbs_put, node);
         vmi_cache_release(verbs->cache, put->registration);
@@ -122,16 +110,16 @@ static void close_device(struct vmi_device *device)
         ibv_dealloc_pd(verbs->domain);
     ibv_close_device(verbs->port.context);
     free(verbs->silent_hosts);
-    free(verbs->rails);
+    vmi_id_table_free(&verbs->endpoints);
     free(verbs);
 }
 
-static bool advance(struct vmi_device *device)
+static enum vmi_advance advance(struct vmi_device *device)
 {
     struct vmi_verbs *verbs = vmi_verbs_of(device);
     while (verbs->works > 0 && vmi_verbs_reap(verbs) > 0)
         continue;
-    return verbs->works > 0;
+    return verbs->works > 0 ? VMI_ADVANCE_MOVING : VMI_ADVANCE_DONE;
 }
 
 /* A request for notice cannot be taken back, so its event is cleared here, at the next sleep. */
@@ -152,12 +140,11 @@ static void disarm(VMI_UNUSED struct vmi_device *device)
 }
 
 static const struct vmi_device_ops verbs_ops = {
-    .kind = VMI_DEVICE_VERBS,
     .close = close_device,
     .offer = vmi_verbs_offer,
     .join = vmi_verbs_join,
     .probe = vmi_verbs_probe,
-    .drop = vmi_verbs_drop,
+    .disconnect = vmi_verbs_disconnect,
     .send = vmi_verbs_send,
     .poll = vmi_verbs_poll,
     .advance = advance,
@@ -169,7 +156,8 @@ static const struct vmi_device_ops verbs_ops = {
 };
 
 vmi_status vmi_verbs_open(const struct vmi_device_setup *setup, unsigned index,
-                          struct vmi_device **device, struct vmi_error *error)
+                          VMI_UNUSED struct vmi_writer *address, struct vmi_device **device,
+                          struct vmi_error *error)
 {
     struct vmi_verbs_port port;
     vmi_status status = vmi_verbs_port_open(setup->device, index, &port, error);
@@ -177,28 +165,27 @@ vmi_status vmi_verbs_open(const struct vmi_device_setup *setup, unsigned index,
         return status;
     struct vmi_verbs *verbs = vmi_allocate_zeroed(1, sizeof *verbs);
     verbs->device.ops = &verbs_ops;
-    verbs->owner = setup->owner;
-    verbs->roster = setup->roster;
+    verbs->device.owner = setup->owner;
+    verbs->roster = setup->context.roster;
     verbs->port = port;
-    verbs->rails = vmi_allocate_zeroed(setup->roster->size, sizeof(struct vmi_verbs_rail *));
-    verbs->silent_hosts = vmi_allocate_zeroed(setup->roster->host_count, sizeof(bool));
+    verbs->silent_hosts = vmi_allocate_zeroed(setup->context.roster->host_count, sizeof(bool));
     vmi_list_init(&verbs->finished_puts);
     bool fork_copies = ibv_is_fork_initialized() == IBV_FORK_UNNEEDED;
     if (!fork_copies)
         ibv_fork_init();
     size_t share_of_pinning = vmi_pinning_limit() / 2 / VMI_MAX(setup->device->rail_count, 1);
-    size_t cache_limit = VMI_MIN(setup->config->registration_cache, share_of_pinning);
-    verbs->cache =
-        vmi_cache_create(&(struct vmi_registrar){verbs, pin, unpin},
-                         vmi_cache_limit_safe_for_fork(cache_limit, fork_copies), setup->counters);
+    size_t cache_limit = VMI_MIN(setup->context.config->registration_cache, share_of_pinning);
+    verbs->cache = vmi_cache_create(&(struct vmi_registrar){verbs, pin, unpin},
+                                    vmi_cache_limit_safe_for_fork(cache_limit, fork_copies),
+                                    setup->context.counters);
     plan_slots(verbs, setup->link);
     status = make_queues(verbs, error);
     if (status != VMI_OK) {
         close_device(&verbs->device);
         return status;
     }
-    vmi_log(vmi_module_news_level(setup->roster), "verbs uses %s: %s, GID %d, MTU %d", port.name,
-            port.state.link_layer == IBV_LINK_LAYER_ETHERNET ? "RoCE" : "InfiniBand",
+    vmi_log(vmi_module_news_level(setup->context.roster), "verbs uses %s: %s, GID %d, MTU %d",
+            port.name, port.state.link_layer == IBV_LINK_LAYER_ETHERNET ? "RoCE" : "InfiniBand",
             port.gid_index, vmi_verbs_mtu_bytes(port.mtu));
     *device = &verbs->device;
     return VMI_OK;

@@ -1,4 +1,4 @@
-/* The verbs device, for one port of an InfiniBand or RoCE adapter. A rail is one reliable
+/* The verbs device, for one port of an InfiniBand or RoCE adapter. An endpoint is one reliable
  * connection, which carries all three paths and so keeps them in order:
  *
  *   short   an RDMA write with immediate data into the peer's slots, under credits
@@ -15,6 +15,7 @@
 #include "netmod/device/module.h"
 #include "netmod/device/registration/cache.h"
 #include "netmod/device/verbs/port.h"
+#include "util/id_table.h"
 
 enum vmi_verbs_kind {
     VMI_VERBS_FRAME,
@@ -22,7 +23,7 @@ enum vmi_verbs_kind {
     VMI_VERBS_GRANT,   /* the body describes slots */
 };
 
-/* Little-endian. The immediate data is the sender's rank. */
+/* Little-endian. The immediate data is the receiver's token. */
 struct vmi_verbs_header {
     uint32_t kind;
     uint32_t shorts_taken; /* from the receiver of this, ever: the credits that go back */
@@ -67,12 +68,13 @@ struct vmi_verbs_put {
     vmi_status status;
 };
 
-struct vmi_verbs_rail {
-    struct vmi_rail rail;
+struct vmi_verbs_endpoint {
+    struct vmi_endpoint endpoint;
     struct vmi_verbs *device;
     struct ibv_qp *queue_pair;
     uint32_t peer, inline_limit;
-    uint32_t first_packet; /* its sequence number */
+    uint32_t token, peers_token; /* by which each end knows it */
+    uint32_t first_packet;       /* its sequence number */
     bool ended;
     uint64_t probe_deadline; /* 0 unless it is being probed */
 
@@ -87,13 +89,10 @@ struct vmi_verbs_rail {
     uint8_t *slot_memory;
     uint32_t shorts_reported, frames_without_slots;
     uint64_t position_reported;
-
-    struct vmi_verbs_rail *next; /* in device->all_rails */
 };
 
 struct vmi_verbs {
     struct vmi_device device;
-    struct vmi_device_owner owner;
     const struct vmi_roster *roster;
     struct vmi_verbs_port port;
     struct ibv_pd *domain;
@@ -102,17 +101,17 @@ struct vmi_verbs {
     struct ibv_srq *receive_queue;
     struct vmi_cache *cache;
 
-    uint32_t queue_depth;        /* of each rail; a power of two */
-    uint32_t works, work_limit;  /* on all rails together */
+    uint32_t queue_depth;        /* of each endpoint; a power of two */
+    uint32_t works, work_limit;  /* on all endpoints together */
     uint32_t credits, slot_size; /* that we grant; no credits: no short path */
     uint32_t slot_grants, send_buffers;
 
     struct vmi_verbs_block *blocks;
     struct vmi_verbs_buffer *free_buffers;
     struct vmi_list finished_puts;
-    bool *silent_hosts;               /* that have not answered a probe */
-    struct vmi_verbs_rail **rails;    /* the live one of each peer */
-    struct vmi_verbs_rail *all_rails; /* completions name a rail even after its end */
+    bool *silent_hosts; /* that have not answered a probe */
+    /* By token. Completions name an endpoint even after its end, so none is removed. */
+    struct vmi_id_table endpoints;
 };
 
 static inline struct vmi_verbs *vmi_verbs_of(struct vmi_device *device)
@@ -120,17 +119,15 @@ static inline struct vmi_verbs *vmi_verbs_of(struct vmi_device *device)
     return VMI_CONTAINER_OF(device, struct vmi_verbs, device);
 }
 
-static inline struct vmi_verbs_rail *vmi_verbs_rail_of(struct vmi_rail *rail)
+static inline struct vmi_verbs_endpoint *vmi_verbs_endpoint_of(struct vmi_endpoint *endpoint)
 {
-    return VMI_CONTAINER_OF(rail, struct vmi_verbs_rail, rail);
+    return VMI_CONTAINER_OF(endpoint, struct vmi_verbs_endpoint, endpoint);
 }
 
-/* verbs.c */
+/* buffers.c */
 /* For a call that has just set errno. Names ulimit -l where that may be the cause. */
 vmi_status vmi_verbs_explain(const struct vmi_verbs *verbs, const char *action,
                              struct vmi_error *error);
-
-/* buffers.c */
 /* Lasts until the device closes. NULL, with errno set, if it cannot be registered. */
 struct ibv_mr *vmi_verbs_block_create(struct vmi_verbs *verbs, size_t size, int access);
 void vmi_verbs_blocks_destroy(struct vmi_verbs *verbs);
@@ -143,21 +140,18 @@ void vmi_verbs_receive_into(struct vmi_verbs *verbs, struct vmi_verbs_buffer *bu
 
 /* connection.c */
 vmi_status vmi_verbs_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
-                           struct vmi_rail **rail, struct vmi_error *error);
-vmi_status vmi_verbs_join(struct vmi_rail *generic, struct vmi_reader *offer,
+                           struct vmi_endpoint **endpoint, struct vmi_error *error);
+vmi_status vmi_verbs_join(struct vmi_endpoint *generic, struct vmi_reader *offer,
                           struct vmi_error *error);
-vmi_status vmi_verbs_probe(struct vmi_rail *generic, struct vmi_error *error);
-void vmi_verbs_drop(struct vmi_rail *generic);
-/* Drops the rail, and tells the owner unless a probe will. */
-void vmi_verbs_fail(struct vmi_verbs_rail *rail, const char *cause);
-void vmi_verbs_rails_destroy(struct vmi_verbs *verbs);
+vmi_status vmi_verbs_probe(struct vmi_endpoint *generic, struct vmi_error *error);
+void vmi_verbs_endpoints_destroy(struct vmi_verbs *verbs);
 
 /* slots.c */
 /* Makes slots for the peer if it has earned them, and writes their description in any case. */
-void vmi_verbs_slots_grant(struct vmi_verbs_rail *rail, struct vmi_writer *grant);
-bool vmi_verbs_slots_accept(struct vmi_verbs_rail *rail, struct vmi_reader *grant);
+void vmi_verbs_slots_grant(struct vmi_verbs_endpoint *endpoint, struct vmi_writer *grant);
+bool vmi_verbs_slots_accept(struct vmi_verbs_endpoint *endpoint, struct vmi_reader *grant);
 /* Counts a frame that came without slots. Whether it is time for a grant. */
-bool vmi_verbs_slots_earned(struct vmi_verbs_rail *rail);
+bool vmi_verbs_slots_earned(struct vmi_verbs_endpoint *endpoint);
 
 /* Where the next packet starts: each is in one piece, and on its own cache lines. */
 static inline uint64_t vmi_verbs_slots_place(const struct vmi_verbs_slots *slots, size_t size)
@@ -168,20 +162,22 @@ static inline uint64_t vmi_verbs_slots_place(const struct vmi_verbs_slots *slots
 }
 
 /* send.c */
-enum vmi_sent vmi_verbs_send(struct vmi_rail *generic, struct vmi_head head, const void *body,
+enum vmi_sent vmi_verbs_send(struct vmi_endpoint *generic, struct vmi_head head, const void *body,
                              size_t size, unsigned flags);
 /* Whether this many more work requests, and a buffer, can be had now. */
-bool vmi_verbs_has_room(struct vmi_verbs_rail *rail, uint32_t works);
+bool vmi_verbs_has_room(struct vmi_verbs_endpoint *endpoint, uint32_t works);
 /* After vmi_verbs_has_room. */
-void vmi_verbs_send_control(struct vmi_verbs_rail *rail, enum vmi_verbs_kind kind, const void *body,
-                            size_t size);
+void vmi_verbs_send_control(struct vmi_verbs_endpoint *endpoint, enum vmi_verbs_kind kind,
+                            const void *body, size_t size);
 /* Writes no bytes, which the peer's adapter acknowledges by itself. After vmi_verbs_has_room. */
-void vmi_verbs_send_nothing(struct vmi_verbs_rail *rail);
-vmi_status vmi_verbs_put(struct vmi_rail *generic, struct vmi_chunk *chunk);
-vmi_status vmi_verbs_expose(struct vmi_rail *rail, void *memory, size_t size, bool writable,
+void vmi_verbs_send_nothing(struct vmi_verbs_endpoint *endpoint);
+vmi_status vmi_verbs_put(struct vmi_endpoint *generic, struct vmi_chunk *chunk);
+vmi_status vmi_verbs_expose(struct vmi_endpoint *endpoint, void *memory, size_t size, bool writable,
                             struct vmi_region *region);
-void vmi_verbs_withdraw(struct vmi_rail *rail, struct vmi_region *region);
-void vmi_verbs_finish_work(struct vmi_verbs_rail *rail, vmi_status status);
+void vmi_verbs_withdraw(struct vmi_endpoint *endpoint, struct vmi_region *region);
+void vmi_verbs_disconnect(struct vmi_endpoint *generic);
+/* Drops the endpoint, and tells the owner unless a probe will. */
+void vmi_verbs_fail(struct vmi_verbs_endpoint *endpoint, const char *cause);
 /* Takes the completions of sends. */
 unsigned vmi_verbs_reap(struct vmi_verbs *verbs);
 

@@ -1,0 +1,34 @@
+/* Small messages between processes that share no communicator yet. */
+#ifndef VMI_NETMOD_CH4_P2P_OUT_OF_BAND_H
+#define VMI_NETMOD_CH4_P2P_OUT_OF_BAND_H
+
+#include "netmod/ch4/glue.h"
+
+/* Each kind has a context, from here on. MPICH's are below, and those of our collectives have the
+ * top bit set. */
+enum { VMI_OOB_CONTEXT = 1 << VMI_CH4_CONTEXT_BITS, VMI_OOB_LIMIT = 1024 };
+
+enum vmi_oob_kind {
+    VMI_OOB_CONTACT,
+    VMI_OOB_KNOCK,
+    VMI_OOB_INVITATION,
+    VMI_OOB_ENTRY,
+    VMI_OOB_WELCOME,
+    VMI_OOB_FINALIZING,
+};
+
+struct vmi_oob {
+    size_t size;
+    uint8_t bytes[VMI_OOB_LIMIT];
+};
+
+/* Copies the bytes, and never waits. */
+void vmi_ch4_oob_send(struct vmi_peer *peer, enum vmi_oob_kind kind, int tag, const void *bytes,
+                      size_t size);
+/* from may be NULL, for any process, and the deadline VMI_NEVER. Fails if from does. */
+vmi_status vmi_ch4_oob_receive(const struct vmi_peer *from, enum vmi_oob_kind kind, int tag,
+                               uint64_t deadline, struct vmi_oob *message);
+/* Waits for one, and leaves it to be received. Returns its sender, or NULL at the deadline. */
+struct vmi_peer *vmi_ch4_oob_probe(enum vmi_oob_kind kind, int tag, uint64_t deadline);
+
+#endif

@@ -1,0 +1,152 @@
+#include "netmod/ch4/rma/active.h"
+
+#include "netmod/ch4/datatype.h"
+#include "netmod/ch4/dynamic/guests.h"
+#include "netmod/ch4/rma/window.h"
+#include "util/log.h"
+#include "util/memory.h"
+
+/* Each unfinished one-sided operation holds a request, and with it 1 KiB or so. */
+enum { UNFINISHED_LIMIT = 16384 };
+
+struct outgoing {
+    MPIR_Request *request;
+    int handler;
+    struct vmi_data data;
+};
+
+struct incoming {
+    struct vmi_active_sink sink;
+    MPIR_Request *request;
+    struct vmi_data data;
+    size_t size;
+};
+
+/* A handler runs inside someone else's call, so its failure has nobody to return to. */
+static void check(int error)
+{
+    if (error != MPI_SUCCESS)
+        MPID_Abort(MPIR_Process.comm_world, error, 1,
+                   "a one-sided or partitioned operation failed");
+}
+
+static void check_link(vmi_status status)
+{
+    if (status != VMI_OK && status != VMI_PENDING)
+        check(vmi_ch4_guest_error());
+}
+
+static void finish_outgoing(const struct outgoing *outgoing)
+{
+    vmi_ch4_data_close(&outgoing->data);
+    check(MPIDIG_global.origin_cbs[outgoing->handler](outgoing->request));
+}
+
+static void on_sent(void *context, vmi_status status)
+{
+    check_link(status);
+    finish_outgoing(context);
+    free(context);
+}
+
+static void wait_for_earlier_operations(const MPIR_Request *request)
+{
+    MPIR_cc_t *unfinished = request ? vmi_ch4_request_window_counter(request) : NULL;
+    if (!unfinished || vmi_progress_is_running(vmi_ch4.engine))
+        return;
+    for (MPIDI_VMI_wait_t wait = {{0}}; MPIR_cc_get(*unfinished) > UNFINISHED_LIMIT;)
+        check(vmi_ch4_wait_step(&wait));
+}
+
+int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *header,
+                        MPI_Aint header_size, const void *data, MPI_Aint count,
+                        MPI_Datatype datatype, MPIR_Request *request)
+{
+    MPIR_Assert(header_size <= VMI_ACTIVE_HEADER_LIMIT);
+    wait_for_earlier_operations(request);
+    struct vmi_data opened = vmi_ch4_data_open(data, count, datatype);
+    struct outgoing *outgoing =
+        request ? vmi_duplicate(&(struct outgoing){request, handler, opened}, sizeof *outgoing)
+                : NULL;
+    vmi_status status =
+        vmi_active_send(vmi_ch4_vc(comm, rank), (unsigned) handler, header, (size_t) header_size,
+                        opened, outgoing ? on_sent : NULL, outgoing);
+    check_link(status);
+    if (status == VMI_OK && outgoing)
+        on_sent(outgoing, status);
+    return MPI_SUCCESS;
+}
+
+MPI_Aint vmi_ch4_active_header_limit(void)
+{
+    return VMI_ACTIVE_HEADER_LIMIT;
+}
+
+static MPIDIG_am_target_msg_cb handler_named(unsigned handler)
+{
+    if (handler >= MPIDI_AM_HANDLERS_MAX || !MPIDIG_global.target_msg_cbs[handler])
+        vmi_fatal("a peer named the active-message handler %u, which does not exist", handler);
+    return MPIDIG_global.target_msg_cbs[handler];
+}
+
+static void on_whole(unsigned handler, const void *header, const void *data, size_t size)
+{
+    if (handler == MPIDIG_WIN_POST)
+        vmi_ch4_window_on_post(header);
+    else
+        check(handler_named(handler)((void *) header, (void *) data, (MPI_Aint) size, 0, NULL));
+}
+
+static void write_by_datatype(struct vmi_active_sink *sink, const void *bytes, size_t size)
+{
+    struct vmi_packer *packer = VMI_CONTAINER_OF(sink, struct incoming, sink)->data.packer;
+    packer->unpack(packer, bytes, size);
+}
+
+static void write_by_mpich(struct vmi_active_sink *sink, const void *bytes, size_t size)
+{
+    MPIDIG_recv_copy_seg((void *) bytes, (MPI_Aint) size,
+                         VMI_CONTAINER_OF(sink, struct incoming, sink)->request);
+}
+
+static void on_arrived(struct vmi_active_sink *sink, vmi_status status)
+{
+    check_link(status);
+    struct incoming *incoming = VMI_CONTAINER_OF(sink, struct incoming, sink);
+    MPIR_Request *request = incoming->request;
+    if (sink->write != write_by_mpich) {
+        MPI_Count count = (MPI_Count) incoming->size;
+        MPIR_STATUS_SET_COUNT(request->status, count);
+    }
+    vmi_ch4_data_close(&incoming->data);
+    free(incoming);
+    check(MPIDIG_REQUEST(request, req->target_cmpl_cb)(request));
+}
+
+static struct vmi_active_sink *on_begin(unsigned handler, const void *header, size_t size)
+{
+    MPIR_Request *request = NULL;
+    check(handler_named(handler)((void *) header, NULL, (MPI_Aint) size, MPIDIG_AM_ATTR__IS_ASYNC,
+                                 &request));
+    MPIR_Assert(request);
+    MPIDIG_recv_setup(request);
+
+    struct incoming *incoming = vmi_allocate(sizeof *incoming);
+    *incoming = (struct incoming){
+        .sink = {.write = write_by_mpich, .done = on_arrived}, .request = request, .size = size};
+    const MPIDIG_rreq_async_t *target = &MPIDIG_REQUEST(request, req->recv_async);
+    if (target->recv_type == MPIDIG_RECV_DATATYPE)
+        incoming->data =
+            vmi_ch4_data_open(MPIDIG_REQUEST(request, buffer), MPIDIG_REQUEST(request, count),
+                              MPIDIG_REQUEST(request, datatype));
+    else if (target->recv_type == MPIDIG_RECV_CONTIG)
+        incoming->data = (struct vmi_data){target->iov_one.iov_base, target->iov_one.iov_len, NULL};
+    /* MPICH's own copy serves lists of blocks, and discards what does not fit. */
+    if (incoming->data.size >= size) {
+        incoming->sink.bytes = incoming->data.bytes;
+        incoming->sink.write = write_by_datatype;
+    }
+    return &incoming->sink;
+}
+
+const struct vmi_active_handlers vmi_ch4_active_handlers = {on_whole, on_begin};

@@ -1,0 +1,167 @@
+/* A window's life, and its posts. */
+#include "netmod/ch4/rma/window.h"
+
+#include "netmod/ch4/dynamic/guests.h"
+#include "netmod/ch4/host_memory.h"
+#include "util/log.h"
+#include "util/memory.h"
+
+static struct vmi_ch4_window *open_window(MPIR_Win *win)
+{
+    vmi_ch4_guests_are_vital(win->comm_ptr);
+    MPIDI_WIN(win, netmod).vmi.window = vmi_allocate_zeroed(1, sizeof(struct vmi_ch4_window));
+    return vmi_ch4_window_of(win);
+}
+
+int MPIDI_VMI_mpi_win_create_dynamic_hook(MPIR_Win *win)
+{
+    open_window(win);
+    return MPI_SUCCESS;
+}
+
+int MPIDI_VMI_mpi_win_create_hook(MPIR_Win *win)
+{
+    struct vmi_ch4_window *window = open_window(win);
+    MPIR_Comm *host = win->comm_ptr->node_comm;
+    if (!host)
+        return MPI_SUCCESS;
+    window->exposures = vmi_allocate_zeroed((size_t) host->local_size, sizeof *window->exposures);
+    struct vmi_ch4_exposure *own = &window->exposures[host->rank];
+
+    /* Shared memory's key to a region that it need not recall serves any rank, again and again. */
+    struct vmi_link *own_link = vmi_vc_link(vmi_ch4_vc(host, host->rank));
+    struct vmi_region region;
+    if (vmi_link_expose(own_link, win->base, (size_t) win->size, false, &region) == VMI_OK) {
+        MPIR_Assert(region.key_size <= VMI_CH4_KEY_LIMIT);
+        own->displacement_unit = (uint32_t) win->disp_unit;
+        own->key_size = region.key_size;
+        memcpy(own->key, region.key, region.key_size);
+        vmi_link_withdraw(own_link, &region);
+    }
+    return MPIR_Allgather(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, window->exposures, sizeof *own,
+                          MPI_BYTE, host, MPIR_ERR_NONE);
+}
+
+/* Every rank gets the same answer. */
+static bool is_mapped_by_all(MPIR_Win *win)
+{
+    MPIR_Comm *comm = win->comm_ptr;
+    if (!comm->node_comm || comm->node_comm->local_size != comm->local_size ||
+        !MPIDIG_WIN(win, shared_table))
+        return false;
+    struct vmi_vc *other = vmi_ch4_vc(comm, comm->rank == 0 ? 1 : 0);
+    return vmi_device_has(vmi_link_device(vmi_vc_link(other)), VMI_DEVICE_IS_LOCAL);
+}
+
+static void init_locks(void *base, size_t size)
+{
+    struct vmi_ch4_target_lock *locks = base;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    for (size_t index = 0; index < size / sizeof *locks; index++)
+        pthread_mutex_init(&locks[index].mutex, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+int MPIDI_VMI_mpi_win_allocate_hook(MPIR_Win *win)
+{
+    struct vmi_ch4_window *window = open_window(win);
+    MPIR_Comm *comm = win->comm_ptr;
+    if (!is_mapped_by_all(win))
+        return MPI_SUCCESS;
+    struct vmi_error error;
+    size_t size = (size_t) comm->local_size * sizeof(struct vmi_ch4_target_lock);
+    if (!vmi_ch4_host_memory_open(comm, size, true, init_locks, &window->locks, &error) &&
+        error.text[0])
+        vmi_log(VMI_LOG_WARNING, "accumulates will use messages: %s", error.text);
+    return MPI_SUCCESS;
+}
+
+int MPIDI_VMI_mpi_win_allocate_shared_hook(MPIR_Win *win)
+{
+    return MPIDI_VMI_mpi_win_allocate_hook(win);
+}
+
+/* Not in MPICH's hook, which it also calls for a window that failed before we had a share in it. */
+int MPIDI_VMI_mpi_win_free(MPIR_Win **win_p)
+{
+    struct vmi_ch4_window *window = vmi_ch4_window_of(*win_p);
+    int error = MPIDIG_mpi_win_free(win_p);
+    if (error != MPI_SUCCESS)
+        return error;
+    if (window->locks.base)
+        vmi_shared_memory_close(&window->locks);
+    free(window->exposures);
+    free(window->posts);
+    free(window);
+    return MPI_SUCCESS;
+}
+
+char *vmi_ch4_window_address(MPIR_Win *win, int rank, MPI_Aint displacement)
+{
+    const MPIDIG_win_shared_info_t *table = MPIDIG_WIN(win, shared_table);
+    int index = table && win->comm_ptr->node_comm ? win->comm_ptr->intranode_table[rank] : -1;
+    if (index < 0 || !table[index].shm_base_addr)
+        return NULL;
+    return (char *) table[index].shm_base_addr + displacement * table[index].disp_unit;
+}
+
+int vmi_ch4_window_check_epoch(int target_rank, MPIR_Win *win)
+{
+    int mpi_errno = MPI_SUCCESS;
+    MPIDIG_RMA_OP_CHECK_SYNC(target_rank, win);
+fn_fail:
+    return mpi_errno;
+}
+
+void vmi_ch4_window_count(MPIR_Win *win, int rank, MPI_Aint count, MPI_Datatype type)
+{
+    MPI_Aint element_size;
+    MPIR_Datatype_get_size_macro(type, element_size);
+    vmi_vc_count_direct(vmi_ch4_vc(win->comm_ptr, rank), (size_t) element_size * (size_t) count);
+}
+
+int vmi_ch4_window_finished(int error, MPIR_Request **request)
+{
+    if (error != MPI_SUCCESS)
+        return error;
+    *request = MPIR_Request_create_complete(MPIR_REQUEST_KIND__RMA);
+    /* Waiting for it makes no progress, which a rank that polls a window in this way still owes. */
+    return MPID_Progress_test(NULL);
+}
+
+static unsigned *posts_of(MPIR_Win *win)
+{
+    struct vmi_ch4_window *window = vmi_ch4_window_of(win);
+    if (!window->posts)
+        window->posts = vmi_allocate_zeroed((size_t) win->comm_ptr->local_size, sizeof(unsigned));
+    return window->posts;
+}
+
+void vmi_ch4_window_on_post(const void *header)
+{
+    const MPIDIG_win_cntrl_msg_t *message = header;
+    MPIR_Win *win = MPIDIU_map_lookup(MPIDI_global.win_map, message->win_id);
+    posts_of(win)[message->origin_rank]++;
+}
+
+/* MPICH only counts posts, so one for a later epoch, from outside the group, would pass for a
+ * member's or make the count overshoot. */
+int vmi_ch4_win_start(MPIR_Group *group, int assertions, MPIR_Win *win)
+{
+    int epoch = MPIDIG_WIN(win, sync).access_epoch_type, error = MPI_SUCCESS;
+    bool may_start = epoch == MPIDIG_EPOTYPE_NONE || epoch == MPIDIG_EPOTYPE_REFENCE;
+    if (may_start && !(assertions & MPI_MODE_NOCHECK) && group->size > 0) {
+        int *ranks = vmi_allocate_zeroed((size_t) group->size, sizeof *ranks);
+        error = MPIDIG_fill_ranks_in_win_grp(win, group, ranks);
+        for (int member = 0; member < group->size && !error; member++) {
+            unsigned *posts = &posts_of(win)[ranks[member]];
+            for (MPIDI_VMI_wait_t wait = {{0}}; *posts == 0 && !error;)
+                error = vmi_ch4_wait_step(&wait);
+            *posts -= *posts > 0;
+        }
+        free(ranks);
+    }
+    return error ? error : MPIDIG_mpi_win_start(group, assertions | MPI_MODE_NOCHECK, win);
+}

@@ -1,0 +1,47 @@
+/* Our share of a one-sided window, with which ranks of one host reach each other's memory directly.
+ * What cannot go that way travels as MPICH's active messages. */
+#ifndef VMI_NETMOD_CH4_RMA_WINDOW_H
+#define VMI_NETMOD_CH4_RMA_WINDOW_H
+
+#include "netmod/ch4/glue.h"
+#include "util/shared/shared_memory.h"
+
+#include <pthread.h>
+
+enum { VMI_CH4_KEY_LIMIT = 56 };
+
+/* Memory that the application gave, which a single-copy transfer can reach. */
+struct vmi_ch4_exposure {
+    uint32_t displacement_unit, key_size;
+    uint8_t key[VMI_CH4_KEY_LIMIT];
+};
+
+struct vmi_ch4_target_lock {
+    _Alignas(2 * VMI_CACHE_LINE) pthread_mutex_t mutex;
+};
+
+struct vmi_ch4_window {
+    /* One for each rank of the window on this host, or NULL. */
+    struct vmi_ch4_exposure *exposures;
+    /* A vmi_ch4_target_lock for each rank, if every rank has every other's memory mapped. */
+    struct vmi_shared_memory locks;
+    /* For each rank, its calls of MPI_Win_post that no MPI_Win_start has used. NULL at first. */
+    unsigned *posts;
+};
+
+static inline struct vmi_ch4_window *vmi_ch4_window_of(MPIR_Win *win)
+{
+    return MPIDI_WIN(win, netmod).vmi.window;
+}
+
+/* NULL unless MPI allocated the window, and the rank is on this host. */
+char *vmi_ch4_window_address(MPIR_Win *win, int rank, MPI_Aint displacement);
+/* An error if no epoch allows an access to the rank. */
+int vmi_ch4_window_check_epoch(int target_rank, MPIR_Win *win);
+void vmi_ch4_window_count(MPIR_Win *win, int rank, MPI_Aint count, MPI_Datatype type);
+/* For a request-based call that is already over. Returns the error. */
+int vmi_ch4_window_finished(int error, MPIR_Request **request);
+/* Takes MPICH's active message for MPI_Win_post. */
+void vmi_ch4_window_on_post(const void *header);
+
+#endif
