@@ -40,7 +40,7 @@ check-mpich: check-install
 .PHONY: unit-programs check-install check-mpich
 
 EXTRA_DIST += demo .ci .clang-format .clang-tidy .shellcheckrc bench examples test/run \
-    test/beds test/fuzz test/lib test/mpich test/programs test/races test/system
+    test/beds test/fuzz test/lib test/mpich test/programs test/races test/stored test/system
 ## In EXTRA_DIST, "check" would run the target of that name. Sources are found rather than listed,
 ## since a forgotten header shows only in someone else's build.
 dist-hook:
