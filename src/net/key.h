@@ -32,8 +32,8 @@ struct vmi_secrets {
 };
 
 /* Adds a file's secret, or that of each file in a directory. With may_create, a file that does not
- * exist is made, with a message that says to copy it to each site. A NULL path means ~/.vmi/secret.
- */
+ * exist is made, with a message that says to copy it to each site. A NULL path means
+ * ~/.vmi/secret. */
 vmi_status vmi_secrets_add(struct vmi_secrets *secrets, const char *path, bool may_create,
                            struct vmi_error *error);
 /* NULL if there is none. */

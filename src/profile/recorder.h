@@ -17,8 +17,8 @@ struct vmi_recorder_setup {
     const char *secret_file; /* -grid-secret, or NULL */
 };
 
-/* Starts the job's clock, so call it just before the ranks start. It lasts as long as the process.
- */
+/* Starts the job's clock, so call it just before the ranks start. It lasts as long as the
+ * process. */
 struct vmi_recorder *vmi_recorder_create(const struct vmi_recorder_setup *setup);
 
 /* What a rank gave to vmi_job_report. */

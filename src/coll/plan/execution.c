@@ -9,8 +9,8 @@
 enum { WINDOW_ROUNDS = 64, ROUND_TAGS = (1 << VMI_EXECUTION_TAG_BITS) / VMI_CHANNELS };
 #define WINDOW_SCRATCH (8 * VMI_MIB)
 
-/* Finished rounds are kept, up to this much memory, to spare the next call malloc and page faults.
- */
+/* Finished rounds are kept, up to this much memory, to spare the next call malloc and page
+ * faults. */
 #define SPARE_BYTES (4 * VMI_MIB)
 #define BOUNCE_BYTES (64 * VMI_KIB)
 

@@ -131,8 +131,8 @@ struct rank_name rank_name(const struct rank *rank);
 struct vmi_error describe_exit(int wait_status);
 
 /* outcome.c */
-/* The watcher runs from the loop after each outcome_changed, so that no caller loses what it uses.
- */
+/* The watcher runs from the loop after each outcome_changed, so that no caller loses what it
+ * uses. */
 void outcome_watch(void (*watcher)(void));
 void outcome_changed(void);
 /* The first code that is not 0 stays, as does the first reason. Any reason ends the job at every

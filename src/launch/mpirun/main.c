@@ -16,8 +16,8 @@ static void on_child(VMI_UNUSED int signal_number, VMI_UNUSED short events,
     daemons_reap();
 }
 
-/* Waits for daemons and jobs count these ticks, and so not time spent suspended or in a debugger.
- */
+/* Waits for daemons and jobs count these ticks, and so not time spent suspended or in a
+ * debugger. */
 static void on_second(VMI_UNUSED int descriptor, VMI_UNUSED short events, VMI_UNUSED void *context)
 {
     daemons_tick();

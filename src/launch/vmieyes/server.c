@@ -137,8 +137,8 @@ static pmix_proc_t process_of(const struct job *job, pmix_rank_t rank)
     return process;
 }
 
-/* PMIx stops listening for good when it finds no descriptor for a rank, which then waits for ever.
- */
+/* PMIx stops listening for good when it finds no descriptor for a rank, which then waits for
+ * ever. */
 static vmi_status check_descriptors(const struct job *added, struct vmi_error *error)
 {
     enum { OWN = 32, FOR_EACH_RANK = 3 }; /* two pipes, and PMIx's socket */

@@ -1,5 +1,5 @@
-/* MPICH's internal headers, and the glue's words for what in them changes from release to release.
- */
+/* MPICH's internal headers, and the glue's words for what in them changes from release to
+ * release. */
 #ifndef VMI_NETMOD_CH4_MPICH_RELEASE_H
 #define VMI_NETMOD_CH4_MPICH_RELEASE_H
 

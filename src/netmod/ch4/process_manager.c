@@ -71,8 +71,8 @@ void MPIR_pmi_abort(int exit_code, const char *error_msg)
     exit(exit_code);
 }
 
-/* MPICH asks for this once, to hold ranks for a debugger; the exchange of addresses has done that.
- */
+/* MPICH asks for this once, to hold ranks for a debugger; the exchange of addresses has done
+ * that. */
 int MPIR_pmi_barrier(void)
 {
     return MPI_SUCCESS;

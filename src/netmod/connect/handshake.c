@@ -332,8 +332,8 @@ static vmi_status take_answer(struct handshake *handshake, struct vmi_reader *an
     return be_chosen(handshake, error);
 }
 
-/* A guest that is not in the table needs a port. Any other tries again, until we have heard of it.
- */
+/* A guest that is not in the table needs a port. Any other tries again, until we have heard of
+ * it. */
 static vmi_status identify(struct handshake *handshake, struct vmi_reader *hello,
                            struct vmi_pairing **pairing, struct vmi_error *error)
 {

@@ -23,8 +23,8 @@ enum vmi_send_flags {
     VMI_SEND_KEEP = 1 << 2,
     /* The body stays unchanged until the peer has delivered the frame, so it need not be copied. */
     VMI_SEND_ZERO_COPY = 1 << 3,
-    /* The caller's next act is to send another frame on this endpoint, so this one may wait for it.
-     */
+    /* The caller's next act is to send another frame on this endpoint, so this one may wait for
+     * it. */
     VMI_SEND_JOINED = 1 << 4,
     /* Nothing waits for it yet: it may leave with a later frame, or after a millisecond or so. */
     VMI_SEND_LAZY = 1 << 5,

@@ -138,8 +138,8 @@ vmi_status vmi_links_open_devices(struct vmi_links *links, vmi_links_admitter *a
         const struct vmi_writer *offered = &links->offered[link_class];
         if (status == VMI_OK && vmi_roster_has_peers_in(links->context.roster, link_class))
             status = open_class(links, link_class, error);
-        /* Classes open nearest first, so if the farthest is the first to ask, the site has no need.
-         */
+        /* Classes open nearest first, so if the farthest is the first to ask, the site has no
+         * need. */
         if (status == VMI_OK && offered->size > 0 && !is_local(offered->bytes[0]) && !links->cm &&
             (status = open_sockets(links, &classes[link_class], admit, error)) == VMI_OK)
             status = vmi_cm_listen(links->cm, link_class != VMI_LINK_WAN, &contacts, error);

@@ -96,8 +96,8 @@ void vmi_link_close(struct vmi_link *link);
 /* Has the link end, as if its device had said so. */
 void vmi_link_end(struct vmi_link *link, vmi_status how, const struct vmi_error *why);
 
-/* False while the ends negotiate. Until then, the limit on bodies holds, and the rest is a guess.
- */
+/* False while the ends negotiate. Until then, the limit on bodies holds, and the rest is a
+ * guess. */
 bool vmi_link_limits(const struct vmi_link *link, struct vmi_limits *limits);
 enum vmi_device_kind vmi_link_device(const struct vmi_link *link);
 /* Whether frames may have reached the peer. */

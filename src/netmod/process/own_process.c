@@ -40,15 +40,15 @@ static void restore_variables(void)
 const struct vmi_process_hooks vmi_own_process_hooks = {vmi_file_limit_cover, vmi_file_limit_check,
                                                         set_variable, restore_variables};
 
-/* For shared memory's doorbells. It takes tens of milliseconds once a process has a second thread.
- */
+/* For shared memory's doorbells. It takes tens of milliseconds once a process has a second
+ * thread. */
 __attribute__((constructor)) static void register_for_membarrier(void)
 {
     syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0);
 }
 
-/* Smaller blocks then stay in a heap that seldom shrinks, and so stay registered with an adapter.
- */
+/* Smaller blocks then stay in a heap that seldom shrinks, and so stay registered with an
+ * adapter. */
 static void set_mmap_threshold(size_t threshold)
 {
     /* The most that glibc would come to keep by itself, were the threshold left to it. */

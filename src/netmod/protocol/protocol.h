@@ -229,8 +229,8 @@ void vmi_wait_idle(struct vmi_engine *engine, struct vmi_wait *wait,
 /* After a round in which nothing happened, for a caller that must not wait, such as MPI_Test. A
  * long run of those is a wait too, so it lets others have the core now and then. */
 void vmi_wait_in_passing(struct vmi_engine *engine);
-/* For a thread that waits for nothing of its own: sleeps at once, for at most so many nanoseconds.
- */
+/* For a thread that waits for nothing of its own: sleeps at once, for at most so many
+ * nanoseconds. */
 void vmi_wait_asleep(struct vmi_engine *engine, const struct vmi_wait_lock *lock, uint64_t most);
 
 #endif

@@ -1,5 +1,5 @@
-/* Which protocol carries which size. Each link has a table, made from its limits and the tunables.
- */
+/* Which protocol carries which size. Each link has a table, made from its limits and the
+ * tunables. */
 #ifndef VMI_NETMOD_PROTOCOL_TABLE_H
 #define VMI_NETMOD_PROTOCOL_TABLE_H
 

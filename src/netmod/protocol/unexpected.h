@@ -23,8 +23,8 @@ enum { VMI_POOL_SMALLEST_BITS = 6, VMI_POOLS = 15 };
 
 struct vmi_unexpected {
     struct vmi_list in_order;
-    /* A bit for each pattern that the table holds. One is added when a receive first asks for it.
-     */
+    /* A bit for each pattern that the table holds. One is added when a receive first asks for
+     * it. */
     unsigned indexed;
     struct vmi_match_table table;
     uint64_t pooled_in_use;

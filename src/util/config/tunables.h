@@ -30,8 +30,8 @@ struct vmi_tunable {
 enum { VMI_TUNABLES = 25 };
 extern const struct vmi_tunable vmi_tunables[VMI_TUNABLES];
 
-/* By name or alias, in any letter case, with - or _. If there is none, the error names the nearest.
- */
+/* By name or alias, in any letter case, with - or _. If there is none, the error names the
+ * nearest. */
 const struct vmi_tunable *vmi_tunable_find(const char *name, struct vmi_error *error);
 
 struct vmi_tunable_text {

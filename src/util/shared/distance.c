@@ -9,8 +9,8 @@
 #include <emmintrin.h>
 
 enum { BODIES_PER_PROBE = 16, VOTES = 4 };
-/* A line comes from a core that shares our last cache in 20 to 70 ns, and from others in over 100.
- */
+/* A line comes from a core that shares our last cache in 20 to 70 ns, and from others in over
+ * 100. */
 enum { FAR_NANOSECONDS = 90 };
 
 static uint64_t fenced_now(void)

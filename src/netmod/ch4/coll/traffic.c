@@ -64,8 +64,8 @@ static void on_sent(struct vmi_send *send)
     finish_transfer(VMI_CONTAINER_OF(send, struct transfer, send));
 }
 
-/* Like MPICH, we let a block be shorter than its receiver said, but not a broadcast or an operand.
- */
+/* Like MPICH, we let a block be shorter than its receiver said, but not a broadcast or an
+ * operand. */
 static void check_length(struct vmi_ch4_traffic *traffic, const struct vmi_receive *receive)
 {
     size_t arrived = receive->arrival.size, expected = receive->data.size;

@@ -13,8 +13,7 @@ void vmi_ch4_guests_leave(void);
 void vmi_ch4_guests_stop(void);
 
 /* Gives a peer its id. This thread holds it until it lets go, as MPI_Intercomm_create does at its
- * end.
- */
+ * end. */
 uint64_t vmi_ch4_guests_meet(struct vmi_peer *peer);
 void vmi_ch4_guests_let_go(void);
 struct vmi_peer *vmi_ch4_peer_of_id(uint64_t id);

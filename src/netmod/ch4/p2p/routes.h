@@ -1,6 +1,6 @@
 /* Remembers, by a communicator's handle and a rank, that the two are valid and where they lead. It
- * remembers nothing while several threads may call MPI, and nothing that may lead to a lost guest.
- */
+ * remembers nothing while several threads may call MPI, and nothing that may lead to a lost
+ * guest. */
 #ifndef VMI_NETMOD_CH4_P2P_ROUTES_H
 #define VMI_NETMOD_CH4_P2P_ROUTES_H
 

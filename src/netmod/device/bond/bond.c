@@ -9,8 +9,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-/* Apart from the members' own versions, so that a peer with a single endpoint is told from a bond.
- */
+/* Apart from the members' own versions, so that a peer with a single endpoint is told from a
+ * bond. */
 enum { OFFER_VERSION = 0x81 };
 
 static struct vmi_bond *bond_of(struct vmi_device *device)

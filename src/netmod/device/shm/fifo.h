@@ -15,8 +15,8 @@ enum {
     VMI_SLOT_BODY = 40,
     VMI_FIFO_AWAITED_LIMIT = 512,
     VMI_FIFO_BODY_LIMIT = 32768,
-    /* Processors fetch cache lines in pairs, so words with different writers stay this far apart.
-     */
+    /* Processors fetch cache lines in pairs, so words with different writers stay this far
+     * apart. */
     VMI_FIFO_APART = 2 * VMI_CACHE_LINE,
 };
 

@@ -107,8 +107,8 @@ struct vmi_shm_address {
     struct vmi_shared_name name;
     uint64_t identity;
 };
-/* For shm->rank_count writers. The caller gives it a doorbell, and closes it even after a failure.
- */
+/* For shm->rank_count writers. The caller gives it a doorbell, and closes it even after a
+ * failure. */
 vmi_status vmi_shm_segment_open(struct vmi_shm *shm, const struct vmi_link_config *link,
                                 uint32_t ring_bytes, struct vmi_writer *address,
                                 struct vmi_error *error);

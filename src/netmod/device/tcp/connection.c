@@ -115,8 +115,8 @@ static void consume_outbox(struct vmi_tcp_connection *connection, size_t size)
     if (connection->written < connection->outbox.size)
         return;
     connection->written = connection->outbox.size = 0;
-    /* All of an encrypted endpoint's bytes pass through here, so its heartbeat does the trimming.
-     */
+    /* All of an encrypted endpoint's bytes pass through here, so its heartbeat does the
+     * trimming. */
     if (!connection->endpoint->terms.is_encrypted)
         vmi_tcp_connection_trim(connection);
 }

@@ -1,5 +1,5 @@
-/* An endpoint that outlives its connections. Each file calls only those that come before it here.
- */
+/* An endpoint that outlives its connections. Each file calls only those that come before it
+ * here. */
 #ifndef VMI_NETMOD_DEVICE_TCP_SESSION_H
 #define VMI_NETMOD_DEVICE_TCP_SESSION_H
 

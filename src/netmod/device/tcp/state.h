@@ -112,8 +112,7 @@ void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struc
                               size_t count, bool more_follows);
 /* For a connection that is not blocked, when the pipe is ready or its own: writes the outbox, and
  * then zero-copy bytes. If more follows, the caller sees to it that the outbox gets it and is
- * flushed.
- */
+ * flushed. */
 void vmi_tcp_connection_splice(struct vmi_tcp_connection *connection, const uint8_t *bytes,
                                size_t size, bool more_follows);
 /* Asks the kernel whether much can be written. If not, the connection counts as blocked. */

@@ -1,6 +1,6 @@
 /* What UCX is told of the specfile and the tunables. A transport's settings have names in
- * ucp_config_modify that change between versions, so they stand in the environment while it starts.
- */
+ * ucp_config_modify that change between versions, so they stand in the environment while it
+ * starts. */
 #ifndef VMI_NETMOD_DEVICE_UCX_SETTINGS_H
 #define VMI_NETMOD_DEVICE_UCX_SETTINGS_H
 

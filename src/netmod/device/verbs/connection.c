@@ -97,8 +97,8 @@ vmi_status vmi_verbs_offer(struct vmi_device *device, uint32_t peer, struct vmi_
                                            .limits = {VMI_MODULE_BODY_LIMIT, .exposes_from = 1}};
     made->device = verbs;
     made->peer = peer;
-    /* So that packets meant for an earlier pair with this number, or on another fabric, do not fit.
-     */
+    /* So that packets meant for an earlier pair with this number, or on another fabric, do not
+     * fit. */
     made->first_packet = (uint32_t) (vmi_clock_now() % PACKET_NUMBERS);
     if (!create_queue_pair(made) || !initialise(made)) {
         vmi_status status = vmi_verbs_explain(verbs, "make a queue pair", error);
