@@ -6,35 +6,6 @@
 
 const struct vmi_protocol vmi_control_protocol = {"vmieyes", 2, 1U << 30};
 
-void vmi_program_write(struct vmi_writer *writer, const struct vmi_program *program)
-{
-    vmi_words_write(writer, &program->command);
-    vmi_words_write(writer, &program->settings);
-    vmi_write_text(writer, program->directory);
-    vmi_write_text(writer, program->search_path);
-    vmi_write_u32(writer, program->count);
-}
-
-struct vmi_program vmi_program_read(struct vmi_reader *reader)
-{
-    struct vmi_program program;
-    program.command = vmi_words_read(reader);
-    program.settings = vmi_words_read(reader);
-    program.directory = vmi_text_copy(vmi_read_text(reader));
-    program.search_path = vmi_text_copy(vmi_read_text(reader));
-    program.count = vmi_read_u32(reader);
-    reader->failed |= program.command.count == 0;
-    return program;
-}
-
-void vmi_program_free(struct vmi_program *program)
-{
-    vmi_words_free(&program->command);
-    vmi_words_free(&program->settings);
-    free(program->directory);
-    free(program->search_path);
-}
-
 void vmi_launch_free(struct vmi_launch *launch)
 {
     vmi_words_free(&launch->environment);

@@ -8,7 +8,7 @@
 #define VMI_LAUNCH_CONTROL_H
 
 #include "net/control/channel.h"
-#include "util/words.h"
+#include "util/job/program.h"
 
 extern const struct vmi_protocol vmi_control_protocol;
 
@@ -63,14 +63,6 @@ enum {
     VMI_EXIT_SIGNAL_BASE = 128,
 };
 
-struct vmi_program {
-    struct vmi_words command;
-    struct vmi_words settings; /* NAME=VALUE */
-    char *directory;
-    char *search_path; /* searched before PATH; may be empty */
-    uint32_t count;    /* of ranks: in the job, or in a message to a daemon, on its host */
-};
-
 struct vmi_launch_ports {
     uint16_t low, high; /* -port-range; 0 and 0 for any */
     uint16_t forwarded; /* what mpirun's gateway is about to take, or 0 */
@@ -88,9 +80,6 @@ struct vmi_launch {
     uint32_t program_count;
 };
 
-void vmi_program_write(struct vmi_writer *writer, const struct vmi_program *program);
-struct vmi_program vmi_program_read(struct vmi_reader *reader);
-void vmi_program_free(struct vmi_program *program);
 void vmi_launch_free(struct vmi_launch *launch);
 void vmi_launch_write(struct vmi_writer *writer, const struct vmi_launch *launch);
 struct vmi_launch vmi_launch_read(struct vmi_reader *reader);

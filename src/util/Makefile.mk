@@ -12,6 +12,7 @@ libutil_a_SOURCES = \
     src/util/id_table.c src/util/id_table.h \
     src/util/job/counters.c src/util/job/counters.h \
     src/util/job/job_data.c src/util/job/job_data.h \
+    src/util/job/program.c src/util/job/program.h \
     src/util/job/roster.h \
     src/util/list.h \
     src/util/log.c src/util/log.h \

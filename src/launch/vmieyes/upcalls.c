@@ -21,7 +21,7 @@ struct upcall {
         pmix_op_cbfunc_t plain;
         pmix_modex_cbfunc_t fence;
         pmix_lookup_cbfunc_t lookup;
-        pmix_spawn_cbfunc_t spawn;
+
         pmix_info_cbfunc_t control;
     } done;
     void *context;
@@ -165,6 +165,13 @@ static pmix_status_t on_control(const pmix_proc_t *caller, VMI_UNUSED const pmix
         done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
         return PMIX_SUCCESS;
     }
+    const pmix_value_t *spawn = find_value(directives, count, VMI_PMIX_SPAWN, PMIX_BYTE_OBJECT);
+    if (spawn) {
+        struct upcall *call = upcall_of(VMI_CONTROL_SPAWN, caller, context);
+        call->done.control = done;
+        vmi_write_raw(&call->body, spawn->data.bo.bytes, spawn->data.bo.size);
+        return post(call);
+    }
     const pmix_value_t *report = find_value(directives, count, VMI_PMIX_REPORT, PMIX_BYTE_OBJECT);
     const pmix_value_t *waits = find_value(directives, count, VMI_PMIX_WAITS, PMIX_BYTE_OBJECT);
     if (!report && !waits)
@@ -218,35 +225,6 @@ static pmix_status_t on_unpublish(const pmix_proc_t *caller, char **keys,
     struct upcall *call = upcall_of(VMI_CONTROL_UNPUBLISH, caller, context);
     call->done.plain = done;
     vmi_write_text(&call->body, keys[0]);
-    return post(call);
-}
-
-static void write_application(struct vmi_writer *body, const pmix_app_t *application)
-{
-    const pmix_info_t *infos = application->info;
-    struct vmi_program program = {
-        .directory = application->cwd ? application->cwd : "/",
-        .search_path = (char *) find_text(infos, application->ninfo, VMI_PMIX_SEARCH_PATH),
-        .count = (uint32_t) application->maxprocs,
-    };
-    vmi_words_add(&program.command, application->cmd ? application->cmd : "");
-    if (application->argv && application->argv[0])
-        vmi_words_add_all(&program.command, application->argv + 1);
-    vmi_program_write(body, &program);
-    vmi_write_text(body, find_text(infos, application->ninfo, PMIX_HOST));
-    vmi_words_free(&program.command);
-}
-
-static pmix_status_t on_spawn(const pmix_proc_t *caller, const pmix_info_t *infos,
-                              size_t info_count, const pmix_app_t *applications, size_t count,
-                              pmix_spawn_cbfunc_t done, void *context)
-{
-    struct upcall *call = upcall_of(VMI_CONTROL_SPAWN, caller, context);
-    call->done.spawn = done;
-    vmi_write_text(&call->body, find_text(infos, info_count, VMI_PMIX_PARENT_PORT));
-    vmi_write_u32(&call->body, (uint32_t) count);
-    for (size_t i = 0; i < count; i++)
-        write_application(&call->body, &applications[i]);
     return post(call);
 }
 
@@ -404,9 +382,7 @@ void upcalls_reply(struct vmi_reader *message)
         PMIX_LOAD_KEY(entry.key, call->key);
         call->done.lookup(status, &entry, status == PMIX_SUCCESS, call->context);
     } else if (call->type == VMI_CONTROL_SPAWN) {
-        /* Not the job's real name, or PMIx would copy all about it to the parent, for good. */
-        pmix_nspace_t children = "spawned";
-        call->done.spawn(status, children, call->context);
+        call->done.control(status, NULL, 0, call->context, NULL, NULL);
     } else {
         call->done.plain(status, call->context);
     }
@@ -424,7 +400,7 @@ pmix_server_module_t *upcalls_start(void)
         .publish = on_publish,
         .lookup = on_lookup,
         .unpublish = on_unpublish,
-        .spawn = on_spawn,
+
     };
     doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (doorbell < 0)

@@ -10,6 +10,8 @@
 enum vmi_launcher { VMI_LAUNCHER_NONE, VMI_LAUNCHER_VMIEYES, VMI_LAUNCHER_FOREIGN };
 
 enum vmi_launcher vmi_job_launcher(void);
+/* Returns its answer. */
+pmix_status_t vmi_job_ask_vmieyes(const char *key, const void *bytes, size_t size);
 
 /* The first is for every fence, and the second for one that carries data. */
 extern const pmix_info_t vmi_pmix_fence_settings[2];

@@ -2,6 +2,7 @@
 #include "netmod/job/job.h"
 
 #include "netmod/job/client.h"
+#include "util/job/program.h"
 #include "util/memory.h"
 #include "util/names.h"
 
@@ -13,34 +14,21 @@
 /* A job of one is its own name server. */
 static struct vmi_names own_names;
 
-static void add_setting(pmix_app_t *application, const char *key, const char *value)
+static void write_program(struct vmi_writer *request, const struct vmi_spawn_program *spawned)
 {
-    if (value)
-        PMIx_Info_load(&application->info[application->ninfo++], key, value, PMIX_STRING);
-}
-
-static void describe_program(const struct vmi_spawn_program *program, pmix_app_t *application)
-{
-    size_t count = 0;
-    while (program->arguments && program->arguments[count])
-        count++;
-    application->cmd = vmi_text_copy(program->command);
-    application->argv = vmi_allocate_zeroed(count + 2, sizeof(char *));
-    application->argv[0] = vmi_text_copy(program->command);
-    for (size_t i = 0; i < count; i++)
-        application->argv[i + 1] = vmi_text_copy(program->arguments[i]);
-    application->maxprocs = (int) program->count;
-
     char *here = getcwd(NULL, 0);
-    const char *directory = program->directory ? program->directory : ".";
-    application->cwd = here && directory[0] != '/' ? vmi_text_format("%s/%s", here, directory)
-                                                   : vmi_text_copy(directory);
+    const char *directory = spawned->directory ? spawned->directory : ".";
+    struct vmi_program program = {.directory = here && directory[0] != '/'
+                                                   ? vmi_text_format("%s/%s", here, directory)
+                                                   : vmi_text_copy(directory),
+                                  .search_path = vmi_text_copy(spawned->path ? spawned->path : ""),
+                                  .count = spawned->count};
+    vmi_words_add(&program.command, spawned->command);
+    vmi_words_add_all(&program.command, spawned->arguments);
+    vmi_program_write(request, &program);
+    vmi_write_text(request, spawned->hosts ? spawned->hosts : "");
+    vmi_program_free(&program);
     free(here);
-    /* PMIx takes an array with a count of 0 to have an end mark. */
-    if (program->hosts || program->path)
-        application->info = vmi_allocate_zeroed(2, sizeof *application->info);
-    add_setting(application, PMIX_HOST, program->hosts);
-    add_setting(application, VMI_PMIX_SEARCH_PATH, program->path);
 }
 
 vmi_status vmi_job_spawn(const struct vmi_spawn_program *programs, size_t count,
@@ -48,14 +36,14 @@ vmi_status vmi_job_spawn(const struct vmi_spawn_program *programs, size_t count,
 {
     if (vmi_job_launcher() != VMI_LAUNCHER_VMIEYES)
         return vmi_own_mpirun_spawn(programs, count, parent_port, error);
-    pmix_app_t *applications = vmi_allocate_zeroed(count, sizeof *applications);
+    struct vmi_writer request = {0};
+    vmi_write_text(&request, parent_port);
+    vmi_write_u32(&request, (uint32_t) count);
     for (size_t i = 0; i < count; i++)
-        describe_program(&programs[i], &applications[i]);
-    const pmix_info_t port = {.key = VMI_PMIX_PARENT_PORT,
-                              .value = {PMIX_STRING, {.string = (char *) parent_port}}};
-    pmix_nspace_t children;
-    pmix_status_t status = PMIx_Spawn(&port, 1, applications, count, children);
-    PMIX_APP_FREE(applications, count);
+        write_program(&request, &programs[i]);
+    /* PMIx_Spawn would keep some KiB in this process for every job. */
+    pmix_status_t status = vmi_job_ask_vmieyes(VMI_PMIX_SPAWN, request.bytes, request.size);
+    vmi_writer_free(&request);
     if (status == PMIX_ERR_JOB_FAILED_TO_LAUNCH)
         return vmi_fail(error, VMI_FAILED, "mpirun could not start %s", programs[0].command);
     return status == PMIX_SUCCESS ? VMI_OK : vmi_pmix_failure(status, "spawn processes", error);

@@ -96,11 +96,11 @@ static void ignore_registration(pmix_status_t status, size_t handler, void *cont
     (void) status, (void) handler, (void) context;
 }
 
-static void tell_and_wait(const char *key)
+pmix_status_t vmi_job_ask_vmieyes(const char *key, const void *bytes, size_t size)
 {
-    pmix_info_t directive = directive_of(key, "", 1), *results = NULL;
+    pmix_info_t directive = directive_of(key, bytes, size), *results = NULL;
     size_t count = 0;
-    PMIx_Job_control(&state.self, 1, &directive, 1, &results, &count);
+    return PMIx_Job_control(&state.self, 1, &directive, 1, &results, &count);
 }
 
 static void attach_to_vmieyes(void)
@@ -111,7 +111,7 @@ static void attach_to_vmieyes(void)
     unsetenv("PMIX_NAMESPACE");
     unsetenv("PMI_FD");
     state.launcher = VMI_LAUNCHER_VMIEYES;
-    tell_and_wait(VMI_PMIX_HELLO);
+    vmi_job_ask_vmieyes(VMI_PMIX_HELLO, "", 1);
 }
 
 /* A launcher's pipes stand in for the user's terminal, so make stdio treat them like one: a line
@@ -279,7 +279,7 @@ void vmi_job_leave(void)
 {
     /* PMIx_Finalize waits only 2 s for a busy server, which would then think that we skipped it. */
     if (state.launcher == VMI_LAUNCHER_VMIEYES)
-        tell_and_wait(VMI_PMIX_GOODBYE);
+        vmi_job_ask_vmieyes(VMI_PMIX_GOODBYE, "", 1);
     if (state.launcher != VMI_LAUNCHER_NONE)
         PMIx_Finalize(NULL, 0);
     state.launcher = VMI_LAUNCHER_NONE;

@@ -12,12 +12,10 @@
 #define VMI_PMIX_WAITS "vmi.waits"
 #define VMI_PMIX_HELLO "vmi.hello"
 #define VMI_PMIX_GOODBYE "vmi.goodbye"
+/* The body of VMI_CONTROL_SPAWN, after its request number. */
+#define VMI_PMIX_SPAWN "vmi.spawn"
 /* Marks the fences of our own client. */
 #define VMI_PMIX_OWN_CLIENT "vmi.client"
-/* Job information of a spawn: text for the children. */
-#define VMI_PMIX_PARENT_PORT "vmi.parent"
-/* Information of one spawned program: directories in which to look for it. */
-#define VMI_PMIX_SEARCH_PATH "vmi.path"
 /* A process with no vmieyes spawns by starting an mpirun. It gives its port in this variable, and
  * gets a byte on this descriptor once all its children are in MPI_Init. */
 #define VMI_PARENT_PORT_VARIABLE "MPIRUN_PARENT_PORT"

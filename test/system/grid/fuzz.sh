@@ -24,6 +24,7 @@ test_no_control_message_breaks_the_crm_or_a_gateway() {
         '\x13\x00\x00\x14\x01\x00\x1f\x03\x06\x00' "$gateway"
     fuzz control 1500 grid/crm/{crm,failure,job,job_record,join,store}.c \
         grid/gateway/{gateway,pending_relay}.c grid/{meeting,messages,splice}.c launch/control.c \
+        util/job/program.c \
         net/{address,interfaces,key,path_mtu,relay_wire,secret,socket,tls}.c profile/database.c \
         net/control/{channel,loop,server,switchboard}.c
 }
