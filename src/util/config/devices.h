@@ -37,7 +37,7 @@ static inline bool vmi_device_has(enum vmi_device_kind kind, enum vmi_device_tra
 {
 #define VMI_DEVICE_TRAITS(NAME, name, form, traits) traits,
     static const unsigned traits_of[] = {VMI_DEVICES(VMI_DEVICE_TRAITS)};
-    return traits_of[kind] & trait;
+    return kind < VMI_DEVICE_KINDS && traits_of[kind] & trait;
 }
 
 /* The first that has it. */
