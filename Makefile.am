@@ -14,7 +14,7 @@ EXTRA_DIST = autogen.sh CHANGELOG.md maint doc
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(PMIX_CFLAGS:-I%=-isystem %) \
     $(HWLOC_CFLAGS) $(OPENSSL_CFLAGS) $(EXPAT_CFLAGS) $(JANSSON_CFLAGS) \
-    $(EVENT_CFLAGS) $(SQLITE_CFLAGS)
+    $(BLOSC_CFLAGS) $(EVENT_CFLAGS) $(SQLITE_CFLAGS)
 AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wmissing-prototypes -Wformat=2 $(WERROR) $(LTO) \
     -pthread -fPIC -fvisibility=hidden -fno-plt
 AM_LDFLAGS = -Wl,--as-needed
@@ -32,6 +32,7 @@ include src/netmod/process/Makefile.mk
 include src/netmod/connect/Makefile.mk
 include src/netmod/device/Makefile.mk
 include src/netmod/link/Makefile.mk
+include src/netmod/forwarder/Makefile.mk
 include src/netmod/protocol/Makefile.mk
 if BUILD_LIBMPI
 include src/netmod/ch4/Makefile.mk

@@ -26,6 +26,7 @@ VMI_REQUIRE([HWLOC], [hwloc], [hwloc], [2], [libhwloc-dev])
 VMI_REQUIRE([OPENSSL], [OpenSSL], [openssl], [3], [libssl-dev])
 VMI_REQUIRE([EXPAT], [Expat], [expat], [2], [libexpat1-dev])
 VMI_REQUIRE([JANSSON], [Jansson], [jansson], [2.11], [libjansson-dev])
+VMI_REQUIRE([BLOSC], [Blosc], [blosc], [1.21], [libblosc-dev])
 VMI_REQUIRE([EVENT], [libevent], [libevent_core], [2.1], [libevent-dev], [libevent_pthreads])
 VMI_REQUIRE([SQLITE], [SQLite], [sqlite3], [3], [libsqlite3-dev])
 AC_CHECK_LIB([metis], [METIS_PartGraphKway], [AC_SUBST([METIS_LIBS], [-lmetis])],

@@ -10,6 +10,7 @@ include test/unit/launch/Makefile.mk
 include test/unit/tune/Makefile.mk
 include test/unit/device/Makefile.mk
 include test/unit/link/Makefile.mk
+include test/unit/forwarder/Makefile.mk
 include test/unit/protocol/Makefile.mk
 endif
 

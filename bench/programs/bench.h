@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 static inline int bench_rank(void)
 {
@@ -78,6 +79,32 @@ static inline double bench_median(double *values, int count)
 {
     qsort(values, (size_t) count, sizeof *values, bench_compare);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+/* One clock for all ranks, as in the lab. */
+static inline double bench_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double) now.tv_sec + (double) now.tv_nsec * 1e-9;
+}
+
+/* Collective: all ranks return at the time that it gives, if they hear of it within the notice. */
+static inline double bench_start_together(MPI_Comm comm, double notice_seconds)
+{
+    double start = bench_now() + notice_seconds;
+    MPI_Bcast(&start, 1, MPI_DOUBLE, 0, comm);
+    struct timespec due = {(time_t) start, (long) ((start - (double) (time_t) start) * 1e9)};
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+    return start;
+}
+
+/* Collective: the seconds until the last rank made this call. */
+static inline double bench_latest_since(MPI_Comm comm, double start)
+{
+    double own = bench_now() - start, latest;
+    MPI_Allreduce(&own, &latest, 1, MPI_DOUBLE, MPI_MAX, comm);
+    return latest;
 }
 
 typedef void bench_loop(void *context, long iterations);

@@ -10,8 +10,6 @@
  * What arrived is checked after the timing. */
 #include "bench.h"
 
-#include <time.h>
-
 enum { WARM_UPS = 4, OVERLAP_CALLS = 7, MOST_CALLS = 1000 };
 /* Enough to tell every rank when to start, but too short for TCP to take a link for idle. */
 static const double notice_seconds = 0.1;
@@ -42,18 +40,11 @@ struct call {
     double compute_seconds;
 };
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double) time.tv_sec + (double) time.tv_nsec * 1e-9;
-}
-
 static void overlap(const struct call *c)
 {
     MPI_Request request;
     MPI_Iallreduce(c->out, c->in, c->count, MPI_DOUBLE, MPI_SUM, c->comm, &request);
-    for (double end = now() + c->compute_seconds; now() < end;)
+    for (double end = bench_now() + c->compute_seconds; bench_now() < end;)
         continue;
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
@@ -107,13 +98,9 @@ static double time_single_calls(const struct call *c, int calls)
 {
     double times[WARM_UPS + MOST_CALLS];
     for (int i = 0; i < WARM_UPS + calls; i++) {
-        double start = now() + notice_seconds;
-        MPI_Bcast(&start, 1, MPI_DOUBLE, 0, c->comm);
-        struct timespec due = {(time_t) start, (long) ((start - (double) (time_t) start) * 1e9)};
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+        double start = bench_start_together(c->comm, notice_seconds);
         call_once(c);
-        double own = now() - start;
-        MPI_Allreduce(&own, &times[i], 1, MPI_DOUBLE, MPI_MAX, c->comm);
+        times[i] = bench_latest_since(c->comm, start);
     }
     return bench_median(times + WARM_UPS, calls);
 }

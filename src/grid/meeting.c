@@ -19,7 +19,7 @@ struct waiter {
 
 void vmi_party_dismiss(struct vmi_party party, const char *reason)
 {
-    if (party.debt == VMI_OWES_ITSELF || party.debt == VMI_OWES_A_RANK)
+    if (party.debt == VMI_OWES_ITSELF || party.debt == VMI_OWES_A_DAEMON)
         vmi_relay_answer(party.end.descriptor, reason);
     if (party.end.descriptor >= 0)
         close(party.end.descriptor);

@@ -17,7 +17,7 @@ struct vmi_ticket {
 enum vmi_debt {
     VMI_OWES_NOTHING,
     VMI_OWES_ITSELF,
-    VMI_OWES_A_RANK, /* the answer will come from the far end, unless there is no meeting */
+    VMI_OWES_A_DAEMON, /* the answer will come from the far end, unless there is no meeting */
     VMI_OWES_THE_OTHER,
 };
 

@@ -8,8 +8,8 @@
 #include <string.h>
 
 const struct vmi_protocol vmi_crm_protocol = {"vmi_crm", 2, 80 * VMI_MIB};
-const struct vmi_protocol vmi_gateway_protocol = {"vmi_gateway", 1, VMI_MIB};
-const struct vmi_protocol vmi_site_protocol = {"subjob", 1, 1024 * VMI_MIB};
+const struct vmi_protocol vmi_gateway_protocol = {"vmi_gateway", 2, VMI_MIB};
+const struct vmi_protocol vmi_site_protocol = {"subjob", 2, 1024 * VMI_MIB};
 
 enum { NAMED_ITEM_SIZE = 2 * sizeof(uint32_t) };
 

@@ -50,7 +50,7 @@ enum vmi_crm_message {
 
 /* A gateway serves a job for as long as the job's mpirun keeps its channel. */
 enum vmi_gateway_message {
-    VMI_GATEWAY_OPEN = 1, /* pass, the CRM's HOST:PORT, -wan-rate */
+    VMI_GATEWAY_OPEN = 1, /* pass, the CRM's HOST:PORT */
     VMI_GATEWAY_SITES,    /* our site, the CRM's pass, count, each site's address */
     VMI_GATEWAY_ROUTE,    /* site, place */
     VMI_GATEWAY_SUMMON,   /* both ways: the other site, ticket, a rank's addresses */

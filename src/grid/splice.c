@@ -16,24 +16,13 @@ enum {
     INSIDE_RECEIVE_BUFFER = 128 * 1024,
     KEEPALIVE_SECONDS = 4, /* as for a channel, which may be what it carries */
     MTU_CHECKS = 6,
-    NANOSECONDS_PER_BYTE_AT_ONE_MBIT = 8000,
-    BYTES_PER_TURN_AT_ONE_MBIT = 500,
-};
-
-/* How much unused time a throttle makes up for, such as that of a late timer. */
-#define BURST (40 * VMI_MILLISECOND)
-
-struct vmi_throttle {
-    unsigned holders;
-    uint64_t megabits_per_second;
-    uint64_t paid_until;
 };
 
 struct direction {
     struct splice *splice;
     struct vmi_splice_end from;
     int to;
-    struct event *readable, *writable, *paid;
+    struct event *readable, *writable;
     bool discarding, ended;
     uint64_t passed;
 };
@@ -45,38 +34,12 @@ struct splice {
     unsigned mtu_checks_made;
 };
 
-struct vmi_throttle *vmi_throttle_create(uint64_t megabits_per_second)
-{
-    if (megabits_per_second == 0)
-        return NULL;
-    struct vmi_throttle *throttle = vmi_allocate(sizeof *throttle);
-    *throttle = (struct vmi_throttle){1, VMI_MIN(megabits_per_second, UINT32_MAX), 0};
-    return throttle;
-}
-
-void vmi_throttle_release(struct vmi_throttle *throttle)
-{
-    if (throttle && --throttle->holders == 0)
-        free(throttle);
-}
-
-/* Returns how long the sender must now wait. Senders queue behind each other, so all get a turn. */
-static uint64_t charge(struct vmi_throttle *throttle, size_t bytes)
-{
-    uint64_t now = vmi_clock_now();
-    throttle->paid_until = VMI_MAX(throttle->paid_until, now - BURST) +
-                           bytes * NANOSECONDS_PER_BYTE_AT_ONE_MBIT / throttle->megabits_per_second;
-    return throttle->paid_until > now ? throttle->paid_until - now : 0;
-}
-
 static void close_splice(struct splice *splice)
 {
     for (unsigned i = 0; i < 2; i++) {
         struct direction *direction = &splice->directions[i];
         vmi_event_free(&direction->readable);
         vmi_event_free(&direction->writable);
-        vmi_event_free(&direction->paid);
-        vmi_throttle_release(direction->from.throttle);
     }
     vmi_event_free(&splice->mtu_check);
     close(splice->directions[0].to);
@@ -122,9 +85,7 @@ static void end_direction(struct direction *direction)
 static void pump(struct direction *direction)
 {
     static _Thread_local uint8_t piece[PIECE_SIZE];
-    struct vmi_throttle *throttle = direction->from.throttle;
-    size_t most = throttle ? throttle->megabits_per_second * BYTES_PER_TURN_AT_ONE_MBIT : SIZE_MAX;
-    ssize_t seen = recv(direction->from.descriptor, piece, VMI_MIN(most, sizeof piece), MSG_PEEK);
+    ssize_t seen = recv(direction->from.descriptor, piece, sizeof piece, MSG_PEEK);
     if (seen == 0) {
         end_direction(direction);
         return;
@@ -147,13 +108,9 @@ static void pump(struct direction *direction)
         recv(direction->from.descriptor, piece, (size_t) sent, MSG_TRUNC);
         direction->passed += (size_t) sent;
     }
-    uint64_t wait = throttle && sent > 0 ? charge(throttle, (size_t) sent) : 0;
-    if (wait > 0 || sent < seen)
+    if (sent < seen)
         event_del(direction->readable);
-    if (wait > 0)
-        vmi_event_after(direction->paid, wait);
-    else
-        event_add(sent < seen ? direction->writable : direction->readable, NULL);
+    event_add(sent < seen ? direction->writable : direction->readable, NULL);
 }
 VMI_EVENT_CALLBACK(pump)
 
@@ -165,10 +122,6 @@ static void start_direction(struct event_base *base, struct direction *direction
         setsockopt(from, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof buffer);
     vmi_socket_keep_alive(from, KEEPALIVE_SECONDS);
     vmi_socket_limit_unsent(from, UNSENT_LIMIT);
-    if (direction->from.throttle) {
-        direction->from.throttle->holders++;
-        direction->paid = vmi_event_new(base, -1, 0, pump_event, direction);
-    }
     direction->readable = vmi_event_new(base, from, EV_READ | EV_PERSIST, pump_event, direction);
     direction->writable = vmi_event_new(base, direction->to, EV_WRITE, pump_event, direction);
     event_add(direction->readable, NULL);

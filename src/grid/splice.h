@@ -17,16 +17,9 @@ struct vmi_splices {
     struct vmi_list all;
 };
 
-/* A rate that splices share. It lasts while its creator or one of them holds it. */
-struct vmi_throttle;
-/* NULL for a rate of 0, which is no limit. */
-struct vmi_throttle *vmi_throttle_create(uint64_t megabits_per_second);
-void vmi_throttle_release(struct vmi_throttle *throttle);
-
 struct vmi_splice_end {
     int descriptor;
-    bool inside;                   /* its peer is near, so it needs no long queue */
-    struct vmi_throttle *throttle; /* on what is read from it; may be NULL */
+    bool inside; /* its peer is near, so it needs no long queue */
 };
 
 void vmi_splices_init(struct vmi_splices *splices, struct event_base *base, bool standing);

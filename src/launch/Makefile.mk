@@ -41,10 +41,11 @@ mpirun_SOURCES = \
     src/launch/mpirun/shell.c \
     src/launch/mpirun/spawn.c \
     src/launch/mpirun/start.c \
+    src/launch/mpirun/trunks.c \
     src/launch/mpirun/waits.c
 
 vmieyes_CPPFLAGS = $(LAUNCH_CPPFLAGS)
-vmieyes_LDADD = $(LAUNCH_LIBS) $(PMIX_LIBS)
+vmieyes_LDADD = $(FORWARDER_LIBS) $(LAUNCH_LIBS) $(PMIX_LIBS)
 vmieyes_SOURCES = \
     src/launch/vmieyes/daemon.h \
     src/launch/vmieyes/environment.c \
@@ -59,6 +60,7 @@ vmieyes_SOURCES = \
     src/launch/vmieyes/server_port.c \
     src/launch/vmieyes/start.c \
     src/launch/vmieyes/streams.c \
+    src/launch/vmieyes/trunks.c \
     src/launch/vmieyes/upcalls.c src/launch/vmieyes/upcalls.h
 
 ## The options of mpirun's page are those that it prints itself.

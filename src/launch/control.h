@@ -16,6 +16,7 @@ enum vmi_control_message {
     /* From mpirun. */
     VMI_CONTROL_PREPARE = 1,  /* job, struct vmi_launch */
     VMI_CONTROL_START,        /* job, namespace, job data blob, count * (rank, program) by rank */
+    VMI_CONTROL_ADDRESSES,    /* a blob for each host of job 0: what its daemon gave as ADDRESS */
     VMI_CONTROL_FENCE_DONE,   /* job, bytes of all hosts */
     VMI_CONTROL_INPUT,        /* rank of job 0, bytes; none at the end of input */
     VMI_CONTROL_OUTPUT_TAKEN, /* count of bytes */
@@ -30,6 +31,7 @@ enum vmi_control_message {
 
     /* From vmieyes. */
     VMI_CONTROL_PREPARED = 64, /* job, exit code or 0, reason */
+    VMI_CONTROL_ADDRESS,       /* job, bytes: how the daemons of a grid job reach this one */
     VMI_CONTROL_FENCE,         /* job, bytes */
     VMI_CONTROL_INPUT_TAKEN,   /* count of bytes */
     VMI_CONTROL_FAILURE,       /* exit code, reason */

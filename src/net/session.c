@@ -278,6 +278,5 @@ struct vmi_session_progress vmi_session_progress(const struct vmi_session *sessi
         .has_unsent = session->filling || session->waiting_bytes > 0,
         .awaits_acknowledgement = session->filling || !vmi_list_is_empty(&session->replay.kept),
         .awaits_window = session->is_out_of_window,
-        .acknowledged = session->replay.acknowledged,
-        .traffic = session->window_used + session->received};
+        .acknowledged = session->replay.acknowledged};
 }

@@ -83,7 +83,7 @@ void vmi_session_consume(struct vmi_session *session);
 /* By which the owner judges whether the session is idle or stuck. */
 struct vmi_session_progress {
     bool has_unsent, awaits_acknowledgement, awaits_window;
-    uint64_t acknowledged, traffic; /* both only grow */
+    uint64_t acknowledged; /* only grows */
 };
 struct vmi_session_progress vmi_session_progress(const struct vmi_session *session);
 

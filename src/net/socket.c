@@ -106,6 +106,13 @@ vmi_status vmi_socket_listen(const struct vmi_listen_rules *rules, struct vmi_li
     return listen_in_range(matching.items[0], rules->port_low, rules->port_high, listener, error);
 }
 
+vmi_status vmi_socket_listen_on(const struct vmi_ip_address *address, struct vmi_listener *listener,
+                                struct vmi_error *error)
+{
+    uint16_t port = vmi_ip_address_port(address);
+    return listen_in_range(*address, port, port, listener, error);
+}
+
 vmi_status vmi_socket_listen_at(const struct vmi_host_port *host_port,
                                 struct vmi_listener *listener, struct vmi_error *error)
 {

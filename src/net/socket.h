@@ -19,6 +19,8 @@ struct vmi_listener {
  * VMI_BUSY: the ports are taken. */
 vmi_status vmi_socket_listen(const struct vmi_listen_rules *rules, struct vmi_listener *listener,
                              struct vmi_error *error);
+vmi_status vmi_socket_listen_on(const struct vmi_ip_address *address, struct vmi_listener *listener,
+                                struct vmi_error *error);
 /* For a service's -listen. Port 0 takes any. */
 vmi_status vmi_socket_listen_at(const struct vmi_host_port *host_port,
                                 struct vmi_listener *listener, struct vmi_error *error);

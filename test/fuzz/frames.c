@@ -89,14 +89,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     static const struct vmi_config config = {.tls = VMI_TLS_OFF, .link_timeout = 1};
 
     const uint32_t hosts[] = {0, 1}, sites[] = {0, bytes[0] % 2};
-    const struct vmi_roster roster = {
-        .size = 2, .host_count = 2, .site_count = 2, .host_of_rank = hosts, .site_of_host = sites};
+    const struct vmi_roster roster = {.size = 2,
+                                      .host_count = 2,
+                                      .site_count = 2,
+                                      .host_of_rank = hosts,
+                                      .site_of_host = sites,
+                                      .is_of_hosts = bytes[0] % 2};
     struct peer peer = {.address = make_address()};
     struct vmi_counters counters = {0};
     struct vmi_guard guard = VMI_GUARD_INITIALIZER;
     const struct vmi_device_setup setup = {
         {&config, &roster, &vmi_own_process_hooks, &counters, vmi_peers_create(&roster, NULL),
-         vmi_link_thread_create(&guard)},
+         vmi_link_thread_create(&guard), 0},
         .owner = {&peer, NULL, deliver, place, ignore_failure, ignore, ignore}};
     struct vmi_cm *cm = vmi_cm_create(&setup.context, 0, NULL, NULL);
     const struct vmi_peer *other = vmi_peers_get(setup.context.peers, 1);

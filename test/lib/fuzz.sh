@@ -23,7 +23,7 @@ fuzz() {
     done
     # A target needs only a part of each file. A call to what was left out would end the run.
     fuzz_compiler "$TEST_TOP/test/fuzz/$1.c" "${objects[@]}" -no-pie -Wl,--unresolved-symbols=ignore-all \
-        -lssl -lcrypto -levent_core -lsqlite3 -ljansson -o fuzzer
+        -lssl -lcrypto -levent_core -lsqlite3 -ljansson -lblosc -o fuzzer
     assert_succeeds ./fuzzer -seed=1 -runs="$runs" -max_len=1024 -timeout=100 \
         -use_cmp=$use_comparisons corpus
     assert_contains stderr "Done $runs runs"

@@ -33,7 +33,6 @@ static void end_lease(struct vmi_lease *lease)
     vmi_lookup_cancel(&lease->crm_lookup);
     for (uint32_t site = 0; site < lease->site_count; site++)
         vmi_connector_cancel(&lease->sites[site].probe);
-    vmi_throttle_release(lease->throttle);
     vmi_channel_free(lease->channel);
     vmi_list_remove(&lease->node);
     lease->gateway->lease_count--;
@@ -77,11 +76,9 @@ static bool open_lease(struct vmi_lease *lease, struct vmi_reader *body)
     struct vmi_host_port crm;
     vmi_relay_pass_read(body, &lease->account.pass);
     const char *crm_text = vmi_read_text(body);
-    uint64_t rate = vmi_read_u64(body);
     if (body->failed || vmi_host_port_parse(crm_text, VMI_CRM_PORT, &crm, NULL) != VMI_OK)
         return false;
     lease->opened = true;
-    lease->throttle = vmi_throttle_create(rate);
     if (lease->gateway->lease_count > LEASE_LIMIT)
         refuse(lease, "the gateway already serves its limit of 1024 jobs");
     else

@@ -1,4 +1,4 @@
-/* What a gateway knows of one job, shared by gateway.c and pending relay.c. */
+/* What a gateway knows of one job, shared by gateway.c and pending_relay.c. */
 #ifndef VMI_GRID_GATEWAY_LEASE_H
 #define VMI_GRID_GATEWAY_LEASE_H
 
@@ -23,7 +23,6 @@ struct vmi_lease {
     struct vmi_relay_account account;
     struct vmi_lookup crm_lookup;
     struct vmi_relay_address crm;
-    struct vmi_throttle *throttle;
     uint32_t own_site, site_count;
     struct vmi_lease_site *sites;
     struct vmi_meeting_place place;

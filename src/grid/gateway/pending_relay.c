@@ -7,7 +7,7 @@
 
 enum { CRM_REACH_SECONDS = 5, REACH_SECONDS = 3 };
 
-/* The tickets of ranks are random, and those of a pair of mpiruns always the same. */
+/* The tickets of trunks are random, and those of a pair of mpiruns always the same. */
 #define PEER_TICKET (UINT64_C(1) << 63)
 
 struct pending_relay {
@@ -84,15 +84,15 @@ static uint32_t read_site(const struct vmi_lease *lease, struct vmi_reader *read
     return site;
 }
 
-static bool connect_rank(struct vmi_lease *lease, int descriptor, struct vmi_reader *request)
+static bool connect_daemon(struct vmi_lease *lease, int descriptor, struct vmi_reader *request)
 {
     struct vmi_ip_addresses listener;
     uint32_t site = read_site(lease, request);
     vmi_ip_addresses_read(request, &listener);
     if (request->failed)
         return false;
-    struct vmi_party rank = {{descriptor, .throttle = lease->throttle}, .debt = VMI_OWES_A_RANK};
-    struct pending_relay *pending_relay = create(lease, site, rank);
+    struct vmi_party daemon = {{.descriptor = descriptor}, .debt = VMI_OWES_A_DAEMON};
+    struct pending_relay *pending_relay = create(lease, site, daemon);
     vmi_random(&pending_relay->ticket.number, sizeof pending_relay->ticket.number);
     pending_relay->ticket.number &= ~PEER_TICKET;
     struct vmi_writer summons = {0};
@@ -141,18 +141,18 @@ void vmi_pending_relay_serve(void *context, int descriptor, struct vmi_reader *r
         vmi_meeting_serve(&lease->place, descriptor, request);
     else if (verb == VMI_RELAY_CRM)
         connect_crm(lease, descriptor);
-    else if (!(verb == VMI_RELAY_CONNECT && connect_rank(lease, descriptor, request)) &&
+    else if (!(verb == VMI_RELAY_CONNECT && connect_daemon(lease, descriptor, request)) &&
              !(verb == VMI_RELAY_PEER && connect_peer(lease, descriptor, request)))
         vmi_party_dismiss(vmi_party_of_caller(descriptor), "the gateway has no route to that site");
 }
 
-static void reached_rank(void *context, int descriptor, const char *failure)
+static void reached_daemon(void *context, int descriptor, const char *failure)
 {
     struct pending_relay *pending_relay = context;
     pending_relay->party.end.descriptor = descriptor;
     if (descriptor < 0)
         pending_relay->party.failure =
-            vmi_text_format("the other site's gateway cannot reach the rank (%s)", failure);
+            vmi_text_format("the other site's gateway cannot reach the host (%s)", failure);
     go_to_meeting(pending_relay);
 }
 
@@ -164,11 +164,12 @@ void vmi_pending_relay_answer_summons(struct vmi_lease *lease, struct vmi_reader
     vmi_ip_addresses_read(summons, &plan.addresses);
     if (summons->failed)
         return;
-    struct vmi_party rank = {{-1, .throttle = lease->throttle}, .debt = VMI_OWES_THE_OTHER};
-    struct pending_relay *pending_relay = create(lease, site, rank);
+    struct vmi_party daemon = {{.descriptor = -1}, .debt = VMI_OWES_THE_OTHER};
+    struct pending_relay *pending_relay = create(lease, site, daemon);
     pending_relay->ticket = (struct vmi_ticket){number, true};
     vmi_ip_addresses_drop_own(&plan.addresses);
-    vmi_connector_start(&pending_relay->connector, lease->base, &plan, reached_rank, pending_relay);
+    vmi_connector_start(&pending_relay->connector, lease->base, &plan, reached_daemon,
+                        pending_relay);
 }
 
 void vmi_pending_relays_cancel(struct vmi_lease *lease)

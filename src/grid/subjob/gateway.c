@@ -63,7 +63,6 @@ static void connected(void *context)
     struct vmi_writer body = {0};
     vmi_relay_pass_write(&body, &subjob->gateway.inside.pass);
     vmi_write_text(&body, vmi_host_port_text(&subjob->crm_host_port).text);
-    vmi_write_u64(&body, subjob->config.wan_rate);
     vmi_uplink_send(subjob->gateway.uplink, VMI_GATEWAY_OPEN, &body);
     if (!subjob->sites)
         return;

@@ -36,7 +36,7 @@ struct vmi_subjob_request {
     bool check;
     uint32_t checked_ranks;
     uint64_t sync_timeout; /* -job-sync-timeout, which here covers the time until allocated */
-    const struct vmi_config *config; /* for iface, the ports, wan_rate, link_timeout and coll */
+    const struct vmi_config *config; /* for iface, the ports, link_timeout and coll */
     const struct vmi_subjob_host *hosts;
     uint32_t host_count;
     const char *program, *arguments; /* for the allocator and vmi_crm_query */

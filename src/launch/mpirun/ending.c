@@ -159,10 +159,19 @@ static void on_signal(int signal_number, VMI_UNUSED short events, VMI_UNUSED voi
     act_on_signal(signal_number);
 }
 
+static void on_told(struct vmi_reader message)
+{
+    struct vmi_reader body = message;
+    if (vmi_read_u32(&body) == VMI_CONTROL_ADDRESSES)
+        trunks_on_told(body);
+    else
+        names_on_told(message);
+}
+
 void ending_start(void)
 {
     outcome_watch(advance);
-    grid_listen(&(struct grid_listeners){act_on_signal, names_on_told, on_grid_ended});
+    grid_listen(&(struct grid_listeners){act_on_signal, on_told, on_grid_ended});
     static const int signals[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
     for (size_t i = 0; i < VMI_COUNT_OF(signals); i++)
         vmi_on_signal(launcher->base, signals[i], on_signal);

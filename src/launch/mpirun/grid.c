@@ -229,6 +229,11 @@ uint32_t grid_site(void)
     return subjob && allocation ? allocation->site : 0;
 }
 
+const struct vmi_roster *grid_roster(void)
+{
+    return subjob && allocation ? &allocation->roster : NULL;
+}
+
 void grid_tell(struct vmi_writer *message)
 {
     if (subjob)

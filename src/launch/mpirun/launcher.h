@@ -242,7 +242,9 @@ void grid_fence(const struct vmi_writer *data);
 void grid_report_absence(const struct rank *rank, const char *cause);
 /* Our number among the sites. */
 uint32_t grid_site(void);
-/* To every other site. Frees the message. */
+/* NULL until the sites have met. */
+const struct vmi_roster *grid_roster(void);
+/* To every other site. It starts with an enum vmi_control_message. Frees it. */
 void grid_tell(struct vmi_writer *message);
 void grid_signal(int signal_number);
 void grid_abort_if_failed(void);
@@ -253,6 +255,11 @@ bool grid_finish(void);
 void names_on_request(const struct daemon *daemon, enum vmi_control_message type,
                       struct vmi_reader *request);
 void names_on_told(struct vmi_reader message);
+
+/* trunks.c */
+void trunks_on_address(uint32_t part, struct vmi_reader address);
+/* After its type. */
+void trunks_on_told(struct vmi_reader message);
 
 /* ranks.c */
 void rank_on_started(struct rank *rank, pid_t process, const char *path);

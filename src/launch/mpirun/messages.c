@@ -58,6 +58,8 @@ static void on_part_message(const struct daemon *daemon, uint16_t type, struct v
             part = &job->parts[i];
     if (!part) {
         body->failed = true;
+    } else if (type == VMI_CONTROL_ADDRESS) {
+        trunks_on_address((uint32_t) (part - job->parts), *body);
     } else if (type == VMI_CONTROL_FENCE) {
         job_on_fence(job, part, *body);
     } else {
@@ -85,7 +87,7 @@ void daemon_on_message(struct daemon *daemon, uint16_t type, struct vmi_reader *
         return;
     if (type >= VMI_CONTROL_STARTED && type <= VMI_CONTROL_EXITED)
         on_rank_message(daemon, type, body);
-    else if (type == VMI_CONTROL_PREPARED || type == VMI_CONTROL_FENCE)
+    else if (type >= VMI_CONTROL_PREPARED && type <= VMI_CONTROL_FENCE)
         on_part_message(daemon, type, body);
     else if (type == VMI_CONTROL_INPUT_TAKEN)
         input_on_taken(vmi_read_u32(body));

@@ -1,5 +1,6 @@
 /* vmieyes starts and watches the ranks of one host for one mpirun, and is their PMIx server.
- * All of it runs on one event loop; only upcalls.c has code on PMIx's thread. */
+ * All of it runs on one event loop; only upcalls.c has code on PMIx's thread. In a grid job it
+ * also runs a forwarder, which has its own. */
 #ifndef VMI_LAUNCH_VMIEYES_DAEMON_H
 #define VMI_LAUNCH_VMIEYES_DAEMON_H
 
@@ -73,6 +74,8 @@ struct rank *job_rank(struct job *job, uint32_t number);
 struct vmi_writer rank_message(const struct rank *rank);
 void rank_fault(const struct rank *rank, int exit_code, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+/* Fails the job for a cause that is no rank's. */
+void host_fault(int exit_code, const char *reason);
 /* The running rank whose process this is, or NULL. */
 struct rank *rank_of_process(pid_t process);
 
@@ -131,12 +134,20 @@ void server_guard_start(void);
 
 /* server_port.c */
 vmi_status server_claim_port(struct vmi_launch_ports ports, int *port, struct vmi_error *error);
+/* 0 if there is no -port-range. */
+uint16_t server_claimed_port(void);
 
 /* server.c */
 vmi_status server_start(struct vmi_launch_ports ports, struct vmi_error *error);
 vmi_status server_add_job(struct job *job, struct vmi_reader job_data, struct vmi_error *error);
 void server_add_variables(struct vmi_words *environment, const struct rank *rank);
 void server_ask_for_waits(void);
+
+/* trunks.c */
+/* Writes the job data as the ranks are to get it. */
+vmi_status trunks_prepare(const struct job *job, struct vmi_reader job_data,
+                          struct vmi_writer *for_ranks, struct vmi_error *error);
+void trunks_open(struct vmi_reader *message);
 
 /* start.c */
 void rank_start(struct rank *rank);

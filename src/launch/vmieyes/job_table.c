@@ -96,3 +96,11 @@ void rank_fault(const struct rank *rank, int exit_code, const char *format, ...)
     vmi_write_text(&message, fault.text);
     vmi_channel_send_writer(host->channel, VMI_CONTROL_FAULT, &message);
 }
+
+void host_fault(int exit_code, const char *reason)
+{
+    struct vmi_writer message = {0};
+    vmi_write_u32(&message, (uint32_t) exit_code);
+    vmi_write_text(&message, reason);
+    vmi_channel_send_writer(host->channel, VMI_CONTROL_FAILURE, &message);
+}

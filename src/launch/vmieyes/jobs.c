@@ -153,8 +153,11 @@ void jobs_start(struct vmi_reader *message)
     if (message->failed)
         return;
     struct vmi_error error;
-    if (server_add_job(job, encoded, &error) != VMI_OK)
+    struct vmi_writer job_data = {0};
+    if (trunks_prepare(job, encoded, &job_data, &error) != VMI_OK ||
+        server_add_job(job, vmi_reader_of(job_data.bytes, job_data.size), &error) != VMI_OK)
         vmi_fatal("%s", error.text);
+    vmi_writer_free(&job_data);
     for (uint32_t i = 0; i < job->rank_count; i++)
         rank_start(&job->ranks[i]);
 }

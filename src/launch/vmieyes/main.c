@@ -42,6 +42,9 @@ static void on_message(VMI_UNUSED void *context, uint16_t type, struct vmi_reade
     case VMI_CONTROL_START:
         jobs_start(body);
         break;
+    case VMI_CONTROL_ADDRESSES:
+        trunks_open(body);
+        break;
     case VMI_CONTROL_FENCE_DONE:
         upcalls_fence_done(body);
         break;
@@ -107,10 +110,7 @@ static void on_termination(int signal_number, VMI_UNUSED short events, VMI_UNUSE
 {
     char reason[64];
     snprintf(reason, sizeof reason, "vmieyes got SIG%s", sigabbrev_np(signal_number));
-    struct vmi_writer message = {0};
-    vmi_write_u32(&message, (uint32_t) (VMI_EXIT_SIGNAL_BASE + signal_number));
-    vmi_write_text(&message, reason);
-    vmi_channel_send_writer(own.channel, VMI_CONTROL_FAILURE, &message);
+    host_fault(VMI_EXIT_SIGNAL_BASE + signal_number, reason);
     ranks_stop();
 }
 

@@ -8,6 +8,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+static uint16_t claimed_port;
+
 /* An abstract socket's name, like a port, belongs to the network namespace and goes with its
  * process. -1 if another has it. */
 static int lock_port(unsigned port)
@@ -35,6 +37,7 @@ vmi_status server_claim_port(struct vmi_launch_ports ports, int *port, struct vm
         vmi_status status = vmi_socket_listen(&rules, &trial, error);
         if (status == VMI_OK) {
             close(trial.descriptor);
+            claimed_port = (uint16_t) *port;
             return VMI_OK;
         }
         close(lock);
@@ -43,4 +46,9 @@ vmi_status server_claim_port(struct vmi_launch_ports ports, int *port, struct vm
     }
     return vmi_fail(error, VMI_BUSY, "every port of -port-range %u:%u is in use", ports.low,
                     ports.high);
+}
+
+uint16_t server_claimed_port(void)
+{
+    return claimed_port;
 }

@@ -23,6 +23,7 @@ struct vmi_context {
     struct vmi_counters *counters;
     struct vmi_peers *peers;
     struct vmi_link_thread *thread;
+    uint16_t loopback_port; /* as in struct vmi_links_setup */
 };
 
 #endif

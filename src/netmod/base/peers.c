@@ -107,8 +107,12 @@ struct vmi_error vmi_peer_name(const struct vmi_roster *roster, const struct vmi
 {
     struct vmi_error name = {"a process of another job"};
     bool is_far = peer->distance == VMI_LINK_WAN;
+    if (roster->is_of_hosts)
+        vmi_error_set(&name, "host");
+    else if (!peer->is_guest)
+        vmi_error_set(&name, "rank %u on", peer->rank);
     if (!peer->is_guest)
-        vmi_error_set(&name, "rank %u on %s%s%s", peer->rank, roster->host_names[peer->host],
+        vmi_error_set(&name, "%s %s%s%s", name.text, roster->host_names[peer->host],
                       is_far ? " at site " : "", is_far ? roster->site_names[peer->site] : "");
     return name;
 }

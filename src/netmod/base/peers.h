@@ -44,7 +44,7 @@ void vmi_peers_unreference(struct vmi_peers *peers, struct vmi_peer *peer);
 vmi_status vmi_peers_address(struct vmi_peers *peers, struct vmi_peer *peer,
                              struct vmi_reader *address, struct vmi_error *error);
 
-/* "rank 3 on b at site east", or "a process of another job". Needs no guard. */
+/* "rank 3 on b at site east", "host b", or "a process of another job". Needs no guard. */
 struct vmi_error vmi_peer_name(const struct vmi_roster *roster, const struct vmi_peer *peer);
 
 #endif

@@ -10,5 +10,6 @@ libconnect_a_SOURCES = \
     src/netmod/connect/handshake.c \
     src/netmod/connect/listener.c \
     src/netmod/connect/manager.c src/netmod/connect/manager.h \
+    src/netmod/connect/proof.c src/netmod/connect/proof.h \
     src/netmod/connect/search.c \
     src/netmod/connect/state.h

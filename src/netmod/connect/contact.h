@@ -4,7 +4,7 @@
 
 #include "net/address.h"
 
-enum { VMI_CONNECT_VERSION = 3, VMI_GUEST_KEY_SIZE = 16, VMI_STREAM_LIMIT = 16 };
+enum { VMI_CONNECT_VERSION = 4, VMI_GUEST_KEY_SIZE = 16, VMI_STREAM_LIMIT = 16 };
 
 struct vmi_contact {
     uint64_t job;

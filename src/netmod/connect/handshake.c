@@ -1,13 +1,13 @@
 /* From a socket to a connection that a pairing can use.
  *
- * TLS comes first, under a key that belongs to the process being called, so a wrong process at the
- * right address fails like any stranger. A connection that is to be plain then drops TLS. Both ends
- * may dial at once, and each by several routes, so the leader of the pair picks what counts.
+ * The ends first prove the key, as in proof.h. Both may dial at once, and each by several routes,
+ * so the leader of the pair picks what counts.
  *
  *   state        event              action                                next
- *   CONNECTING   socket connected   start TLS                             PROVING
- *   SILENT       first bytes        start TLS                             PROVING
- *   PROVING      TLS done           the dialer says hello                 dialer: ANSWER, or HELLO
+ *   CONNECTING   socket connected   start TLS, or greet                   PROVING
+ *   SILENT       first bytes        start TLS, if they are that           PROVING
+ *   PROVING      a greeting         challenge                             HELLO
+ *   PROVING      TLS, a challenge   the dialer says hello                 dialer: ANSWER, or HELLO
  *   HELLO        hello              leader: verdict; follower: "ready"    chosen, or ANSWER
  *   ANSWER       "ready"            leader: verdict                       chosen
  *   ANSWER       verdict                                                  chosen
@@ -15,15 +15,16 @@
  *   NEGOTIATING  a message          answer it, if there is more to say    attached after the last
  *
  * The leader refuses by closing. A message is a u32 size and that many bytes. */
-#include "netmod/connect/state.h"
+#include "netmod/connect/proof.h"
 
-#include "net/key.h"
 #include "net/path_mtu.h"
 #include "net/relay.h"
 #include "util/log.h"
 #include "util/memory.h"
 
 #include <endian.h>
+#include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -33,15 +34,9 @@
 #define LEAST_TIME_TO_PROVE (3 * VMI_SECOND)
 #define STRANGERS_TIME (10 * VMI_SECOND)
 
-enum { MESSAGE_LIMIT = 16 * 1024, SIZE_FIELD = 4 };
+enum { MESSAGE_LIMIT = 16 * 1024, SIZE_FIELD = 4, FIRST_BYTE_OF_TLS = 0x16 };
 
 enum state { CONNECTING, SILENT, PROVING, HELLO, ANSWER, NEGOTIATING };
-
-/* The TLS identity. It travels in the clear, and the key is bound to it. */
-struct claim {
-    uint8_t version, is_guest, encrypted, unused;
-    uint32_t port; /* little-endian */
-};
 
 struct handshake {
     struct vmi_watch watch;
@@ -56,7 +51,7 @@ struct handshake {
     bool dialed;            /* by us */
     struct vmi_route route; /* the address, only if we dialed */
     uint32_t epoch, peers_incarnation;
-    struct claim claim;
+    struct vmi_proof proof;
     struct vmi_writer heard;
 };
 
@@ -142,6 +137,9 @@ static vmi_status say(struct handshake *handshake, struct vmi_writer *message,
     size_t taken = 0;
     if (handshake->connection.tls)
         vmi_tls_write(handshake->connection.tls, framed.bytes, framed.size, &taken, NULL);
+    else if (handshake->state == CONNECTING)
+        taken = (size_t) vmi_mtu_send_probe(handshake->connection.descriptor, framed.bytes,
+                                            framed.size);
     else
         taken = (size_t) send(handshake->connection.descriptor, framed.bytes, framed.size,
                               MSG_NOSIGNAL);
@@ -165,7 +163,7 @@ static vmi_status hear(struct handshake *handshake, struct vmi_reader *message,
             heard->size = 0;
             return VMI_OK;
         }
-        uint8_t bytes[1024];
+        uint8_t bytes[MESSAGE_LIMIT];
         vmi_status status =
             vmi_socket_read(handshake->connection.descriptor, handshake->connection.tls, bytes,
                             VMI_MIN(missing, sizeof bytes), &taken, error);
@@ -175,38 +173,14 @@ static vmi_status hear(struct handshake *handshake, struct vmi_reader *message,
     }
 }
 
-static void derive_key(const struct vmi_cm *cm, const struct vmi_contact *called,
-                       const struct claim *claim, uint8_t key[VMI_KEY_SIZE])
-{
-    uint8_t base[VMI_KEY_SIZE] = {0};
-    if (claim->is_guest)
-        memcpy(base, called->guest_key, sizeof called->guest_key);
-    else
-        memcpy(base, cm->context.roster->key, sizeof base);
-    struct vmi_writer subject = {0};
-    vmi_write_raw(&subject, claim, sizeof *claim);
-    vmi_write_u64(&subject, called->job);
-    vmi_write_u32(&subject, called->rank);
-    vmi_key_derive(base, "link", subject.bytes, subject.size, key);
-    vmi_writer_free(&subject);
-}
-
 static bool find_key(void *context, const void *identity, size_t size, uint8_t key[VMI_KEY_SIZE])
 {
     struct handshake *handshake = context;
-    const struct vmi_contact *own = &handshake->cm->listeners[VMI_GUESTS].contact;
-    if (size != sizeof handshake->claim)
+    struct vmi_proof *proof = &handshake->proof;
+    if (!vmi_proof_take_claim(proof, handshake->cm, vmi_reader_of(identity, size)))
         return false;
-    memcpy(&handshake->claim, identity, size);
-    if (handshake->claim.version != VMI_CONNECT_VERSION ||
-        (handshake->claim.is_guest && own->addresses.count == 0))
-        return false;
-    uint32_t port = le32toh(handshake->claim.port);
-    if (port && !vmi_cm_has_port(handshake->cm, port))
-        return false;
-    const struct vmi_contact called = port ? vmi_contact_for_port(own, port) : *own;
-    derive_key(handshake->cm, &called, &handshake->claim, key);
-    return true;
+    memcpy(key, proof->key, VMI_KEY_SIZE);
+    return proof->claim.encrypted;
 }
 
 static vmi_status finish_connecting(struct handshake *handshake, struct vmi_error *error)
@@ -223,32 +197,64 @@ static vmi_status finish_connecting(struct handshake *handshake, struct vmi_erro
     handshake->call = NULL;
     watch(handshake, EPOLL_CTL_ADD, EPOLLIN);
 
-    uint8_t key[VMI_KEY_SIZE];
-    handshake->claim =
-        (struct claim){VMI_CONNECT_VERSION, pairing->peer->is_guest, pairing->terms.is_encrypted,
-                       .port = htole32(pairing->contact.port)};
-    derive_key(pairing->cm, &pairing->contact, &handshake->claim, key);
-    connection->tls =
-        vmi_tls_client(connection->descriptor, &handshake->claim, sizeof handshake->claim, key);
+    struct vmi_proof *proof = &handshake->proof;
+    vmi_proof_claim(proof, pairing);
+    if (proof->claim.encrypted) {
+        connection->tls =
+            vmi_tls_client(connection->descriptor, &proof->claim, sizeof proof->claim, proof->key);
+    } else {
+        struct vmi_writer greeting = {0};
+        vmi_proof_greet(proof, vmi_mtu_probe_size(connection->descriptor), &greeting);
+        status = say(handshake, &greeting, error);
+    }
     handshake->state = PROVING;
     allow(handshake, time_to_prove(pairing));
     vmi_timer_run_by(&pairing->cm->timer, next_mtu_check(vmi_clock_now()));
     vmi_search_reached(pairing);
+    return status;
+}
+
+static vmi_status break_silence(struct handshake *handshake, struct vmi_error *error)
+{
+    struct vmi_connection *connection = &handshake->connection;
+    uint8_t first;
+    ssize_t seen = recv(connection->descriptor, &first, 1, MSG_PEEK);
+    if (seen < 0 && errno == EAGAIN)
+        return VMI_BUSY;
+    if (seen <= 0)
+        return vmi_fail(error, VMI_CLOSED, "it closed the connection");
+    if (first == FIRST_BYTE_OF_TLS)
+        connection->tls = vmi_tls_server(connection->descriptor, find_key, handshake);
+    handshake->state = PROVING;
+    allow(handshake, STRANGERS_TIME);
     return VMI_OK;
+}
+
+/* Returns as vmi_tls_handshake does. */
+static vmi_status take_part_in_challenge(struct handshake *handshake, struct vmi_error *error)
+{
+    struct vmi_reader heard;
+    vmi_status status = hear(handshake, &heard, error);
+    if (status != VMI_OK)
+        return status;
+    if (handshake->dialed)
+        return vmi_proof_take_challenge(&handshake->proof, heard) ? VMI_OK : VMI_REFUSED;
+    struct vmi_writer challenge = {0};
+    if (vmi_proof_challenge(&handshake->proof, handshake->cm, heard, &challenge))
+        return say(handshake, &challenge, error);
+    vmi_writer_free(&challenge);
+    return VMI_REFUSED;
 }
 
 static vmi_status prove(struct handshake *handshake, struct vmi_error *error)
 {
     struct vmi_connection *connection = &handshake->connection;
-    vmi_status status = vmi_tls_handshake(connection->tls, error);
+    vmi_status status = connection->tls ? vmi_tls_handshake(connection->tls, error)
+                                        : take_part_in_challenge(handshake, error);
     if (status == VMI_REFUSED)
         return vmi_fail(error, status, "another process answered");
     if (status != VMI_OK)
         return status;
-    if (!handshake->claim.encrypted) {
-        vmi_tls_free(connection->tls);
-        connection->tls = NULL;
-    }
     handshake->state = handshake->dialed ? ANSWER : HELLO;
     if (!handshake->dialed)
         return VMI_OK;
@@ -261,6 +267,8 @@ static vmi_status prove(struct handshake *handshake, struct vmi_error *error)
         vmi_contact_write(&hello, &handshake->cm->listeners[VMI_GUESTS].contact);
     else
         vmi_write_u32(&hello, handshake->cm->context.roster->rank);
+    if (!connection->tls)
+        vmi_proof_sign(&handshake->proof, &hello);
     return say(handshake, &hello, error);
 }
 
@@ -338,7 +346,7 @@ static vmi_status identify(struct handshake *handshake, struct vmi_reader *hello
                            struct vmi_pairing **pairing, struct vmi_error *error)
 {
     struct vmi_cm *cm = handshake->cm;
-    const struct claim *claim = &handshake->claim;
+    const struct vmi_claim *claim = &handshake->proof.claim;
     struct vmi_peer *peer = NULL;
     if (claim->port && !vmi_cm_has_port(cm, le32toh(claim->port)))
         return vmi_fail(error, VMI_REFUSED, "its port has closed meanwhile");
@@ -359,6 +367,8 @@ static vmi_status identify(struct handshake *handshake, struct vmi_reader *hello
 static vmi_status take_hello(struct handshake *handshake, struct vmi_reader *hello,
                              struct vmi_error *error)
 {
+    if (!handshake->connection.tls && !vmi_proof_verify(&handshake->proof, hello))
+        return vmi_fail(error, VMI_REFUSED, "it does not hold the key");
     handshake->connection.stream = vmi_read_u8(hello);
     handshake->epoch = vmi_read_u32(hello);
     handshake->route.relayed = vmi_read_u8(hello);
@@ -386,11 +396,8 @@ static vmi_status step(struct handshake *handshake, struct vmi_error *error)
 {
     if (handshake->state == CONNECTING)
         return finish_connecting(handshake, error);
-    if (handshake->state == SILENT) {
-        handshake->connection.tls =
-            vmi_tls_server(handshake->connection.descriptor, find_key, handshake);
-        handshake->state = PROVING;
-    }
+    if (handshake->state == SILENT)
+        return break_silence(handshake, error);
     if (handshake->state == PROVING)
         return prove(handshake, error);
     struct vmi_reader message;
@@ -417,8 +424,7 @@ static void attach(struct handshake *handshake)
             : handshake->dialed   ? vmi_ip_address_text(&handshake->route.address).text
                                   : "accepted",
             connection.tls ? "TLS" : "plain");
-    pairing->cm->context.counters->relayed_connections +=
-        connection.is_relayed && connection.stream == 0;
+    pairing->is_relayed = connection.is_relayed;
     pairing->cm->socket_count += !(pairing->connected & bit);
     pairing->connected |= bit;
     pairing->dialed = handshake->dialed ? pairing->dialed | bit : pairing->dialed & ~bit;
@@ -505,6 +511,14 @@ bool vmi_handshake_evict_stranger(struct vmi_cm *cm)
     return true;
 }
 
+/* Then it is we who are late. A stranger could keep that up for ever. */
+static bool has_news(const struct handshake *handshake)
+{
+    bool awaits_socket = handshake->state == CONNECTING && !handshake->call;
+    struct pollfd socket = {watched_descriptor(handshake), awaits_socket ? POLLOUT : POLLIN, 0};
+    return (handshake->pairing || handshake->state == SILENT) && poll(&socket, 1, 0) > 0;
+}
+
 void vmi_handshakes_expire(struct vmi_cm *cm, uint64_t now)
 {
     static const struct vmi_error no_answer = {"no answer"};
@@ -517,7 +531,7 @@ void vmi_handshakes_expire(struct vmi_cm *cm, uint64_t now)
             is_probing ? VMI_MIN(handshake->deadline, next_mtu_check(now)) : handshake->deadline;
         if (is_probing && vmi_mtu_probe_is_lost(handshake->connection.descriptor))
             fail(handshake, &too_large);
-        else if (now >= handshake->deadline)
+        else if (now >= handshake->deadline && !has_news(handshake))
             fail(handshake, handshake->state == CONNECTING ? &no_answer : &stalled);
         else
             vmi_timer_run_by(&cm->timer, due);

@@ -1,4 +1,4 @@
-/* The sockets on which a rank accepts connections. Audiences with the same rules share one. */
+/* The sockets on which a process accepts connections. Audiences with the same rules share one. */
 #include "netmod/connect/state.h"
 
 #include <string.h>
@@ -13,9 +13,9 @@ static void watch_listeners(struct vmi_cm *cm, uint32_t events)
 {
     for (enum vmi_audience audience = 0; audience < VMI_AUDIENCES; audience++) {
         struct vmi_cm_listener *listener = &cm->listeners[audience];
-        if (listener->descriptor >= 0)
-            vmi_link_thread_watch(cm->context.thread, EPOLL_CTL_MOD, listener->descriptor, events,
-                                  &listener->watch);
+        for (unsigned i = 0; i < listener->descriptor_count; i++)
+            vmi_link_thread_watch(cm->context.thread, EPOLL_CTL_MOD, listener->descriptors[i],
+                                  events, &listener->watch);
     }
     cm->listeners_paused = events == 0;
 }
@@ -31,7 +31,9 @@ static void on_caller(struct vmi_watch *watch)
     struct vmi_cm_listener *listener = VMI_CONTAINER_OF(watch, struct vmi_cm_listener, watch);
     struct vmi_cm *cm = listener->cm;
     int descriptor;
-    vmi_status status = vmi_socket_accept(listener->descriptor, &descriptor, NULL);
+    vmi_status status = VMI_BUSY;
+    for (unsigned i = 0; i < listener->descriptor_count && status == VMI_BUSY; i++)
+        status = vmi_socket_accept(listener->descriptors[i], &descriptor, NULL);
     if (status == VMI_OK) {
         if (cm->stranger_count >= STRANGER_LIMIT)
             vmi_handshake_evict_stranger(cm);
@@ -63,27 +65,50 @@ static struct vmi_listen_rules rules_for(const struct vmi_cm *cm, enum vmi_audie
         .loopback_only = audience != VMI_GUESTS && cm->context.roster->host_count == 1};
 }
 
+static void add_socket(struct vmi_cm_listener *listener, const struct vmi_listener *opened)
+{
+    listener->descriptors[listener->descriptor_count++] = opened->descriptor;
+    for (unsigned i = 0; i < opened->addresses.count; i++)
+        vmi_ip_addresses_add(&listener->contact.addresses, &opened->addresses.items[i]);
+    vmi_link_thread_watch(listener->cm->context.thread, EPOLL_CTL_ADD, opened->descriptor, EPOLLIN,
+                          &listener->watch);
+}
+
+/* One socket for all addresses would clash with the one on loopback. */
+static void listen_beside_loopback(struct vmi_cm_listener *listener, uint16_t port)
+{
+    struct vmi_ip_addresses own = {0};
+    vmi_host_addresses(listener->rules.iface, &own, NULL);
+    for (unsigned i = 0; i < own.count; i++) {
+        struct vmi_listener opened;
+        vmi_ip_address_set_port(&own.items[i], port);
+        if (vmi_socket_listen_on(&own.items[i], &opened, NULL) == VMI_OK)
+            add_socket(listener, &opened);
+    }
+}
+
 vmi_status vmi_cm_listen_to(struct vmi_cm *cm, enum vmi_audience audience, struct vmi_error *error)
 {
     struct vmi_cm_listener *listener = &cm->listeners[audience];
     listener->rules = rules_for(cm, audience);
     for (enum vmi_audience earlier = 0; earlier < audience; earlier++) {
         const struct vmi_cm_listener *other = &cm->listeners[earlier];
-        if (other->descriptor >= 0 && other->rules.loopback_only == listener->rules.loopback_only &&
+        if (other->descriptor_count > 0 &&
+            other->rules.loopback_only == listener->rules.loopback_only &&
             strcmp(other->rules.iface, listener->rules.iface) == 0) {
             listener->contact.addresses = other->contact.addresses;
             return VMI_OK;
         }
     }
-    struct vmi_listener opened;
-    vmi_status status = vmi_socket_listen(&listener->rules, &opened, error);
-    if (status != VMI_OK)
-        return status;
     listener->cm = cm;
     listener->watch.ready = on_caller;
-    listener->descriptor = opened.descriptor;
-    listener->contact.addresses = opened.addresses;
-    vmi_link_thread_watch(cm->context.thread, EPOLL_CTL_ADD, opened.descriptor, EPOLLIN,
-                          &listener->watch);
-    return VMI_OK;
+    if (cm->context.loopback_port)
+        listen_beside_loopback(listener, cm->context.loopback_port);
+    if (listener->descriptor_count > 0)
+        return VMI_OK;
+    struct vmi_listener opened;
+    vmi_status status = vmi_socket_listen(&listener->rules, &opened, error);
+    if (status == VMI_OK)
+        add_socket(listener, &opened);
+    return status;
 }

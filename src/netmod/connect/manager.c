@@ -21,8 +21,11 @@ static void on_timer(struct vmi_timer *timer, uint64_t now)
     struct vmi_cm *cm = VMI_CONTAINER_OF(timer, struct vmi_cm, timer);
     vmi_cm_resume_listening(cm);
     vmi_handshakes_expire(cm, now);
+    unsigned crowd = 0;
     vmi_list_for_each (node, &cm->searching) {
         struct vmi_pairing *pairing = VMI_CONTAINER_OF(node, struct vmi_pairing, in_searching);
+        if (!vmi_search_may_run(pairing, &crowd, now))
+            continue;
         for (const struct vmi_route *route; (route = vmi_search_take_due(pairing, now));)
             vmi_handshake_dial(pairing, route, 0);
     }
@@ -48,17 +51,15 @@ struct vmi_cm *vmi_cm_create(const struct vmi_context *context, uint8_t guest_de
                              void *owner)
 {
     struct vmi_cm *cm = vmi_allocate(sizeof *cm);
-    *cm = (struct vmi_cm){
-        *context, admit, owner,
-        .route_of_host = vmi_allocate_zeroed(context->roster->host_count, sizeof(uint8_t)),
-        .site_is_relayed = vmi_allocate_zeroed(context->roster->site_count, sizeof(bool))};
+    *cm = (struct vmi_cm){*context, admit, owner,
+                          .route_of_host =
+                              vmi_allocate_zeroed(context->roster->host_count, sizeof(uint8_t))};
     vmi_timer_init(&cm->timer, context->thread, on_timer);
     vmi_list_init(&cm->handshakes);
     vmi_list_init(&cm->strangers);
     vmi_list_init(&cm->searching);
     for (enum vmi_audience audience = 0; audience < VMI_AUDIENCES; audience++)
-        cm->listeners[audience] =
-            (struct vmi_cm_listener){.descriptor = -1, .contact = own_contact(context, audience)};
+        cm->listeners[audience].contact = own_contact(context, audience);
     struct vmi_contact *for_guests = &cm->listeners[VMI_GUESTS].contact;
     for_guests->guest_device = guest_device;
     vmi_random(for_guests->guest_key, sizeof for_guests->guest_key);
@@ -72,10 +73,9 @@ void vmi_cm_destroy(struct vmi_cm *cm)
     while (vmi_handshake_evict_stranger(cm))
         continue;
     for (enum vmi_audience audience = 0; audience < VMI_AUDIENCES; audience++)
-        if (cm->listeners[audience].descriptor >= 0)
-            close(cm->listeners[audience].descriptor);
+        for (unsigned i = 0; i < cm->listeners[audience].descriptor_count; i++)
+            close(cm->listeners[audience].descriptors[i]);
     free(cm->ports);
-    free(cm->site_is_relayed);
     free(cm->route_of_host);
     free(cm);
 }
@@ -85,7 +85,7 @@ vmi_status vmi_cm_listen(struct vmi_cm *cm, bool to_own_site, struct vmi_writer 
                          struct vmi_error *error)
 {
     const bool needed[] = {
-        [VMI_OWN_SITE] = to_own_site, [VMI_OTHER_SITES] = cm->context.roster->site_count > 1};
+        [VMI_OWN_SITE] = to_own_site, [VMI_OTHER_SITES] = cm->context.roster->is_of_hosts};
     for (enum vmi_audience audience = 0; audience < VMI_GUESTS; audience++) {
         struct vmi_writer contact = {0};
         if (needed[audience] && vmi_cm_listen_to(cm, audience, error) != VMI_OK)
@@ -124,18 +124,20 @@ vmi_status vmi_cm_add_guest(struct vmi_cm *cm, struct vmi_reader address, struct
     return status == VMI_OK ? vmi_cm_identify(cm, address, true, peer, error) : status;
 }
 
-static struct vmi_terms terms_of(const struct vmi_peer *peer, const struct vmi_contact *ours,
-                                 const struct vmi_contact *theirs)
+static struct vmi_terms terms_of(const struct vmi_cm *cm, const struct vmi_peer *peer,
+                                 const struct vmi_contact *ours, const struct vmi_contact *theirs)
 {
     bool crosses_sites = peer->distance == VMI_LINK_WAN, is_near = peer->distance == VMI_LINK_HOST;
+    /* A daemon may hear only after it has written its contact that some site encrypts. */
+    bool is_wanted_inside = !crosses_sites && cm->context.config->tls == VMI_TLS_ALL;
     struct vmi_terms terms = {
-        .is_encrypted =
-            ours->wants_encryption || theirs->wants_encryption || (peer->is_guest && !is_near),
+        .is_encrypted = ours->wants_encryption || theirs->wants_encryption || is_wanted_inside ||
+                        (peer->is_guest && !is_near),
         .streams = crosses_sites ? VMI_MAX(ours->streams, theirs->streams) : 1,
         .patience = VMI_MIN(ours->patience, theirs->patience) * VMI_SECOND / 10,
         .guest_device =
             is_near && ours->guest_device == theirs->guest_device ? ours->guest_device : 0};
-    terms.resumes = crosses_sites || terms.is_encrypted;
+    terms.resumes = cm->context.roster->is_of_hosts || terms.is_encrypted;
     terms.stream_limit = terms.streams > 0 ? terms.streams : AUTOMATIC_STREAM_LIMIT;
     return terms;
 }
@@ -158,7 +160,7 @@ vmi_status vmi_pairing_create(struct vmi_cm *cm, const struct vmi_peer *peer,
     *made = (struct vmi_pairing){cm,
                                  peer,
                                  theirs,
-                                 terms_of(peer, ours, &theirs),
+                                 terms_of(cm, peer, ours, &theirs),
                                  .leads = ours->job != theirs.job ? ours->job < theirs.job
                                                                   : ours->rank < theirs.rank,
                                  .own_incarnation = (uint32_t) vmi_clock_now() | 1};
@@ -228,6 +230,16 @@ void vmi_pairing_lose(struct vmi_pairing *pairing, unsigned stream)
 bool vmi_pairing_has_connected(const struct vmi_pairing *pairing)
 {
     return pairing->has_connected;
+}
+
+bool vmi_pairing_is_negotiating(const struct vmi_pairing *pairing)
+{
+    return pairing->is_negotiating;
+}
+
+bool vmi_pairing_is_relayed(const struct vmi_pairing *pairing)
+{
+    return pairing->is_relayed;
 }
 
 bool vmi_pairing_was_direct(const struct vmi_pairing *pairing)

@@ -48,7 +48,7 @@ struct vmi_cm *vmi_cm_create(const struct vmi_context *context, uint8_t guest_de
                              void *owner);
 /* After its pairings, and when the link thread has stopped. */
 void vmi_cm_destroy(struct vmi_cm *cm);
-/* Listens to the ranks of other sites, if there are any, and perhaps to those of this one. */
+/* A daemon listens to the other sites, and anyone perhaps to its own. */
 vmi_status vmi_cm_listen(struct vmi_cm *cm, bool to_own_site, struct vmi_writer *address,
                          struct vmi_error *error);
 
@@ -82,6 +82,9 @@ void vmi_pairing_lose(struct vmi_pairing *pairing, unsigned stream);
 void vmi_pairing_end(struct vmi_pairing *pairing);
 
 bool vmi_pairing_has_connected(const struct vmi_pairing *pairing);
+bool vmi_pairing_is_negotiating(const struct vmi_pairing *pairing);
+/* Whether its latest connection leads through the gateways. */
+bool vmi_pairing_is_relayed(const struct vmi_pairing *pairing);
 /* Whether the last search ended with our dialing the peer itself. */
 bool vmi_pairing_was_direct(const struct vmi_pairing *pairing);
 /* Why the peer is given up at -link-timeout. cause is what broke the last connection, or empty. */

@@ -18,6 +18,11 @@
 #define COURTESY (300 * VMI_MILLISECOND)
 #define TIME_BEFORE_TELLING (10 * VMI_SECOND)
 
+/* A rank that meets all others at once would else flood them with handshakes, half of which lose to
+ * the peers' own. A search that has got nowhere for a while keeps no other waiting. */
+enum { SEARCHES_AT_ONCE = 8 };
+#define TIME_IN_THE_CROWD VMI_SECOND
+
 struct candidate {
     struct vmi_route route;
     char outcome[256];
@@ -25,7 +30,7 @@ struct candidate {
 
 struct vmi_search {
     uint64_t began;
-    bool has_reached;
+    bool is_running, has_reached;
     struct vmi_race race;
     struct candidate candidates[];
 };
@@ -56,8 +61,8 @@ static uint64_t gateway_delay(const struct vmi_pairing *pairing, unsigned addres
     /* After an outage the gateways must not win just by being first to notice its end. */
     if (pairing->was_direct)
         return cm->context.config->link_timeout * VMI_SECOND / 2;
-    bool is_likely = cm->site_is_relayed[pairing->peer->site] ||
-                     vmi_relay_is_likely_needed(cm->context.roster, pairing->peer->site);
+    bool is_likely =
+        pairing->is_relayed || vmi_relay_is_likely_needed(cm->context.roster, pairing->peer->site);
     return is_likely ? 0 : (address_count - 1) * STAGGER + GATEWAY_DELAY;
 }
 
@@ -74,9 +79,10 @@ void vmi_search_begin(struct vmi_pairing *pairing)
     search->began = vmi_clock_now();
     for (unsigned i = 0; i < addresses.count; i++)
         add(search, (struct vmi_route){.address = addresses.items[i]}, i * STAGGER, false);
+    /* The gateways wait even when every address has refused, since the peer may be dialing us. */
     if (allowed != VMI_ROUTE_DIRECT)
         add(search, (struct vmi_route){.relayed = true},
-            addresses.count > 0 ? gateway_delay(pairing, addresses.count) : 0, pairing->was_direct);
+            addresses.count > 0 ? gateway_delay(pairing, addresses.count) : 0, true);
     vmi_list_append(&cm->searching, &pairing->in_searching);
     vmi_timer_run_by(&cm->timer, 0);
 }
@@ -89,8 +95,25 @@ static void tell_of_delay(const struct vmi_pairing *pairing)
     cm->has_told_of_delay = true;
     struct vmi_error tried = {""};
     vmi_search_describe(pairing, &tried);
-    vmi_log(VMI_LOG_ALWAYS, "no route yet to rank %u on %s; trying until -link-timeout%s",
-            pairing->peer->rank, cm->context.roster->host_names[pairing->peer->host], tried.text);
+    vmi_log(VMI_LOG_ALWAYS, "no route yet to %s; trying until -link-timeout%s",
+            vmi_peer_name(cm->context.roster, pairing->peer).text, tried.text);
+}
+
+bool vmi_search_may_run(struct vmi_pairing *pairing, unsigned *crowd, uint64_t now)
+{
+    struct vmi_search *search = pairing->search;
+    if (!search->is_running) {
+        if (*crowd >= SEARCHES_AT_ONCE && pairing->peer->distance != VMI_LINK_WAN)
+            return false;
+        search->is_running = true;
+        vmi_race_postpone_untried(&search->race, now - VMI_MIN(now, search->began));
+        search->began = now;
+    }
+    if (now < search->began + TIME_IN_THE_CROWD) {
+        ++*crowd;
+        vmi_timer_run_by(&pairing->cm->timer, search->began + TIME_IN_THE_CROWD);
+    }
+    return true;
 }
 
 const struct vmi_route *vmi_search_take_due(struct vmi_pairing *pairing, uint64_t now)
@@ -137,11 +160,7 @@ void vmi_search_remember(struct vmi_pairing *pairing, const struct vmi_route *ro
 {
     struct vmi_cm *cm = pairing->cm;
     const struct vmi_peer *peer = pairing->peer;
-    bool is_ours = dialed && pairing->search;
-    /* Else each rank of a chain that goes to and fro between two sites would wait in its turn. */
-    if (peer->distance == VMI_LINK_WAN && (is_ours || route->relayed))
-        cm->site_is_relayed[peer->site] = route->relayed;
-    if (!is_ours)
+    if (!dialed || !pairing->search)
         return;
     pairing->was_direct = !route->relayed;
     for (unsigned i = 0; !route->relayed && !peer->is_guest && i < pairing->contact.addresses.count;
@@ -153,6 +172,8 @@ void vmi_search_remember(struct vmi_pairing *pairing, const struct vmi_route *ro
 void vmi_search_end(struct vmi_pairing *pairing)
 {
     vmi_list_remove(&pairing->in_searching);
+    if (pairing->search && !vmi_list_is_empty(&pairing->cm->searching))
+        vmi_timer_run_by(&pairing->cm->timer, 0);
     free(pairing->search);
     pairing->search = NULL;
 }

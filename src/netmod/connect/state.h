@@ -23,7 +23,7 @@ struct vmi_pairing {
     bool leads; /* this end decides which connections count */
     /* Tell this pairing from an earlier or later one of the same two. The peer's is 0 at first. */
     uint32_t own_incarnation, peers_incarnation;
-    bool is_negotiating, has_connected, was_direct, has_ended;
+    bool is_negotiating, has_connected, was_direct, is_relayed, has_ended;
     uint32_t epochs[VMI_STREAM_LIMIT]; /* how many connections each stream has had */
     unsigned connected, dialed;        /* a bit for each stream: it has one; we dialed it */
     struct vmi_route route;            /* of the last that we dialed */
@@ -38,7 +38,8 @@ enum vmi_audience { VMI_OWN_SITE, VMI_OTHER_SITES, VMI_GUESTS, VMI_AUDIENCES };
 struct vmi_cm_listener {
     struct vmi_watch watch;
     struct vmi_cm *cm;
-    int descriptor; /* -1: not open, or the audience shares another's */
+    int descriptors[VMI_IP_ADDRESS_LIMIT];
+    unsigned descriptor_count; /* 0: not open, or the audience shares another's */
     struct vmi_listen_rules rules;
     struct vmi_contact contact; /* no addresses until open */
 };
@@ -58,7 +59,6 @@ struct vmi_cm {
     uint32_t *ports, last_port;
     size_t port_count;
     uint8_t *route_of_host; /* what worked last: 0, or 1 + the place of an address */
-    bool *site_is_relayed;
     bool has_told_of_delay;
 };
 
@@ -69,6 +69,8 @@ vmi_status vmi_cm_identify(struct vmi_cm *cm, struct vmi_reader address, bool ma
 
 /* search.c */
 void vmi_search_begin(struct vmi_pairing *pairing);
+/* Whether it may dial, given those that began before it. *crowd counts them, from 0. */
+bool vmi_search_may_run(struct vmi_pairing *pairing, unsigned *crowd, uint64_t now);
 /* A route whose turn has come, or NULL. */
 const struct vmi_route *vmi_search_take_due(struct vmi_pairing *pairing, uint64_t now);
 void vmi_search_reached(struct vmi_pairing *pairing);

@@ -26,6 +26,9 @@ libdevice_a_SOURCES = \
     src/netmod/device/tcp/session.c src/netmod/device/tcp/session.h \
     src/netmod/device/tcp/state.h \
     src/netmod/device/tcp/stream.c \
-    src/netmod/device/tcp/tcp.c
+    src/netmod/device/tcp/tcp.c \
+    src/netmod/device/trunk/mailroom.c src/netmod/device/trunk/mailroom.h \
+    src/netmod/device/trunk/packet.h \
+    src/netmod/device/trunk/trunk.c src/netmod/device/trunk/trunk.h
 
 include src/netmod/device/modules.mk

@@ -83,6 +83,10 @@ struct vmi_device_ops {
     /* Never blocks. After VMI_SENT_NOTHING, room on the endpoint wakes an armed device. */
     enum vmi_sent (*send)(struct vmi_endpoint *endpoint, struct vmi_head head, const void *body,
                           size_t size, unsigned flags);
+    /* For a device whose receivers give credit; else NULL. The first takes it for a message of
+     * several frames. VMI_BUSY: as a refused send. VMI_REFUSED: the peer has called the second. */
+    vmi_status (*reserve)(struct vmi_endpoint *endpoint, size_t size);
+    void (*throttle)(struct vmi_device *device, bool is_over_budget);
     /* Returns how many things happened. */
     unsigned (*poll)(struct vmi_device *device);
     /* Pushes along the taken frames that still wait in this process, and delivers none. After

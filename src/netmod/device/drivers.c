@@ -2,6 +2,7 @@
 
 #include "netmod/device/bond/bond.h"
 #include "netmod/device/module.h"
+#include "netmod/device/trunk/trunk.h"
 #include "util/base.h"
 #include "util/memory.h"
 
@@ -139,4 +140,10 @@ vmi_status vmi_device_open_for_guests(const struct vmi_device_setup *setup,
     if (!driver || !driver->open_for_guests)
         return vmi_fail(error, VMI_UNSUPPORTED, "it does not serve other jobs");
     return wrap(driver->open_for_guests(setup, 0, NULL, device, error), device, setup);
+}
+
+vmi_status vmi_device_open_for_other_sites(const struct vmi_device_setup *setup,
+                                           struct vmi_device **device, struct vmi_error *error)
+{
+    return wrap(vmi_trunk_device_open(setup, device, error), device, setup);
 }

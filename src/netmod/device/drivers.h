@@ -12,6 +12,11 @@ vmi_status vmi_device_open(const struct vmi_device_setup *setup, bool is_require
 vmi_status vmi_device_open_for_guests(const struct vmi_device_setup *setup,
                                       struct vmi_device **device, struct vmi_error *error);
 
+/* Reaches the ranks of other sites through this host's daemon, in place of the device that the
+ * daemons use among themselves. */
+vmi_status vmi_device_open_for_other_sites(const struct vmi_device_setup *setup,
+                                           struct vmi_device **device, struct vmi_error *error);
+
 /* The short path names the local device's functions, so that the compiler can inline them. They
  * serve an endpoint whose send is the first. */
 enum vmi_sent vmi_local_send(struct vmi_endpoint *endpoint, struct vmi_head head, const void *body,

@@ -20,6 +20,9 @@ struct vmi_kept_frame {
 void vmi_links_flush_soon(void *links)
 {
     struct vmi_links *own = links;
+    /* A daemon never computes, so nothing need stand in for it. */
+    if (own->context.roster->is_of_hosts)
+        return;
     own->flush_delay = FIRST_FLUSH_DELAY;
     vmi_timer_run_by(&own->flush_timer, vmi_clock_now() + FIRST_FLUSH_DELAY);
 }

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { ADDRESS_VERSION = 2 };
+enum { ADDRESS_VERSION = 3 };
 enum { LOCAL_BLOB = VMI_LINK_CLASSES, CM_BLOB, BLOBS };
 
 static const char *const class_phrases[VMI_LINK_CLASSES] = {"inside a host", "between hosts",
@@ -114,30 +114,55 @@ static vmi_status open_class(struct vmi_links *links, enum vmi_link_class link_c
                         uses_sockets(link->devices[link->device_count - 1].kind)
                             ? ""
                             : ". Choose another -specfile, such as tcp");
-    if (vmi_log_enabled(VMI_LOG_STARTUP) && vmi_roster_is_first_in(roster, VMI_LINK_SITE))
+    if (vmi_log_enabled(VMI_LOG_STARTUP) && vmi_roster_is_first_in(roster, VMI_LINK_SITE) &&
+        roster->is_of_hosts == (link_class == VMI_LINK_WAN))
         vmi_log(VMI_LOG_STARTUP, "links %s use %s, the first device of specfile %s that works%s",
                 class_phrases[link_class], vmi_device_kind_name(offered->bytes[0]),
                 config->specfile, passed_over.text);
     return VMI_OK;
 }
 
+/* To counters and profiles, it is the device that the daemons use. */
+static vmi_status open_trunks(struct vmi_links *links, struct vmi_error *error)
+{
+    const struct vmi_link_config *link = &links->context.config->links[VMI_LINK_WAN];
+    struct vmi_open_device *open = &links->devices[VMI_TRUNK_DEVICE];
+    open->kind = link->devices[0].kind;
+    vmi_status status = vmi_device_open_for_other_sites(
+        &(struct vmi_device_setup){links->context, link, link->devices, links->owner},
+        &open->device, error);
+    if (status == VMI_OK)
+        add_guarded(links, open);
+    return status;
+}
+
+static unsigned poll_nothing(struct vmi_device *device VMI_UNUSED)
+{
+    return 0;
+}
+
 vmi_status vmi_links_open_devices(struct vmi_links *links, vmi_links_admitter *admit,
                                   struct vmi_writer *address, struct vmi_error *error)
 {
     const struct vmi_link_config *classes = links->context.config->links;
+    const struct vmi_roster *roster = links->context.roster;
     const struct vmi_device_config to_self = {.kind = vmi_device_with(VMI_DEVICE_IS_LOCAL)};
     struct vmi_writer local = {0}, contacts = {0};
     for (enum vmi_device_kind kind = 0; kind < VMI_DEVICE_KINDS; kind++)
         links->devices[kind].kind = kind;
-    vmi_status status = open_device(links, &classes[VMI_LINK_HOST], &to_self, &local, error);
+    vmi_status status = roster->is_of_hosts
+                            ? VMI_OK
+                            : open_device(links, &classes[VMI_LINK_HOST], &to_self, &local, error);
     links->local = links->devices[to_self.kind].device;
-    links->poll_local = links->local ? links->local->ops->poll : NULL;
+    links->poll_local = links->local ? links->local->ops->poll : poll_nothing;
 
     vmi_write_u8(address, ADDRESS_VERSION);
     for (enum vmi_link_class link_class = 0; link_class < VMI_LINK_CLASSES; link_class++) {
         const struct vmi_writer *offered = &links->offered[link_class];
-        if (status == VMI_OK && vmi_roster_has_peers_in(links->context.roster, link_class))
-            status = open_class(links, link_class, error);
+        if (status == VMI_OK && vmi_roster_has_peers_in(roster, link_class))
+            status = link_class == VMI_LINK_WAN && !roster->is_of_hosts
+                         ? open_trunks(links, error)
+                         : open_class(links, link_class, error);
         /* Classes open nearest first, so if the farthest is the first to ask, the site has no
          * need. */
         if (status == VMI_OK && offered->size > 0 && !is_local(offered->bytes[0]) && !links->cm &&
@@ -182,6 +207,10 @@ vmi_status vmi_links_choose(struct vmi_links *links, struct vmi_peer *peer,
     *choice = (struct vmi_device_choice){0};
     if (peer->id == links->context.roster->rank) {
         choice->device = &links->devices[vmi_device_with(VMI_DEVICE_IS_LOCAL)];
+        return VMI_OK;
+    }
+    if (peer->distance == VMI_LINK_WAN && links->devices[VMI_TRUNK_DEVICE].device) {
+        choice->device = &links->devices[VMI_TRUNK_DEVICE];
         return VMI_OK;
     }
     vmi_status status = vmi_peers_address(links->context.peers, peer, &address, error);

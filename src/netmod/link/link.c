@@ -47,9 +47,30 @@ bool vmi_link_has_connected(const struct vmi_link *link)
     return has_connected;
 }
 
+bool vmi_link_is_relayed(const struct vmi_link *link)
+{
+    enter(link);
+    bool is_relayed = link->pairing && vmi_pairing_is_relayed(link->pairing);
+    leave(link);
+    return is_relayed;
+}
+
+void vmi_link_dial(struct vmi_link *link)
+{
+    enter(link);
+    if (link->socket)
+        link->socket->ops->dial(link->socket);
+    leave(link);
+}
+
 bool vmi_link_is_unused(const struct vmi_link *link)
 {
-    return !link->was_sent_on && !vmi_link_has_connected(link);
+    enter(link);
+    /* The peer may have finished negotiating, and its first frames have arrived. */
+    bool is_unused = !link->was_sent_on && !vmi_link_has_connected(link) &&
+                     !(link->pairing && vmi_pairing_is_negotiating(link->pairing));
+    leave(link);
+    return is_unused;
 }
 
 VMI_NOINLINE static enum vmi_sent send_guarded(struct vmi_link *link, struct vmi_head head,
@@ -81,6 +102,15 @@ enum vmi_sent vmi_link_send(struct vmi_link *link, struct vmi_head head, const v
             return sent;
     }
     return send_guarded(link, head, body, size, flags);
+}
+
+vmi_status vmi_link_reserve(struct vmi_link *link, size_t size)
+{
+    struct vmi_endpoint *endpoint = enter(link);
+    vmi_status status =
+        endpoint && endpoint->ops->reserve ? endpoint->ops->reserve(endpoint, size) : VMI_OK;
+    leave(link);
+    return status;
 }
 
 bool vmi_link_watch(struct vmi_link *link, struct vmi_frame *frame)

@@ -41,6 +41,9 @@ struct vmi_links_setup {
     const struct vmi_process_hooks *process;
     vmi_address_fetcher *fetch_address; /* from any thread, after vmi_links_start */
     vmi_link_alarm *alarm;              /* may be NULL */
+    /* 0, or a port of -port-range that this process holds on loopback. It then listens on that one
+     * at the host's other addresses, which leaves the rest of the range to others. */
+    uint16_t loopback_port;
 };
 
 /* Opens the devices that the job's layout needs, and writes how to reach this rank to address. */
@@ -63,9 +66,14 @@ unsigned vmi_links_poll(struct vmi_links *links);
 void vmi_links_arm(struct vmi_links *links);
 /* Other threads may use the links meanwhile, except to arm, sleep and disarm. */
 void vmi_links_sleep(struct vmi_links *links, uint64_t most_nanoseconds);
+/* After arm: until disarm, sleeps also end when this is readable. */
+void vmi_links_sleep_also_on(struct vmi_links *links, int descriptor);
 void vmi_links_disarm(struct vmi_links *links);
 /* From any thread: ends the current sleep, or the next. */
 void vmi_links_wake(struct vmi_links *links);
+
+/* As in struct vmi_device_ops. */
+void vmi_links_throttle(struct vmi_links *links, bool is_over_budget);
 
 /* As in netmod/base/peers.h. */
 struct vmi_peer *vmi_links_peer(struct vmi_links *links, uint32_t id);
@@ -91,6 +99,8 @@ void vmi_links_close_port(struct vmi_links *links, uint32_t port);
 
 /* The peer may be this rank itself. Never waits. receiver goes to the handlers. */
 struct vmi_link *vmi_link_open(struct vmi_links *links, struct vmi_peer *peer, void *receiver);
+/* Connects now, and not at the first send. */
+void vmi_link_dial(struct vmi_link *link);
 /* Not inside a poll. What has not left is lost. A link to a guest may be opened again. */
 void vmi_link_close(struct vmi_link *link);
 /* Has the link end, as if its device had said so. */
@@ -102,7 +112,9 @@ bool vmi_link_limits(const struct vmi_link *link, struct vmi_limits *limits);
 enum vmi_device_kind vmi_link_device(const struct vmi_link *link);
 /* Whether frames may have reached the peer. */
 bool vmi_link_has_connected(const struct vmi_link *link);
-/* Whether it has neither connected nor been given a frame. */
+/* Whether its latest connection leads through the gateways. */
+bool vmi_link_is_relayed(const struct vmi_link *link);
+/* Whether it has had neither a connection nor a frame to send. */
 bool vmi_link_is_unused(const struct vmi_link *link);
 /* How many bytes sent with VMI_SEND_KEEP are still waiting for room. */
 size_t vmi_link_backlog(const struct vmi_link *link);
@@ -110,6 +122,8 @@ size_t vmi_link_backlog(const struct vmi_link *link);
 /* Never blocks. */
 enum vmi_sent vmi_link_send(struct vmi_link *link, struct vmi_head head, const void *body,
                             size_t size, unsigned flags);
+/* As in struct vmi_device_ops. VMI_OK on a device that needs no credit. */
+vmi_status vmi_link_reserve(struct vmi_link *link, size_t size);
 /* As vmi_local_watch and vmi_local_discard. On other devices nothing is ever seen. */
 bool vmi_link_watch(struct vmi_link *link, struct vmi_frame *frame);
 void vmi_link_discard(struct vmi_link *link);

@@ -40,7 +40,8 @@ vmi_status vmi_links_create(const struct vmi_links_setup *setup,
                                          setup->process,
                                          counters,
                                          vmi_peers_create(setup->roster, setup->fetch_address),
-                                         vmi_link_thread_create(&made->guard)};
+                                         vmi_link_thread_create(&made->guard),
+                                         setup->loopback_port};
     made->handlers = *handlers;
     made->alarm = setup->alarm;
     made->owner = (struct vmi_device_owner){
@@ -84,6 +85,17 @@ void vmi_links_destroy(struct vmi_links *links)
     vmi_peers_destroy(links->context.peers);
     close(links->wake_descriptor);
     free(links);
+}
+
+void vmi_links_throttle(struct vmi_links *links, bool is_over_budget)
+{
+    vmi_guard_enter(&links->guard);
+    for (unsigned i = 0; i < links->guarded_count; i++) {
+        struct vmi_device *device = links->guarded[i]->device;
+        if (device->ops->throttle)
+            device->ops->throttle(device, is_over_budget);
+    }
+    vmi_guard_leave(&links->guard);
 }
 
 struct vmi_peer *vmi_links_peer(struct vmi_links *links, uint32_t id)

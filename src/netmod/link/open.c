@@ -26,9 +26,10 @@ static vmi_status connect_link(struct vmi_link *link, struct vmi_error *error)
     if (status != VMI_OK)
         return status;
     link->device = choice.device;
-    if (link->device->device == links->local)
-        return links->local->ops->connect(links->local, link->peer, &choice.address, NULL,
-                                          &link->endpoint, error);
+    struct vmi_device *device = link->device->device;
+    if (device == links->local || link->device == &links->devices[VMI_TRUNK_DEVICE])
+        return device->ops->connect(device, link->peer, &choice.address, NULL, &link->endpoint,
+                                    error);
 
     struct vmi_device *sockets = vmi_links_socket_device(links)->device;
     status = vmi_pairing_create(links->cm, link->peer, choice.address, &link->pairing, error);

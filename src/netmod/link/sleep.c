@@ -20,6 +20,11 @@ void vmi_links_arm(struct vmi_links *links)
     vmi_guard_leave(&links->guard);
 }
 
+void vmi_links_sleep_also_on(struct vmi_links *links, int descriptor)
+{
+    links->sleep_on[links->sleep_on_count++] = (struct pollfd){.fd = descriptor, .events = POLLIN};
+}
+
 void vmi_links_disarm(struct vmi_links *links)
 {
     vmi_guard_enter(&links->guard);

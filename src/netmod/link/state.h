@@ -34,8 +34,8 @@ struct vmi_link {
     size_t body_limit;
     void *receiver; /* NULL until it is opened at this end */
 
-    /* Unless the device is the local one. Beside another device's, the socket's endpoint only tells
-     * of the peer's end. */
+    /* Unless the device is the local one, or that of the trunks. Beside another device's, the
+     * socket's endpoint only tells of the peer's end. */
     struct vmi_pairing *pairing;
     struct vmi_endpoint *socket;
     struct vmi_negotiation *negotiation;
@@ -51,11 +51,11 @@ struct vmi_link {
     struct vmi_list in_backlogged;
 };
 
-/* One of each kind for the ranks, and one for the guests on this host. */
-enum { VMI_GUESTS_DEVICE = VMI_DEVICE_KINDS, VMI_OPEN_DEVICES };
+/* One of each kind for the ranks, one for the guests on this host, and one for the other sites. */
+enum { VMI_GUESTS_DEVICE = VMI_DEVICE_KINDS, VMI_TRUNK_DEVICE, VMI_OPEN_DEVICES };
 
 struct vmi_links {
-    struct vmi_device *local;
+    struct vmi_device *local; /* NULL in a daemon */
     unsigned (*poll_local)(struct vmi_device *device);
     /* The rank's alone: whether a poll has more to do than the local device. */
     bool has_network, has_chores;
@@ -74,7 +74,7 @@ struct vmi_links {
     struct vmi_list all, backlogged, eventful;
 
     int wake_descriptor;
-    struct pollfd sleep_on[VMI_OPEN_DEVICES + 1];
+    struct pollfd sleep_on[VMI_OPEN_DEVICES + 2];
     nfds_t sleep_on_count;
     bool is_armed, is_closing;
 

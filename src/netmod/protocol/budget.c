@@ -3,7 +3,7 @@
  * that gets nowhere doubles its budget, up to -unexpected-limit, and fetches what was held back.
  *
  *   event                                      action
- *   more is held than the budget               THROTTLE 1, to each peer that sends
+ *   more is held than the budget               THROTTLE 1, to each peer that sends; tell the links
  *   less than half of it                       THROTTLE 0
  *   less than half of the first budget         back to the first budget
  *   sends are held back, and we get nowhere    double it if it is used up; THROTTLE 0; fetch them
@@ -15,6 +15,8 @@
 #define FIRST_BUDGET (8 * VMI_MIB)
 /* How long a blocked rank waits before a step, for each MiB of its budget. */
 #define BLOCKED_PATIENCE (2 * VMI_MILLISECOND)
+/* And so much more where it may only be waiting for a round trip to another site. */
+#define PATIENCE_BETWEEN_SITES (500 * VMI_MILLISECOND)
 /* How long any other does, if it takes no unexpected message. It may poll between computations. */
 #define POLLING_PATIENCE (2 * VMI_SECOND)
 
@@ -37,6 +39,8 @@ static void tell(struct vmi_vc *vc, bool exceeded)
 
 static void lift_throttles(struct vmi_budget *budget)
 {
+    if (!vmi_list_is_empty(&budget->throttled))
+        vmi_links_throttle(VMI_CONTAINER_OF(budget, struct vmi_engine, budget)->links, false);
     vmi_list_for_each (node, &budget->throttled) {
         vmi_list_remove(node);
         tell(VMI_CONTAINER_OF(node, struct vmi_vc, in_throttled), false);
@@ -50,6 +54,8 @@ void vmi_budget_charge(struct vmi_vc *vc, size_t bytes)
     budget->used += bytes;
     counters->unexpected_peak_bytes = VMI_MAX(counters->unexpected_peak_bytes, budget->used);
     if (budget->used > budget->size && vmi_list_is_empty(&vc->in_throttled)) {
+        if (vmi_list_is_empty(&budget->throttled))
+            vmi_links_throttle(vc->engine->links, true);
         vmi_list_append(&budget->throttled, &vc->in_throttled);
         tell(vc, true);
     }
@@ -76,9 +82,11 @@ bool vmi_budget_grow_if_stalled(struct vmi_engine *engine, uint64_t now, uint64_
     if (budget->stalled_since == 0)
         budget->stalled_since = now;
     uint64_t stalled_for = now - budget->stalled_since;
+    uint64_t patience = budget->size / VMI_MIB * BLOCKED_PATIENCE;
+    if (budget->used >= budget->size / 2 && engine->setup.links.roster->site_count > 1)
+        patience += PATIENCE_BETWEEN_SITES;
     if (vmi_engine_is_at_unexpected_limit(engine) ||
-        (VMI_MIN(blocked_for, stalled_for) < budget->size / VMI_MIB * BLOCKED_PATIENCE &&
-         stalled_for < POLLING_PATIENCE))
+        (VMI_MIN(blocked_for, stalled_for) < patience && stalled_for < POLLING_PATIENCE))
         return false;
     budget->stalled_since = 0;
     while (budget->size <= budget->used)

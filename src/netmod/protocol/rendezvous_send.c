@@ -238,7 +238,7 @@ static bool stream_chunk(struct vmi_vc *vc, struct chunk_out *chunk)
     }
     flow->offset = start;
     /* Whatever follows in the queue goes out in this same push. */
-    unsigned flags = chunk->in_vc.next != &vc->chunks ? VMI_SEND_GATHER : 0;
+    unsigned flags = VMI_SEND_BULK | (chunk->in_vc.next != &vc->chunks ? VMI_SEND_GATHER : 0);
     const struct vmi_transfer_out *transfer = chunk->send->transfer;
     if (vc->local_piece > 0)
         flags |= vc->short_flag;

@@ -96,7 +96,14 @@ static bool push(struct vmi_send *send, unsigned extra_flags)
         if (!(send->flags & VMI_MESSAGE_SYNCHRONOUS) &&
             vmi_send_row(send, send->data.size)->eager == VMI_EAGER)
             return push_whole(send, flags);
-        if (!push_begin(send, flags))
+        /* A receiver sets the whole message aside at its first frame. Without credit for all of
+         * it, that memory would grow with the number of senders. */
+        vmi_status credit = send->data.size > vc->body_limit && !(flags & VMI_SEND_KEEP)
+                                ? vmi_link_reserve(vc->link, send->data.size)
+                                : VMI_OK;
+        if (credit == VMI_REFUSED)
+            return push_offer(send, flags) && vmi_rendezvous_follow_offer(send, flags);
+        if (credit != VMI_OK || !push_begin(send, flags))
             return false;
     }
     if (send->transfer)

@@ -61,9 +61,14 @@ static vmi_status read_file(const char *name, struct vmi_writer *bytes, struct v
     return VMI_OK;
 }
 
-static bool read_carried(const char *name, struct vmi_writer *bytes)
+/* environment is NULL for this process's own. */
+static const char *look_up(const struct vmi_words *environment, const char *name)
 {
-    const char *carried = getenv(carried_variable);
+    return environment ? vmi_words_get(environment, name) : getenv(name);
+}
+
+static bool read_carried(const char *carried, const char *name, struct vmi_writer *bytes)
+{
     const char *colon = carried ? strchr(carried, ':') : NULL;
     if (!colon || strcmp(colon + 1, name) != 0)
         return false;
@@ -85,15 +90,15 @@ static void carry(const char *name, const struct vmi_writer *bytes)
     free(digits);
 }
 
-static vmi_status apply_specfile(const char *name, bool to_carry, struct vmi_config *config,
-                                 struct vmi_error *error)
+static vmi_status apply_specfile(const char *name, const char *carried, bool to_carry,
+                                 struct vmi_config *config, struct vmi_error *error)
 {
     const char *text = named_text(name);
     if (text)
         return vmi_specfile_parse(name, text, strlen(text), config, error);
     struct vmi_writer bytes = {0};
     vmi_status status = VMI_OK;
-    if (to_carry || !read_carried(name, &bytes))
+    if (to_carry || !read_carried(carried, name, &bytes))
         status = read_file(name, &bytes, error);
     if (status == VMI_OK)
         status = vmi_specfile_parse(name, bytes.bytes, bytes.size, config, error);
@@ -103,11 +108,12 @@ static vmi_status apply_specfile(const char *name, bool to_carry, struct vmi_con
     return status;
 }
 
-static vmi_status apply_environment(struct vmi_config *config, struct vmi_error *error)
+static vmi_status apply_environment(const struct vmi_words *environment, struct vmi_config *config,
+                                    struct vmi_error *error)
 {
     for (const struct vmi_tunable *row = vmi_tunables; row < vmi_tunables + VMI_TUNABLES; row++) {
         struct vmi_tunable_text variable = vmi_tunable_variable(row);
-        const char *value = getenv(variable.text);
+        const char *value = look_up(environment, variable.text);
         struct vmi_error cause;
         if (value && *value &&
             vmi_tunable_assign(row, value, VMI_ALL_CLASSES, config, &cause) != VMI_OK)
@@ -116,16 +122,18 @@ static vmi_status apply_environment(struct vmi_config *config, struct vmi_error 
     return VMI_OK;
 }
 
-static vmi_status load(bool to_carry, struct vmi_config *config, struct vmi_error *error)
+static vmi_status load(const struct vmi_words *environment, bool to_carry,
+                       struct vmi_config *config, struct vmi_error *error)
 {
-    const char *name = getenv("VMI_SPECFILE");
+    const char *name = look_up(environment, "VMI_SPECFILE");
     vmi_tunables_reset(config);
     /* A link class that the user's file leaves out keeps the devices of auto. */
-    vmi_status status = apply_specfile("auto", false, config, error);
+    vmi_status status = apply_specfile("auto", NULL, false, config, error);
     if (status == VMI_OK && name && *name)
-        status = apply_specfile(name, to_carry, config, error);
+        status =
+            apply_specfile(name, look_up(environment, carried_variable), to_carry, config, error);
     if (status == VMI_OK)
-        status = apply_environment(config, error);
+        status = apply_environment(environment, config, error);
     struct vmi_link_config *wan = &config->links[VMI_LINK_WAN];
     wan->eagerlen = VMI_MAX(config->links[VMI_LINK_SITE].eagerlen, config->wan_eagerlen);
     return status;
@@ -133,13 +141,19 @@ static vmi_status load(bool to_carry, struct vmi_config *config, struct vmi_erro
 
 vmi_status vmi_config_load(struct vmi_config *config, struct vmi_error *error)
 {
-    return load(false, config, error);
+    return load(NULL, false, config, error);
+}
+
+vmi_status vmi_config_load_from(const struct vmi_words *environment, struct vmi_config *config,
+                                struct vmi_error *error)
+{
+    return load(environment, false, config, error);
 }
 
 vmi_status vmi_config_load_and_carry(struct vmi_config *config, struct vmi_error *error)
 {
     unsetenv(carried_variable);
-    return load(true, config, error);
+    return load(NULL, true, config, error);
 }
 
 char *vmi_config_describe(const struct vmi_config *config)

@@ -5,6 +5,7 @@
 
 #include "util/config/devices.h"
 #include "util/status.h"
+#include "util/words.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -61,9 +62,11 @@ struct vmi_config {
     uint16_t port_low, port_high; /* 0 and 0: any */
     enum vmi_tls_scope tls;
     enum vmi_grid_route grid_route;
+    uint64_t wan_trunks;   /* 0: auto */
     uint64_t wan_streams;  /* 0: auto */
     uint64_t wan_rate;     /* Mbit/s; 0: no cap */
     uint64_t link_timeout; /* seconds */
+    bool wan_compress;
     bool progress_thread;
     bool flat_collectives;
     bool disable_profiling;
@@ -73,6 +76,9 @@ struct vmi_config {
 
 /* From the VMI_* environment and the specfile that it names or carries. */
 vmi_status vmi_config_load(struct vmi_config *config, struct vmi_error *error);
+/* As a process with that environment would. */
+vmi_status vmi_config_load_from(const struct vmi_words *environment, struct vmi_config *config,
+                                struct vmi_error *error);
 
 /* For mpirun, once its flags are in the environment (see util/config/tunables.h): loads as above,
  * but always from the file, whose bytes it adds to the environment for hosts that lack it. Ranks

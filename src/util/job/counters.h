@@ -52,7 +52,7 @@ static inline size_t vmi_traffic_cell(size_t origin, size_t path, size_t bucket)
     X(collective_calls, false, "collective calls")                                                 \
     X(wait_nanoseconds, false, "nanoseconds spent waiting")                                        \
     X(sleeps, false, "times a waiting rank slept")                                                 \
-    X(relayed_connections, false, "connections opened through the gateways")
+    X(relayed_connections, false, "links whose data arrives through the gateways")
 
 struct vmi_counters {
 #define VMI_COUNTER_FIELD(name, is_peak, meaning) uint64_t name;

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 2 };
 
 void vmi_job_data_write(struct vmi_writer *writer, const struct vmi_job_data *data)
 {
@@ -24,6 +24,7 @@ void vmi_job_data_write(struct vmi_writer *writer, const struct vmi_job_data *da
     for (uint32_t rank = 0; rank < roster->size; rank++)
         vmi_write_u32(writer, roster->host_of_rank[rank]);
     vmi_write_blob(writer, roster->gateway.bytes, roster->gateway.size);
+    vmi_write_blob(writer, roster->mailroom.bytes, roster->mailroom.size);
     vmi_write_u32(writer, data->universe_size);
     vmi_write_text(writer, data->parent_port);
 }
@@ -64,6 +65,7 @@ vmi_status vmi_job_data_read(struct vmi_reader reader, struct vmi_job_data *data
     roster->size = vmi_read_count(&reader, sizeof(uint32_t));
     roster->host_of_rank = read_indexes(&reader, roster->size, roster->host_count);
     roster->gateway = vmi_read_blob(&reader);
+    roster->mailroom = vmi_read_blob(&reader);
     read.universe_size = vmi_read_u32(&reader);
     read.parent_port = vmi_read_text(&reader);
     if (reader.failed || roster->size == 0) {

@@ -30,7 +30,7 @@ struct vmi_job_data {
 };
 
 void vmi_job_data_write(struct vmi_writer *writer, const struct vmi_job_data *data);
-/* The texts and the gateway point into the reader's bytes. */
+/* The texts and the readers point into the reader's bytes. */
 vmi_status vmi_job_data_read(struct vmi_reader reader, struct vmi_job_data *data,
                              struct vmi_error *error);
 /* Frees the roster's four arrays. */

@@ -17,8 +17,10 @@ struct vmi_roster {
     const char *const *host_names;
     const char *const *site_names;
     uint8_t key[VMI_KEY_SIZE]; /* secret, and fresh for each job */
-    /* This site's gateway, in the form that net/relay.h defines. Empty if there is none. */
-    struct vmi_reader gateway;
+    /* The ways to the other sites, or empty. A daemon has the first, in the form that net/relay.h
+     * defines, and gives its ranks only the second. */
+    struct vmi_reader gateway, mailroom;
+    bool is_of_hosts; /* its "ranks" are the daemons, as they link with each other */
 };
 
 static inline uint32_t vmi_roster_site(const struct vmi_roster *roster, uint32_t rank)

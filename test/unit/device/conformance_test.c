@@ -195,8 +195,8 @@ static void start(void)
         rank->roster = (struct vmi_roster){
             7,       index, 2,     1 + bed->two_hosts, 1, numbers + bed->two_hosts,
             numbers, names, names, .key = "key"};
-        const struct vmi_links_setup setup = {&job.config, &rank->roster, &vmi_own_process_hooks,
-                                              fetch_address, NULL};
+        const struct vmi_links_setup setup = {&job.config,   &rank->roster, &vmi_own_process_hooks,
+                                              fetch_address, NULL,          0};
         const struct vmi_link_handlers handlers = {rank, meet, deliver, place, ready, ended};
         if (vmi_links_create(&setup, &handlers, &rank->counters, &rank->address, &rank->links,
                              &error) != VMI_OK)

@@ -211,7 +211,7 @@ static void link_between_sites_restarts_and_loses_nothing(void **state VMI_UNUSE
     close(sample);
     if (!is_default)
         skip();
-    struct rig *rig = rig_run(2, RIG_SITE_EACH);
+    struct rig *rig = rig_run(2, RIG_DAEMONS);
     unsigned before = choices_of_bbr, seed = 0;
     rig_until (choices_of_bbr > before) {
         rig_exchange(rig, 20, seed++);

@@ -1,8 +1,8 @@
-/* Links between sites on a network that breaks, eavesdrops and sends strangers. */
+/* Trunks and other links on a network that breaks, eavesdrops and sends strangers. */
 #include "rig.h"
 #include "saboteur.h"
 
-#include "net/tls.h"
+#include "netmod/connect/proof.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@ enum { SHORT_PATIENCE = 3 /* tenths of a second */ };
 
 static struct rig *plan(enum vmi_tls_scope tls, uint64_t streams)
 {
-    struct rig *rig = rig_plan(2, RIG_SITE_EACH);
+    struct rig *rig = rig_plan(2, RIG_DAEMONS);
     for (uint32_t rank = 0; rank < 2; rank++) {
         rig->ranks[rank].config.tls = tls;
         rig->ranks[rank].config.wan_streams = streams;
@@ -69,7 +69,8 @@ static void resets_without_tls_lose_nothing(void **state VMI_UNUSED)
 
 static void link_resumes_while_its_sender_computes(void **state VMI_UNUSED)
 {
-    struct rig *rig = plan(VMI_TLS_WAN, 1);
+    struct rig *rig = rig_plan(2, RIG_HOST_EACH);
+    rig->ranks[0].config.tls = VMI_TLS_ALL;
     struct saboteur *saboteur =
         interpose(rig, (struct saboteur_plan){SABOTEUR_RESET | SABOTEUR_SILENCE, 3, 5, false});
     for (int frame = 0; frame < 200; frame++)
@@ -95,7 +96,7 @@ static size_t bytes_sent_with_no_answer(enum rig_layout layout)
 
 static void only_links_between_sites_keep_their_queue_short(void **state VMI_UNUSED)
 {
-    assert_in_range(bytes_sent_with_no_answer(RIG_SITE_EACH), 3 * VMI_MIB, 5 * VMI_MIB);
+    assert_in_range(bytes_sent_with_no_answer(RIG_DAEMONS), 3 * VMI_MIB, 5 * VMI_MIB);
     assert_in_range(bytes_sent_with_no_answer(RIG_HOST_EACH), 30 * VMI_MIB, 32 * VMI_MIB);
 }
 
@@ -124,8 +125,7 @@ static void every_stream_that_either_site_asks_for_carries_data(void **state VMI
     rig->ranks[1].config.wan_streams = 4;
     struct saboteur *saboteur = interpose(rig, (struct saboteur_plan){0});
     rig_until (saboteur_count_connections(saboteur, VMI_MIB) == 4) {
-        assert_true(rig_send(&rig->ranks[0], 1, 60000, VMI_SEND_KEEP));
-        rig_receive(&rig->ranks[1], 0, rig->ranks[0].peers[1].sent);
+        rig_exchange(rig, 100, 1);
     }
     assert_int_equal(saboteur_count_connections(saboteur, 1), 4);
     rig_free(rig);
@@ -171,9 +171,10 @@ static void other_key_is_refused(void **state VMI_UNUSED)
     const struct vmi_contact contact = rig_contact(&rig->ranks[0], false);
     /* A guest's claim must fail too, while the rank has no key for guests. */
     for (uint8_t is_guest = 0; is_guest < 2; is_guest++) {
-        const uint8_t claim[] = {VMI_CONNECT_VERSION, is_guest, 0}, key[VMI_KEY_SIZE] = {0};
+        const struct vmi_claim claim = {VMI_CONNECT_VERSION, is_guest, .encrypted = true};
+        const uint8_t key[VMI_KEY_SIZE] = {0};
         int descriptor = saboteur_dial(&contact.addresses.items[0]);
-        struct vmi_tls *tls = vmi_tls_client(descriptor, claim, sizeof claim, key);
+        struct vmi_tls *tls = vmi_tls_client(descriptor, &claim, sizeof claim, key);
         vmi_status status = vmi_tls_handshake(tls, NULL);
         assert_true(status != VMI_OK && status != VMI_BUSY);
         vmi_tls_free(tls);
@@ -181,6 +182,44 @@ static void other_key_is_refused(void **state VMI_UNUSED)
     }
     rig_exchange(rig, 10, 1);
     rig_free(rig);
+}
+
+/* It ignores the challenge, and says hello as rank 1 would. */
+static void plain_caller_without_the_key_is_refused(void **state VMI_UNUSED)
+{
+    struct rig *rig = rig_run(2, RIG_HOST_EACH);
+    const struct vmi_contact contact = rig_contact(&rig->ranks[0], false);
+    struct vmi_proof proof = {.claim = {.version = VMI_CONNECT_VERSION}};
+    struct vmi_writer greeting = {0}, hello = {0}, call = {0};
+    vmi_proof_greet(&proof, 0, &greeting);
+    vmi_write_raw(&hello, (const uint8_t[]){0, 0, 0, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0}, 14);
+    vmi_proof_sign(&proof, &hello);
+    vmi_write_blob(&call, greeting.bytes, greeting.size);
+    vmi_write_blob(&call, hello.bytes, hello.size);
+    assert_is_dropped(&contact.addresses.items[0], call.bytes, call.size);
+    rig_exchange(rig, 10, 1);
+    vmi_writer_free(&call);
+    vmi_writer_free(&hello);
+    vmi_writer_free(&greeting);
+    rig_free(rig);
+}
+
+static void plain_listener_without_the_key_is_sent_nothing(void **state VMI_UNUSED)
+{
+    struct rig *rig = rig_plan(2, RIG_HOST_EACH);
+    rig->ranks[0].roster.key[0] ^= 1;
+    rig->ranks[1].config.link_timeout = 1;
+    rig->ranks[1].peers[0].may_end = true;
+    struct saboteur *saboteur = interpose(rig, (struct saboteur_plan){.records = true});
+    assert_true(rig_send(&rig->ranks[1], 0, 1000, VMI_SEND_KEEP));
+    rig_until (rig->ranks[1].peers[0].end == VMI_TIMEOUT) {
+        vmi_links_poll(rig->ranks[1].links);
+        vmi_links_sleep(rig->ranks[1].links, VMI_MILLISECOND);
+    }
+    assert_true(saboteur_count_connections(saboteur, 1) > 0);
+    assert_false(saboteur_has_seen(saboteur, RIG_MARK));
+    rig_free(rig);
+    saboteur_stop(saboteur);
 }
 
 static void garbage_and_idle_strangers_do_not_disturb_a_job(void **state VMI_UNUSED)
@@ -218,6 +257,8 @@ int main(void)
         cmocka_unit_test(every_stream_that_either_site_asks_for_carries_data),
         cmocka_unit_test(replayed_handshake_is_refused),
         cmocka_unit_test(other_key_is_refused),
+        cmocka_unit_test(plain_caller_without_the_key_is_refused),
+        cmocka_unit_test(plain_listener_without_the_key_is_sent_nothing),
         cmocka_unit_test(garbage_and_idle_strangers_do_not_disturb_a_job),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

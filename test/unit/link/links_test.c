@@ -118,13 +118,13 @@ static void peer_that_does_not_read_for_long_is_not_given_up(void **state)
     rig_free(rig);
 }
 
-static void session_takes_in_much_for_a_rank_that_computes(void **state)
+static void much_is_taken_in_for_a_rank_that_computes(void **state)
 {
     struct rig *rig = run(state, 2);
     struct rig_rank *sender = &rig->ranks[0];
     rig_exchange(rig, 1, 1);
-    for (int frame = 0; frame < 450; frame++)
-        assert_true(rig_send(sender, 1, 64 * VMI_KIB, VMI_SEND_KEEP));
+    for (int frame = 0; frame < 400; frame++)
+        assert_true(rig_send(sender, 1, 60000, VMI_SEND_KEEP));
     rig_until (vmi_links_flushed(sender->links))
         vmi_links_sleep(sender->links, VMI_MILLISECOND);
     rig_receive(&rig->ranks[1], 0, sender->peers[1].sent);
@@ -181,7 +181,8 @@ int main(void)
         ON_EVERY_KIND(room_wakes_a_sender_that_was_refused),
         ON_EVERY_KIND(quiet_peer_is_heard_beside_a_busy_one),
         ON(site, peer_that_does_not_read_for_long_is_not_given_up),
-        ON(wan, session_takes_in_much_for_a_rank_that_computes),
+        ON(site_tls, much_is_taken_in_for_a_rank_that_computes),
+        ON(wan, much_is_taken_in_for_a_rank_that_computes),
         ON(site, link_to_self_uses_shared_memory),
         ON(site, large_body_is_read_into_its_place),
     };

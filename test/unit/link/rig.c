@@ -88,16 +88,17 @@ static void configure(struct vmi_config *config)
     }
 }
 
-struct rig *rig_plan(uint32_t size, enum rig_layout layout)
+struct rig *rig_plan_grid(uint32_t sites, uint32_t hosts_at_each, uint32_t ranks_on_each)
 {
+    uint32_t size = sites * hosts_at_each * ranks_on_each;
     static const char *const names[RIG_RANKS] = {"a", "b", "c", "d", "e", "f", "g", "h"};
     if (!newest)
         make_pattern();
     struct rig *rig = vmi_allocate_zeroed(1, sizeof *rig);
     rig->size = size;
     struct vmi_roster roster = {.size = size,
-                                .host_count = layout == RIG_ONE_HOST ? 1 : size,
-                                .site_count = layout == RIG_SITE_EACH ? size : 1,
+                                .host_count = sites * hosts_at_each,
+                                .site_count = sites,
                                 .host_of_rank = rig->host_of_rank,
                                 .site_of_host = rig->site_of_host,
                                 .host_names = names,
@@ -105,8 +106,8 @@ struct rig *rig_plan(uint32_t size, enum rig_layout layout)
     vmi_random(&roster.job, sizeof roster.job);
     vmi_random(roster.key, sizeof roster.key);
     for (uint32_t rank = 0; rank < size; rank++) {
-        rig->host_of_rank[rank] = rank % roster.host_count;
-        rig->site_of_host[rank] = rank % roster.site_count;
+        rig->host_of_rank[rank] = rank / ranks_on_each;
+        rig->site_of_host[rank] = rank / hosts_at_each;
         roster.rank = rank;
         rig->ranks[rank].roster = roster;
         configure(&rig->ranks[rank].config);
@@ -114,24 +115,84 @@ struct rig *rig_plan(uint32_t size, enum rig_layout layout)
     return rig;
 }
 
+struct rig *rig_plan(uint32_t size, enum rig_layout layout)
+{
+    struct rig *rig =
+        rig_plan_grid(layout >= RIG_SITE_EACH ? size : 1, layout == RIG_HOST_EACH ? size : 1,
+                      layout == RIG_ONE_HOST ? size : 1);
+    for (uint32_t rank = 0; rank < size; rank++)
+        rig->ranks[rank].roster.is_of_hosts = layout == RIG_DAEMONS;
+    return rig;
+}
+
+static void keep_failure(void *context, const struct vmi_error *why)
+{
+    struct rig_host *host = context;
+    host->failure = *why;
+    host->has_failed = true;
+}
+
+static void give_forwarder(struct rig_host *host, struct rig_rank *rank)
+{
+    const struct vmi_forwarder_setup setup = {&rank->config, &rank->roster, 0, host, keep_failure};
+    struct vmi_error error;
+    if (!host->forwarder && vmi_forwarder_create(&setup, &host->mailroom, &host->address,
+                                                 &host->forwarder, &error) != VMI_OK)
+        fail_msg("%s", error.text);
+    rank->roster.mailroom = vmi_reader_of(host->mailroom.bytes, host->mailroom.size);
+}
+
+static void create_links(struct rig_rank *rank)
+{
+    rank->setup = (struct vmi_links_setup){&rank->config, &rank->roster, &vmi_own_process_hooks,
+                                           .fetch_address = fetch_address};
+    const struct vmi_link_handlers handlers = {rank, meet, deliver, place, ready, ended};
+    struct vmi_error error;
+    if (vmi_links_create(&rank->setup, &handlers, &rank->counters, &rank->address, &rank->links,
+                         &error) != VMI_OK)
+        fail_msg("%s", error.text);
+}
+
 void rig_create(struct rig *rig)
 {
     newest = rig;
     for (struct rig_rank *rank = rig->ranks; rank < rig->ranks + rig->size; rank++) {
-        rank->setup = (struct vmi_links_setup){&rank->config, &rank->roster, &vmi_own_process_hooks,
-                                               fetch_address, NULL};
-        const struct vmi_link_handlers handlers = {rank, meet, deliver, place, ready, ended};
-        struct vmi_error error;
-        if (vmi_links_create(&rank->setup, &handlers, &rank->counters, &rank->address, &rank->links,
-                             &error) != VMI_OK)
-            fail_msg("%s", error.text);
+        if (rank->roster.site_count > 1 && !rank->roster.is_of_hosts)
+            give_forwarder(&rig->hosts[rig->host_of_rank[rank->roster.rank]], rank);
+        create_links(rank);
     }
 }
 
 void rig_start(struct rig *rig)
 {
+    struct vmi_writer addresses = {0};
+    for (const struct rig_host *host = rig->hosts; host < rig->hosts + RIG_RANKS; host++)
+        vmi_write_blob(&addresses, host->address.bytes, host->address.size);
+    for (const struct rig_host *host = rig->hosts; host < rig->hosts + RIG_RANKS; host++)
+        if (host->forwarder)
+            assert_int_equal(vmi_forwarder_start(host->forwarder,
+                                                 vmi_reader_of(addresses.bytes, addresses.size),
+                                                 NULL),
+                             VMI_OK);
+    vmi_writer_free(&addresses);
     for (uint32_t rank = 0; rank < rig->size; rank++)
         vmi_links_start(rig->ranks[rank].links);
+}
+
+static void forget_peers(struct rig_rank *rank)
+{
+    vmi_writer_free(&rank->address);
+    for (uint32_t peer = 0; peer < RIG_PEERS; peer++)
+        free(rank->peers[peer].place);
+    memset(rank->peers, 0, sizeof rank->peers);
+}
+
+void rig_restart_rank(struct rig_rank *rank)
+{
+    vmi_links_destroy(rank->links);
+    forget_peers(rank);
+    create_links(rank);
+    vmi_links_start(rank->links);
 }
 
 struct rig *rig_run(uint32_t size, enum rig_layout layout)
@@ -144,14 +205,16 @@ struct rig *rig_run(uint32_t size, enum rig_layout layout)
 
 void rig_free(struct rig *rig)
 {
-
     for (uint32_t rank = 0; rank < rig->size; rank++)
         if (rig->ranks[rank].links)
             vmi_links_destroy(rig->ranks[rank].links);
-    for (uint32_t rank = 0; rank < rig->size; rank++) {
-        vmi_writer_free(&rig->ranks[rank].address);
-        for (uint32_t peer = 0; peer < RIG_PEERS; peer++)
-            free(rig->ranks[rank].peers[peer].place);
+    for (uint32_t rank = 0; rank < rig->size; rank++)
+        forget_peers(&rig->ranks[rank]);
+    for (struct rig_host *host = rig->hosts; host < rig->hosts + RIG_RANKS; host++) {
+        if (host->forwarder)
+            vmi_forwarder_destroy(host->forwarder);
+        vmi_writer_free(&host->mailroom);
+        vmi_writer_free(&host->address);
     }
     free(rig);
 }

@@ -5,12 +5,14 @@
 
 #include "../unit.h"
 #include "netmod/connect/contact.h"
+#include "netmod/forwarder/forwarder.h"
 #include "netmod/link/link.h"
 #include "util/base.h"
 #include "util/clock.h"
 
 enum { RIG_RANKS = 8, RIG_PEERS = 2 * RIG_RANKS };
-enum rig_layout { RIG_ONE_HOST, RIG_HOST_EACH, RIG_SITE_EACH };
+/* The "ranks" of RIG_DAEMONS are daemons at a site each, so their links are trunks. */
+enum rig_layout { RIG_ONE_HOST, RIG_HOST_EACH, RIG_SITE_EACH, RIG_DAEMONS };
 
 /* Every body of this size or more holds this text. */
 #define RIG_MARK "application bytes"
@@ -34,20 +36,32 @@ struct rig_rank {
     struct rig_peer peers[RIG_PEERS];
 };
 
+struct rig_host {
+    struct vmi_forwarder *forwarder; /* NULL unless the ranks have several sites */
+    struct vmi_writer mailroom, address;
+    atomic_bool has_failed;
+    struct vmi_error failure;
+};
+
 struct rig {
     uint32_t size;
     uint32_t host_of_rank[RIG_RANKS], site_of_host[RIG_RANKS];
     struct rig_rank ranks[RIG_RANKS];
+    struct rig_host hosts[RIG_RANKS];
 };
 
-/* The configs may be changed between these two. One job at a time may use TCP among its ranks. */
+/* The configs may be changed between a plan and rig_create. One job at a time may use TCP among its
+ * ranks. */
 struct rig *rig_plan(uint32_t size, enum rig_layout layout);
+struct rig *rig_plan_grid(uint32_t sites, uint32_t hosts_at_each, uint32_t ranks_on_each);
 void rig_create(struct rig *rig);
 /* The addresses may be changed before this. */
 void rig_start(struct rig *rig);
 /* All three. */
 struct rig *rig_run(uint32_t size, enum rig_layout layout);
-/* Passes over ranks whose links are NULL. */
+/* As a rank does that starts MPI again. */
+void rig_restart_rank(struct rig_rank *rank);
+/* Passes over forwarders that are NULL, and ranks whose links are NULL. */
 void rig_free(struct rig *rig);
 
 /* What a rank's address says to its own site, or to the others. */

@@ -52,7 +52,7 @@ struct operation {
 static struct {
     const struct bed *bed;
     unsigned cut_side, cut_after, ends_heard, actives_over, sinks_open;
-
+    struct vmi_error last_end;
     uint64_t deadline;
     struct vmi_config config;
     struct vmi_roster rosters[2];
@@ -85,6 +85,7 @@ static void on_peer_ended(struct vmi_peer *peer, const struct vmi_error *why)
     assert_int_not_equal(peer->state, VMI_PEER_ALIVE);
     assert_string_not_equal(why->text, "");
     pair.ends_heard++;
+    pair.last_end = *why;
 }
 
 static void on_sink_done(struct vmi_active_sink *sink VMI_UNUSED, vmi_status status)
@@ -159,7 +160,7 @@ static void open_pair(const struct bed *bed, unsigned cut_side, unsigned cut_aft
                                                  names,
                                                  .key = "key"};
         const struct vmi_engine_setup setup = {
-            {&pair.config, &pair.rosters[side], &vmi_own_process_hooks, fetch_address, NULL},
+            {&pair.config, &pair.rosters[side], &vmi_own_process_hooks, fetch_address, NULL, 0},
             {NULL, on_begin},
             on_peer_ended};
         assert_int_equal(
@@ -326,6 +327,7 @@ static void guests_may_release_and_hold_each_other_in_any_order(void **state)
     open_pair(*state, SENDER, 0);
     for (uint64_t round = 0; round < 300; round++) {
         send_one();
+        assert_string_equal(pair.last_end.text, "");
         for (size_t turn = 0; turn < 10; turn++) {
             uint8_t choice = pattern_byte(round, turn);
             struct vmi_peer *peer = pair.other[choice % 2];

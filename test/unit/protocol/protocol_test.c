@@ -71,7 +71,7 @@ static int open_pair(void **state VMI_UNUSED)
                                                  .host_names = names,
                                                  .site_names = names};
         const struct vmi_engine_setup setup = {
-            {&pair.config, &pair.rosters[rank], &vmi_own_process_hooks, fetch_address, NULL},
+            {&pair.config, &pair.rosters[rank], &vmi_own_process_hooks, fetch_address, NULL, 0},
             {on_whole, on_begin},
             NULL};
         assert_int_equal(

@@ -5,7 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-vmi_status vmi_doorbell_open(struct vmi_doorbell *bell, int *descriptor, struct vmi_error *error)
+vmi_status vmi_doorbell_open(struct vmi_doorbell *bell, bool is_fenced, int *descriptor,
+                             struct vmi_error *error)
 {
     /* Binding no name makes the kernel pick an abstract one, which leaves no file. */
     int opened = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -20,7 +21,7 @@ vmi_status vmi_doorbell_open(struct vmi_doorbell *bell, int *descriptor, struct 
         return VMI_FAILED;
     }
     bell->has_membarrier =
-        syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
+        !is_fenced && syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
     *descriptor = opened;
     return VMI_OK;
 }
@@ -30,6 +31,8 @@ void vmi_doorbell_arm(struct vmi_doorbell *bell)
     atomic_store(&bell->armed, true);
     if (bell->has_membarrier)
         syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL_EXPEDITED, 0, 0);
+    else
+        atomic_thread_fence(memory_order_seq_cst);
 }
 
 void vmi_doorbell_disarm(struct vmi_doorbell *bell, int descriptor)

@@ -19,8 +19,10 @@ struct vmi_doorbell {
     struct sockaddr_un address;
 };
 
-/* The descriptor is readable once the bell has rung, and also serves to ring others. */
-vmi_status vmi_doorbell_open(struct vmi_doorbell *bell, int *descriptor, struct vmi_error *error);
+/* The descriptor is readable once the bell has rung, and also serves to ring others. Where
+ * all who ring it are fenced, the sleeper is spared the membarrier. */
+vmi_status vmi_doorbell_open(struct vmi_doorbell *bell, bool is_fenced, int *descriptor,
+                             struct vmi_error *error);
 void vmi_doorbell_arm(struct vmi_doorbell *bell);
 void vmi_doorbell_disarm(struct vmi_doorbell *bell, int descriptor);
 void vmi_doorbell_sound(struct vmi_doorbell *bell, int descriptor);

@@ -158,7 +158,8 @@ vmi_status vmi_shm_open_for_guests(const struct vmi_device_setup *setup, unsigne
                                    struct vmi_device **device, struct vmi_error *error)
 {
     struct guests *guests = vmi_allocate_zeroed(1, sizeof *guests);
-    vmi_status status = vmi_doorbell_open(&guests->doorbell, &guests->doorbell_descriptor, error);
+    vmi_status status =
+        vmi_doorbell_open(&guests->doorbell, false, &guests->doorbell_descriptor, error);
     if (status != VMI_OK) {
         free(guests);
         return status;

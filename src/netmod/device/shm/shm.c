@@ -118,7 +118,7 @@ static vmi_status open_device(const struct vmi_device_setup *setup, unsigned rai
     vmi_status status =
         vmi_shm_segment_open(shm, setup->link, ring_bytes(shm->rank_count), address, error);
     if (status == VMI_OK)
-        status = vmi_doorbell_open(&shm->header->doorbell, &shm->doorbell, error);
+        status = vmi_doorbell_open(&shm->header->doorbell, false, &shm->doorbell, error);
     if (status != VMI_OK) {
         close_device(&shm->device);
         return status;

@@ -13,9 +13,6 @@
 /* So that an outage just short of -link-timeout leaves time to connect again. */
 #define TIME_TO_RECONNECT (3 * VMI_SECOND)
 #define PAUSE_BETWEEN_WIDENINGS (500 * VMI_MILLISECOND)
-/* A relayed link holds sockets at two gateways, and perhaps the CRM. */
-#define IDLE_RELAY_TIME (120 * VMI_SECOND)
-
 #define TIME_AWAY (25 * VMI_MILLISECOND)
 
 enum { BEATS_PER_PATIENCE = 4 };
@@ -36,6 +33,9 @@ static void on_news(struct vmi_watch *watch)
     struct vmi_tcp_stream *stream = VMI_CONTAINER_OF(watch, struct vmi_tcp_stream, news);
     struct vmi_tcp_session *session = vmi_tcp_session_of(stream->connection.endpoint);
     struct vmi_tcp *tcp = session->endpoint.tcp;
+    /* A daemon never computes, so this watch is not armed again. */
+    if (tcp->context.roster->is_of_hosts)
+        return;
     stream->is_watched = false;
     if (session->polls_seen == tcp->polls && !tcp->armed) {
         vmi_tcp_session_listen(&session->endpoint);
@@ -56,9 +56,10 @@ static void attach(void *context, const struct vmi_connection *newcomer)
     if (vmi_tcp_stream_is_open(stream))
         vmi_tcp_session_close_stream(session, stream, "the peer replaced it", true);
     if (newcomer->is_replacement) {
-        endpoint->tcp->context.counters->link_resumes++;
-        vmi_log(VMI_LOG_WARNING, "resumed the link to rank %u, after: %s", endpoint->peer->rank,
-                session->cause);
+        /* A daemon reads it without the guard. */
+        __atomic_add_fetch(&endpoint->tcp->context.counters->link_resumes, 1, __ATOMIC_RELAXED);
+        vmi_log(VMI_LOG_WARNING, "resumed the link to %s, after: %s",
+                vmi_peer_name(endpoint->tcp->context.roster, endpoint->peer).text, session->cause);
     }
     vmi_tcp_stream_open(stream, newcomer, on_news);
     session->streams_connected++;
@@ -94,8 +95,6 @@ static void beat_on_stream(struct vmi_tcp_session *session, struct vmi_tcp_strea
     vmi_tcp_connection_trim(&stream->connection);
     if (now - stream->heard_at >= session->endpoint.terms.patience) {
         vmi_tcp_session_close_stream(session, stream, "it fell silent", false);
-    } else if (stream->is_relayed && session->idle_for >= IDLE_RELAY_TIME) {
-        vmi_tcp_session_close_stream(session, stream, NULL, false);
     } else if (!stream->connection.blocked) {
         vmi_tcp_session_send_header(session, stream, VMI_TCP_DATA);
     }
@@ -125,10 +124,6 @@ static void beat(struct vmi_tcp_session *session, uint64_t now)
     session->beat_at = (now / interval + 1) * interval;
 
     vmi_tcp_session_listen(endpoint);
-    bool idle = vmi_session_progress(session->flow).traffic == session->at_beat.traffic &&
-                !needs_connection(session);
-    session->idle_for = idle && session->streams_connected > 0 ? session->idle_for + elapsed : 0;
-
     for (unsigned i = 0; i < session->stream_limit; i++)
         if (session->streams[i].connection.descriptor >= 0)
             beat_on_stream(session, &session->streams[i], now);

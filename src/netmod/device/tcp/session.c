@@ -35,12 +35,10 @@ void vmi_tcp_session_close_stream(struct vmi_tcp_session *session, struct vmi_tc
                                   const char *cause, bool is_replaced)
 {
     struct vmi_tcp_endpoint *endpoint = &session->endpoint;
-    snprintf(session->cause, sizeof session->cause, "%s", cause ? cause : "a long pause");
-    if (cause) {
-        vmi_log(VMI_LOG_DEBUG, "lost a connection to peer %u: %s", endpoint->peer->id, cause);
-        /* Data still queued for a peer that we have given up on would only be in the way. */
-        vmi_socket_reset_on_close(stream->connection.descriptor, true);
-    }
+    snprintf(session->cause, sizeof session->cause, "%s", cause);
+    vmi_log(VMI_LOG_DEBUG, "lost a connection to peer %u: %s", endpoint->peer->id, cause);
+    /* Data still queued for a peer that we have given up on would only be in the way. */
+    vmi_socket_reset_on_close(stream->connection.descriptor, true);
     vmi_session_lose_carrier(session->flow, stream);
     vmi_tcp_stream_close(stream);
     session->streams_connected--;

@@ -9,7 +9,7 @@
 struct vmi_tcp_stream {
     struct vmi_tcp_connection connection;
     struct vmi_watch news; /* fires once, until it is armed again */
-    bool is_watched, is_relayed;
+    bool is_watched;
     struct vmi_tls *tls;
     bool heard; /* since the last beat */
     uint64_t heard_at;
@@ -33,7 +33,7 @@ struct vmi_tcp_session {
     uint64_t beat_at, last_beat, widen_at;
     uint64_t polls_seen; /* the rank's, when the link thread last left the reading to it */
     uint64_t watch_at;   /* when to arm the streams' watches again */
-    uint64_t stalled_for, idle_for;
+    uint64_t stalled_for;
     struct vmi_session_progress at_beat;
     struct vmi_tcp_stream streams[];
 };
@@ -66,7 +66,7 @@ bool vmi_tcp_stream_has_input(const struct vmi_tcp_stream *stream);
 /* session.c; as in struct vmi_tcp_manner where not said */
 void vmi_tcp_session_send_header(struct vmi_tcp_session *session, struct vmi_tcp_stream *stream,
                                  enum vmi_tcp_kind kind);
-/* With a cause, the stream is reset. is_replaced: the connection manager has its successor. */
+/* Resets it. is_replaced: the connection manager has its successor. */
 void vmi_tcp_session_close_stream(struct vmi_tcp_session *session, struct vmi_tcp_stream *stream,
                                   const char *cause, bool is_replaced);
 void vmi_tcp_session_dial(struct vmi_tcp_endpoint *endpoint);

@@ -60,21 +60,11 @@ void vmi_tcp_stream_watch(struct vmi_tcp_stream *stream)
                           stream->connection.descriptor, EPOLLIN | EPOLLONESHOT, &stream->news);
 }
 
-static void cap_rate(const struct vmi_tcp_endpoint *endpoint, int descriptor)
-{
-    enum { BYTES_PER_MEGABIT = 125000 };
-    uint64_t bytes_per_second = endpoint->tcp->context.config->wan_rate * BYTES_PER_MEGABIT /
-                                vmi_tcp_session_of(endpoint)->stream_limit;
-    if (bytes_per_second > 0)
-        vmi_socket_cap_rate(descriptor, bytes_per_second);
-}
-
 void vmi_tcp_stream_open(struct vmi_tcp_stream *stream, const struct vmi_connection *newcomer,
                          void (*on_news)(struct vmi_watch *watch))
 {
     struct vmi_tcp_endpoint *endpoint = stream->connection.endpoint;
     stream->tls = newcomer->tls;
-    stream->is_relayed = newcomer->is_relayed;
     stream->heard = true;
     stream->news.ready = on_news;
     stream->is_watched = true;
@@ -83,8 +73,6 @@ void vmi_tcp_stream_open(struct vmi_tcp_stream *stream, const struct vmi_connect
     if (vmi_tcp_session_of(endpoint)->crosses_sites) {
         stream->bbr = vmi_bbr_start(vmi_clock_now());
         vmi_socket_limit_unsent(newcomer->descriptor, KERNEL_UNSENT_LIMIT);
-        if (!stream->is_relayed)
-            cap_rate(endpoint, newcomer->descriptor);
     }
     vmi_tcp_connection_open(&stream->connection, newcomer->descriptor);
     vmi_link_thread_watch(endpoint->tcp->context.thread, EPOLL_CTL_ADD, newcomer->descriptor,
