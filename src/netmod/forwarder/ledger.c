@@ -189,12 +189,17 @@ void vmi_ledger_throttle(struct vmi_ledger *ledger, uint32_t place, bool is_thro
 }
 
 /* Ranks that are behind with their reading leave half of the pool to those that are not. */
-static size_t may_lend(const struct vmi_ledger *ledger, const struct creditor *rank)
+static size_t within_reach(const struct vmi_ledger *ledger, const struct creditor *rank)
 {
     size_t kept = rank->held > 0 ? VMI_MIN(ledger->pool, VMI_LEDGER_POOL / 2) : 0;
     size_t own = VMI_LEDGER_OWN - VMI_MIN(rank->lent, VMI_LEDGER_OWN);
+    return own + ledger->pool - kept;
+}
+
+static size_t may_lend(const struct vmi_ledger *ledger, const struct creditor *rank)
+{
     size_t shares = (size_t) ledger->share * ledger->setup.remote_hosts;
-    return VMI_MIN(own + ledger->pool - kept, VMI_LEDGER_RANK_LIMIT - shares - rank->lent);
+    return VMI_MIN(within_reach(ledger, rank), VMI_LEDGER_RANK_LIMIT - shares - rank->lent);
 }
 
 static void lend(struct vmi_ledger *ledger, struct creditor *rank)
@@ -234,7 +239,7 @@ static void recall_idle_loans(struct vmi_ledger *ledger)
     bool pool_is_short = false;
     for (const struct creditor *rank = ledger->ranks; rank < end; rank++)
         pool_is_short |=
-            ledger->pool < VMI_ASK_LIMIT && rank->held == 0 && !vmi_list_is_empty(&rank->waiting);
+            !vmi_list_is_empty(&rank->waiting) && within_reach(ledger, rank) < VMI_ASK_LIMIT;
     for (struct creditor *rank = ledger->ranks; rank < end; rank++)
         if (pool_is_short || !vmi_list_is_empty(&rank->waiting))
             vmi_list_for_each (node, &rank->borrowers)

@@ -44,8 +44,12 @@ void vmi_queue_init(struct vmi_queue *queue)
 
 void vmi_queue_free(struct vmi_queue *queue)
 {
-    for (struct vmi_queued *packet; (packet = vmi_queue_first(queue)); free(packet))
-        vmi_queue_remove_first(queue);
+    for (size_t flow = 0; queue->flows && flow < FLOWS; flow++) {
+        for (struct vmi_queued *packet = queue->flows[flow].first, *next; packet; packet = next) {
+            next = packet->next;
+            free(packet);
+        }
+    }
     free(queue->flows);
 }
 
