@@ -10,6 +10,7 @@ libutil_a_SOURCES = \
     src/util/config/tunables.c src/util/config/tunables.h \
     src/util/copy.h \
     src/util/id_table.c src/util/id_table.h \
+    src/util/job/address_book.c src/util/job/address_book.h \
     src/util/job/counters.c src/util/job/counters.h \
     src/util/job/job_data.c src/util/job/job_data.h \
     src/util/job/program.c src/util/job/program.h \

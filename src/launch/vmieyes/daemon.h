@@ -8,6 +8,7 @@
 #include "launch/control.h"
 #include "launch/process.h"
 #include "util/list.h"
+#include "util/shared/shared_memory.h"
 
 #include <stdatomic.h>
 
@@ -29,6 +30,7 @@ struct rank {
     atomic_uint joins, leaves;
     struct rank *next_client; /* a list of PMIx's thread */
     struct upcall *hello;     /* that thread's too: one that awaits its answer */
+    struct upcall *address;   /* the loop's: one that awaits the other ranks' */
     int *start_error; /* shared with the child, which leaves errno there if it cannot exec */
     struct output_pipe outputs[VMI_STREAMS];
     struct bufferevent *input; /* NULL if it has none */
@@ -48,6 +50,7 @@ struct job {
     char **paths, **executables; /* they differ under a debugger */
     struct rank *ranks;
     uint32_t rank_count;
+    struct vmi_shared_memory address_book;
 };
 
 struct host {

@@ -41,6 +41,8 @@ void job_free(struct job *job)
         free(job->ranks[i].missing);
     if (job->rank_count > 0)
         munmap(job->ranks->start_error, (job->rank_count + 1) * sizeof(int));
+    if (job->address_book.base)
+        vmi_shared_memory_close(&job->address_book);
     vmi_launch_free(&job->launch);
     free(job->environments);
     free(job->commands);

@@ -1,6 +1,7 @@
 #include "launch/vmieyes/upcalls.h"
 
 #include "launch/vmieyes/daemon.h"
+#include "util/job/address_book.h"
 #include "util/job/job_data.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -21,7 +22,6 @@ struct upcall {
         pmix_op_cbfunc_t plain;
         pmix_modex_cbfunc_t fence;
         pmix_lookup_cbfunc_t lookup;
-
         pmix_info_cbfunc_t control;
     } done;
     void *context;
@@ -166,10 +166,13 @@ static pmix_status_t on_control(const pmix_proc_t *caller, VMI_UNUSED const pmix
         return PMIX_SUCCESS;
     }
     const pmix_value_t *spawn = find_value(directives, count, VMI_PMIX_SPAWN, PMIX_BYTE_OBJECT);
-    if (spawn) {
-        struct upcall *call = upcall_of(VMI_CONTROL_SPAWN, caller, context);
+    const pmix_value_t *address = find_value(directives, count, VMI_PMIX_ADDRESS, PMIX_BYTE_OBJECT);
+    if (spawn || address) {
+        struct upcall *call =
+            upcall_of(spawn ? VMI_CONTROL_SPAWN : VMI_CONTROL_ADDRESS, caller, context);
+        const pmix_byte_object_t *bytes = &(spawn ? spawn : address)->data.bo;
         call->done.control = done;
-        vmi_write_raw(&call->body, spawn->data.bo.bytes, spawn->data.bo.size);
+        vmi_write_raw(&call->body, bytes->bytes, bytes->size);
         return post(call);
     }
     const pmix_value_t *report = find_value(directives, count, VMI_PMIX_REPORT, PMIX_BYTE_OBJECT);
@@ -288,6 +291,57 @@ static void tell_about_rank(struct upcall *call, struct rank *rank)
         rank_fault(rank, 1, "ran an MPI program that ended without calling MPI_Finalize");
 }
 
+/* To mpirun, it is a fence like any other. */
+static void take_address(struct upcall *call, struct rank *rank)
+{
+    const struct job *job = rank->job;
+    const struct rank *end = job->ranks + job->rank_count;
+    if (rank->address) {
+        rank_fault(rank, 1, "ran two MPI programs at once");
+        return;
+    }
+    rank->address = call;
+    for (const struct rank *other = job->ranks; other < end; other++)
+        if (!other->address)
+            return;
+    struct vmi_writer entries = {0};
+    for (const struct rank *each = job->ranks; each < end; each++)
+        vmi_address_book_add(&entries, each->number, each->address->body.bytes,
+                             each->address->body.size);
+    vmi_control_send(host->channel, VMI_CONTROL_FENCE, job->number, entries.bytes, entries.size);
+    vmi_writer_free(&entries);
+}
+
+static void answer_address(struct upcall *call, const struct vmi_shared_name *book)
+{
+    struct answer {
+        pmix_info_t info;
+        struct vmi_shared_name book;
+    } *answer = vmi_duplicate(&(struct answer){{.key = VMI_PMIX_ADDRESS}, *book}, sizeof *answer);
+    answer->info.value =
+        (pmix_value_t){PMIX_BYTE_OBJECT, {.bo = {(char *) &answer->book, sizeof *book}}};
+    call->done.control(PMIX_SUCCESS, &answer->info, 1, call->context, free, answer);
+    vmi_writer_free(&call->body);
+    free(call);
+}
+
+static void give_address_book(struct job *job, struct vmi_reader entries)
+{
+    struct vmi_shared_name name;
+    struct vmi_error error;
+    if (job->address_book.base)
+        vmi_shared_memory_close(&job->address_book);
+    if (vmi_address_book_create(entries, job->size, &job->address_book, &name, &error) != VMI_OK) {
+        host_fault(1, error.text);
+        return;
+    }
+    for (struct rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
+        if (rank->address)
+            answer_address(rank->address, &name);
+        rank->address = NULL;
+    }
+}
+
 static void serve(struct upcall *call)
 {
     static uint32_t requests;
@@ -299,6 +353,8 @@ static void serve(struct upcall *call)
         if (call->by_other_client)
             other_mpi_check(job->ranks);
         await_answer(call, job->number);
+    } else if (rank && call->type == VMI_CONTROL_ADDRESS) {
+        take_address(call, rank);
     } else if (call->type >= VMI_CONTROL_SPAWN && call->type <= VMI_CONTROL_UNPUBLISH) {
         await_answer(call, requests++);
     } else {
@@ -348,6 +404,12 @@ static struct upcall *take_answered(struct vmi_reader *message, bool fence)
 
 void upcalls_fence_done(struct vmi_reader *message)
 {
+    struct vmi_reader entries = *message;
+    struct job *job = job_numbered(vmi_read_u32(&entries));
+    if (job && job->rank_count > 0 && job->ranks->address) {
+        give_address_book(job, entries);
+        return;
+    }
     struct upcall *call = take_answered(message, true);
     if (!call)
         return;
@@ -400,7 +462,6 @@ pmix_server_module_t *upcalls_start(void)
         .publish = on_publish,
         .lookup = on_lookup,
         .unpublish = on_unpublish,
-
     };
     doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (doorbell < 0)

@@ -3,6 +3,7 @@
 #include "netmod/job/client.h"
 #include "util/account.h"
 #include "util/base.h"
+#include "util/job/address_book.h"
 #include "util/log.h"
 #include "util/memory.h"
 #include "util/thread.h"
@@ -14,8 +15,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define ADDRESS_KEY "vmi.address"
-
 static struct {
     enum vmi_launcher launcher;
     pmix_proc_t self;
@@ -23,6 +22,7 @@ static struct {
     struct vmi_job_data data;
     struct vmi_job job;
     struct vmi_writer own_address;
+    struct vmi_shared_memory address_book;
     char *(*_Atomic describe)(void);
 } state;
 
@@ -179,12 +179,28 @@ vmi_status vmi_job_join(const struct vmi_job **job, struct vmi_error *error)
     return VMI_OK;
 }
 
+static vmi_status exchange_through_vmieyes(const void *address, size_t size,
+                                           struct vmi_error *error)
+{
+    pmix_info_t directive = directive_of(VMI_PMIX_ADDRESS, address, size), *answer = NULL;
+    size_t count = 0;
+    struct vmi_shared_name name;
+    pmix_status_t status = PMIx_Job_control(&state.self, 1, &directive, 1, &answer, &count);
+    if (status != PMIX_SUCCESS || count != 1 || answer->value.data.bo.size != sizeof name)
+        return vmi_pmix_failure(status, "exchange addresses with the other ranks", error);
+    memcpy(&name, answer->value.data.bo.bytes, sizeof name);
+    PMIX_INFO_FREE(answer, count);
+    return vmi_shared_memory_attach(&name, &state.address_book, error);
+}
+
 vmi_status vmi_job_exchange_addresses(const void *address, size_t size, struct vmi_error *error)
 {
     vmi_write_raw(&state.own_address, address, size);
     if (state.launcher == VMI_LAUNCHER_NONE)
         return VMI_OK;
-    return vmi_pmix_share(ADDRESS_KEY, address, size, error);
+    if (state.launcher == VMI_LAUNCHER_VMIEYES)
+        return exchange_through_vmieyes(address, size, error);
+    return vmi_pmix_share(VMI_PMIX_ADDRESS, address, size, error);
 }
 
 vmi_status vmi_job_fetch_address(uint32_t rank, struct vmi_writer *address, struct vmi_error *error)
@@ -193,7 +209,13 @@ vmi_status vmi_job_fetch_address(uint32_t rank, struct vmi_writer *address, stru
         vmi_write_raw(address, state.own_address.bytes, state.own_address.size);
         return VMI_OK;
     }
-    pmix_status_t status = vmi_pmix_fetch(&state.self, rank, ADDRESS_KEY, false, address);
+    if (state.address_book.base) {
+        struct vmi_reader found = vmi_address_book_find(&state.address_book, rank);
+        vmi_write_raw(address, found.bytes, found.size);
+        return found.failed ? vmi_fail(error, VMI_NOT_FOUND, "rank %u gave no address", rank)
+                            : VMI_OK;
+    }
+    pmix_status_t status = vmi_pmix_fetch(&state.self, rank, VMI_PMIX_ADDRESS, false, address);
     return status == PMIX_SUCCESS
                ? VMI_OK
                : vmi_pmix_failure(status, "get the address of another rank", error);
@@ -285,6 +307,8 @@ void vmi_job_leave(void)
     state.launcher = VMI_LAUNCHER_NONE;
     vmi_own_mpiruns_await_at_exit();
     vmi_writer_free(&state.own_address);
+    if (state.address_book.base)
+        vmi_shared_memory_close(&state.address_book);
     state.job = (struct vmi_job){0};
     vmi_job_data_free(&state.data);
     vmi_writer_free(&state.encoded);

@@ -12,6 +12,8 @@
 #define VMI_PMIX_WAITS "vmi.waits"
 #define VMI_PMIX_HELLO "vmi.hello"
 #define VMI_PMIX_GOODBYE "vmi.goodbye"
+/* Waits for all ranks, and is answered with the struct vmi_shared_name of their address book. */
+#define VMI_PMIX_ADDRESS "vmi.address"
 /* The body of VMI_CONTROL_SPAWN, after its request number. */
 #define VMI_PMIX_SPAWN "vmi.spawn"
 /* Marks the fences of our own client. */

@@ -99,7 +99,8 @@ vmi_status vmi_shared_memory_attach(const struct vmi_shared_name *name,
                             ? VMI_OK
                             : vmi_descriptor_fetch(&name->ticket, &descriptor, &creator, &cause);
     if (status != VMI_OK)
-        return vmi_fail(error, status, "cannot get another rank's shared memory: %s", cause.text);
+        return vmi_fail(error, status, "cannot get another process's shared memory: %s",
+                        cause.text);
     status = map(descriptor, (size_t) lseek(descriptor, 0, SEEK_END), memory, error);
     if (status == VMI_OK)
         memory->creator = creator;
