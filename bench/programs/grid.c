@@ -8,15 +8,18 @@
  *                          random bits
  *   latency/SIZE           half the round trip between those two
  *   receiver-growth        what rank 0 grows by while it computes, and all others send it 48 MiB
+ *   peer-memory            what rank 0's heap grows by, for each peer, in a first exchange
  *   parent-memory          the most that any rank's parent process has had in memory so far
  */
 #include "bench.h"
 
+#include <malloc.h>
 #include <math.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-static void exchange_first(const char *name)
+/* Returns the seconds. */
+static double exchange_first(const char *name)
 {
     int size = bench_size(), rank = bench_rank();
     long *in = bench_allocate(size * sizeof *in, 0), out = rank + 1;
@@ -30,13 +33,22 @@ static void exchange_first(const char *name)
         MPI_Isend(&out, 1, MPI_LONG, (rank + step) % size, 0, MPI_COMM_WORLD,
                   &requests[size + step]);
     MPI_Waitall(2 * size, requests, statuses);
-    bench_report(name, 1e3 * bench_latest_since(MPI_COMM_WORLD, start), "ms");
+    double seconds = bench_latest_since(MPI_COMM_WORLD, start);
     for (int peer = 0; peer < size; peer++)
         if (in[peer] != peer + 1)
             bench_fail(name, "wrong data arrived");
     free(statuses);
     free(requests);
     free(in);
+    return seconds;
+}
+
+static void report_heap_for_a_peer(const char *name)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    double before = (double) mallinfo2().uordblks;
+    exchange_first(name);
+    bench_report(name, ((double) mallinfo2().uordblks - before) / (bench_size() - 1) / 1024, "KiB");
 }
 
 static void fill(const char *name, double *values, size_t count)
@@ -144,7 +156,9 @@ int main(int argc, char **argv)
     for (int i = 1; i < argc; i++) {
         const char *name = argv[i];
         if (bench_case_is(name, "first-exchange"))
-            exchange_first(name);
+            bench_report(name, 1e3 * exchange_first(name), "ms");
+        else if (bench_case_is(name, "peer-memory"))
+            report_heap_for_a_peer(name);
         else if (bench_case_is(name, "latency"))
             time_round_trips(name);
         else if (bench_case_is(name, "receiver-growth"))

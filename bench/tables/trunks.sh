@@ -3,6 +3,7 @@
 
 table() {
     in_bed lab 4 4 20 1000 -- first_contacts
+    in_bed lab 2 40 20 1000 -- many_hosts
     in_bed lab 2 1 25 2000 -- fast_link
     in_bed lab 2 1 25 200 -- slow_link
 }
@@ -30,12 +31,21 @@ first_contacts() {
     measure 4x32 first-exchange on_hosts s1h1:32,s2h1:32,s3h1:32,s4h1:32
     measure 15-to-1 'receiver-growth parent-memory' on_hosts s1h1,s2h1:15
     measure 64-to-1 'receiver-growth parent-memory' on_hosts s1h1,s2h1:16,s2h2:16,s2h3:16,s2h4:16
+    measure 1+128 peer-memory on_hosts s1h1,s2h1:128
     measure ends-of-a-trunk latency/8 on_hosts s1h1,s2h1
     measure one-more-host latency/8 on_hosts s1h1,s2h1,s2h2
 
     behind_nat 1
     behind_nat 2
     measure 64+64-behind-nat first-exchange on_hosts s1h1:64,s2h1:64
+}
+
+many_hosts() {
+    local count
+    for count in 8 40; do
+        measure "$count+$count-hosts" 'first-exchange parent-memory' on_hosts \
+            "$(seq -s, -f s1h%g $count),$(seq -s, -f s2h%g $count)"
+    done
 }
 
 with_and_without_compression() {

@@ -13,7 +13,7 @@ test_crm_relays_between_twin_sites_behind_nat() {
     count_bytes s3h1
     for site in 1 2; do
         behind_nat $site 2
-        # The same ports too, so that each direct attempt meets a wrong rank of the same job.
+        # The same ports too, so that each direct attempt meets a wrong host of the same job.
         start_subjob s${site}h1 -v -rsh ./rsh-$site -host node01,node02 -port-range 5000:5009 \
             "$traffic" once
     done
@@ -199,7 +199,8 @@ test_iface_and_port_range_bind_every_listener() {
     done
     wait_until test -e running
     { on s1h1 ss -Hltn && on s1h2 ss -Hltn; } | awk '{ print $4 }' | sort >listeners
-    assert_equal '10.1.0.1:5100 10.1.0.1:5101 10.1.0.2:5100 127.0.0.1:5102 127.0.0.1:5102' \
+    assert_equal \
+        '10.1.0.1:5100 10.1.0.1:5101 10.1.0.1:5102 10.1.0.2:5100 10.1.0.2:5102 127.0.0.1:5102 127.0.0.1:5102' \
         "$(paste -sd' ' listeners)"
     touch stop
     expect_subjobs 0
@@ -228,8 +229,8 @@ test_grid_check_names_a_host_that_cannot_be_reached_and_what_was_tried() {
         start_subjob s${site}h1 -link-timeout 3 -host s${site}h2 -grid-check
     done
     expect_subjobs 1
-    assert_matches s1h1.err 'no link from rank 0 to rank 1 on s[12]h2 at site s[12]h1'
-    assert_matches s1h1.err "gateway cannot reach the rank \(10\.[12]\.0\.2:[0-9]+: "
+    assert_matches s1h1.err 'host s[12]h2: no trunk to host s[12]h2 at site s[12]h1'
+    assert_matches s1h1.err "gateway cannot reach the host \(10\.[12]\.0\.2:[0-9]+: "
 }
 
 test_wan_rate_caps_all_that_a_gateway_sends() {

@@ -158,7 +158,7 @@ test_sites_end_when_the_crm_that_relays_them_stays_away() {
     start_traffic -link-timeout 4
     kill -KILL "$SERVICE_PID"
     expect_subjobs 1
-    assert_matches s1h1.err 'The CRM was the relay between them|no link from rank'
+    assert_matches s1h1.err 'The CRM was the relay between them|no trunk to host'
 }
 
 test_host_that_stops_is_named_at_every_site() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Links between sites that are cut, reset and walled off while the sites' mpiruns stay in touch.
+# Trunks that are cut, reset and walled off while the sites' mpiruns stay in touch.
 # shellcheck source=test/lib/networks.sh
 source "$TEST_TOP/test/lib/networks.sh"
 
@@ -25,15 +25,15 @@ expect_success() {
     cat s?h1.err >log
 }
 
-ports_of_ranks() {
-    on "s$1h1" ss -Hltnp | awk '/"traffic"/ { sub(/.*:/, "", $4); print $4 }' | paste -sd,
+ports_of_daemon() {
+    on "s$1h1" ss -Hltnp | awk '/"vmieyes"/ && $4 !~ /^127/ { sub(/.*:/, "", $4); print $4 }' | paste -sd,
 }
 
-# wall RULE: has both routers apply it to the traffic of their ranks' listeners.
+# wall RULE: has both routers apply it to the traffic of their daemons' listeners.
 wall() {
     local site ports
     for site in 1 2; do
-        ports=$(ports_of_ranks $site)
+        ports=$(ports_of_daemon $site)
         firewall s$site "chain wall { type filter hook forward priority 0;
             ip daddr 10.$site.0.1 tcp dport { $ports } $1; ip saddr 10.$site.0.1 tcp sport { $ports } $1; }"
     done
@@ -52,17 +52,17 @@ test_links_resume_after_silence_and_after_resets() {
     start_sites -vvvv -link-timeout 12 -grid-route direct -- until-stop
     wait_until test -e running
     wall drop
-    wait_until has_logged 'lost a connection.*fell silent' 8
+    wait_until has_logged 'lost a connection.*fell silent' 2
     remove_walls
-    wait_until has_logged 'resumed the link' 8
+    wait_until has_logged 'resumed the link' 2
     wall 'reject with tcp reset'
-    wait_until has_logged 'lost a connection.*reset' 4
+    wait_until has_logged 'lost a connection.*reset' 1
     remove_walls
     touch stop
     expect_success
 }
 
-# kill_connection SITE PORTS: resets one of those that its ranks have accepted, if there is any.
+# kill_connection SITE PORTS: resets one of those that its daemon has accepted, if there is any.
 kill_connection() {
     local filter="sport = ${2//,/ or sport = }" callers
     mapfile -t callers < <(on "s$1h1" ss -Htn state established "$filter" | awk '{ print $4 }')
@@ -81,7 +81,7 @@ soak() {
     ! is_long || { faults=200 && time_limit 900; }
     start_sites -vvvv "$@" -- until-stop
     wait_until test -e running
-    ports=('' "$(ports_of_ranks 1)" "$(ports_of_ranks 2)")
+    ports=('' "$(ports_of_daemon 1)" "$(ports_of_daemon 2)")
     RANDOM=5
     for ((fault = 0; fault < faults; fault++)); do
         wait_until has_carried $(($(<"$LAB/bytes") + RANDOM * 100))
@@ -114,7 +114,7 @@ test_link_that_stays_cut_ends_every_site_and_is_named() {
     wall drop
     expect_subjobs 1
     cat s?h1.err >log
-    assert_matches log 'no link from rank . to rank . on s.h1 at site s.h1: it was out of reach for 4 s'
+    assert_matches log 'host s.h1: no trunk to host s.h1 at site s.h1: it was out of reach for 4 s'
 }
 
 test_rank_that_computes_past_the_timeout_is_not_declared_dead() {
@@ -133,18 +133,9 @@ test_heartbeats_hold_a_routers_state_while_ranks_compute() {
     assert_lacks log 'resumed the link'
 }
 
-test_idle_relayed_link_closes_and_opens_again_on_use() {
-    long_only
+test_trunk_that_is_walled_off_moves_to_the_gateways() {
     use_bed lab 2 1 2 1000
-    time_limit 240
-    start_sites -vv -grid-route gateway -- with-pause 135
-    wait_until -t 200 has_logged 'resumed the link.*a long pause' 1
-    expect_success
-}
-
-test_walled_ranks_reach_each_other_through_the_gateways() {
-    use_bed lab 2 1 2 1000
-    start_sites -vvvv -- after-go
+    start_sites -vvvv -link-timeout 12 -- after-go
     wait_until test -e ready
     wall drop
     touch go
@@ -187,15 +178,4 @@ test_large_message_leaves_no_long_queue_at_a_router() {
     done
     expect_subjobs 0
     assert test "$(sort -n under-way | tail -1)" -le $((3 << 19))
-}
-
-test_wan_rate_caps_a_direct_link_whatever_its_streams() {
-    use_bed netns
-    local streams
-    for streams in 1 4; do
-        assert_succeeds grid_job 1,1 -grid-route direct -wan-rate 40 -wan-streams $streams \
-            "$(mpi_program grid/transfer)" 8
-        # The kernel paces no connection's first ten packets, which here are 64 KiB each.
-        assert test "$(cut -d' ' -f1 stdout)" -le $((44 + 5 * streams))
-    done
 }
