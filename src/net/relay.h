@@ -1,8 +1,8 @@
-/* How a rank reaches a peer at another site through the sites' gateways.
+/* How a daemon reaches a peer at another site through the sites' gateways.
  *
  * The result is a plain byte stream that ends at the peer's listener, which sees an ordinary
- * connection. The relays cannot read the TLS that the ranks run over it. They pass on an orderly
- * close and a reset as what they are. Either rank of a pair can call, whatever NAT lies between.
+ * connection. The relays cannot read the TLS that the daemons run over it. They pass on an orderly
+ * close and a reset as what they are. Either end of a pair can call, whatever NAT lies between.
  *
  * roster.gateway is a secret, like roster.key: it lets its holder use the gateway. */
 #ifndef VMI_NET_RELAY_H
@@ -19,7 +19,7 @@ vmi_status vmi_relay_call(const struct vmi_roster *roster, uint32_t site,
                           const struct vmi_ip_addresses *listener, struct vmi_call **call,
                           struct vmi_error *error);
 
-/* Whether neither site's gateway could dial the other's, so that ranks are unlikely to. */
+/* Whether neither site's gateway could dial the other's, so that daemons are unlikely to. */
 bool vmi_relay_is_likely_needed(const struct vmi_roster *roster, uint32_t site);
 
 #endif

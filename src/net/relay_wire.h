@@ -26,7 +26,7 @@ enum {
 
 /* The first byte of a request, and what follows it. */
 enum vmi_relay_verb {
-    VMI_RELAY_CONNECT = 1, /* site, addresses: to a rank's listener at another site */
+    VMI_RELAY_CONNECT = 1, /* site, addresses: to a daemon's listener at another site */
     VMI_RELAY_MEET,        /* ticket, side: to whoever brings this ticket's other side */
     VMI_RELAY_PEER,        /* site: to that site's mpirun */
     VMI_RELAY_CRM,         /* to the job's CRM */

@@ -1,9 +1,9 @@
 /* A site's gateway, inside mpirun or standing as vmi_gateway. It carries the job's connections to
  * the CRM and to other sites, and never holds a key to what is in them.
  *
- * Each pair of sites has one meeting place, which both gateways can dial or are. When a rank calls,
- * its gateway goes there with a ticket, and summons the other gateway through the two mpiruns. That
- * one dials the rank that was called, and comes with the same ticket. */
+ * Each pair of sites has one meeting place, which both gateways can dial or are. When a daemon
+ * calls, its gateway goes there with a ticket, and summons the other gateway through the two
+ * mpiruns. That one dials the daemon that was called, and comes with the same ticket. */
 #ifndef VMI_GRID_GATEWAY_GATEWAY_H
 #define VMI_GRID_GATEWAY_GATEWAY_H
 

@@ -142,7 +142,9 @@ void vmi_ledger_refund(struct vmi_ledger *ledger, struct vmi_account_key key, ui
     account->owed += cost;
     ledger->ranks[key.place].held -= cost;
     const struct vmi_list *waiting = &ledger->ranks[key.place].waiting;
-    if (!vmi_list_is_empty(waiting) && waiting->next != &account->in_waiting)
+    /* A recalled loan may be on its way back already. */
+    if (!vmi_list_is_empty(waiting) && waiting->next != &account->in_waiting &&
+        !account->is_recalled)
         repay_with_owed(ledger, account);
     if (account->owed <= (ledger->share + account->loan) / 4)
         return;

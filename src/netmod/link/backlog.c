@@ -17,14 +17,18 @@ struct vmi_kept_frame {
     uint8_t body[];
 };
 
+/* A daemon never computes, and needs the timer only for what no event of a socket would bring up.
+ */
+static uint64_t shortest_delay(const struct vmi_links *links)
+{
+    return links->context.roster->is_of_hosts ? LONGEST_FLUSH_DELAY : FIRST_FLUSH_DELAY;
+}
+
 void vmi_links_flush_soon(void *links)
 {
     struct vmi_links *own = links;
-    /* A daemon never computes, so nothing need stand in for it. */
-    if (own->context.roster->is_of_hosts)
-        return;
-    own->flush_delay = FIRST_FLUSH_DELAY;
-    vmi_timer_run_by(&own->flush_timer, vmi_clock_now() + FIRST_FLUSH_DELAY);
+    own->flush_delay = shortest_delay(own);
+    vmi_timer_run_by(&own->flush_timer, vmi_clock_now() + own->flush_delay);
 }
 
 static enum vmi_sent send_on_endpoint(struct vmi_link *link, struct vmi_head head, const void *body,
@@ -121,7 +125,7 @@ void vmi_links_flush_on_timer(struct vmi_timer *timer, uint64_t now)
     if (moved && links->is_armed)
         vmi_links_wake(links);
     links->flush_delay =
-        is_moving ? FIRST_FLUSH_DELAY : VMI_MIN(2 * links->flush_delay, LONGEST_FLUSH_DELAY);
+        is_moving ? shortest_delay(links) : VMI_MIN(2 * links->flush_delay, LONGEST_FLUSH_DELAY);
     if (is_unfinished)
         vmi_timer_run_by(timer, now + links->flush_delay);
 }

@@ -59,7 +59,9 @@ static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
     vmi_list_init(&transfer->chunks);
     enum vmi_protocol protocol = vmi_send_row(send, size)->rendezvous;
     transfer->is_direct = protocol == VMI_PUT || protocol == VMI_PUT_AND_GET;
-    transfer->data_follows = !transfer->is_direct && may_send_unasked(vc, size);
+    /* One of eager size is offered only because its receiver has no room for the data. */
+    transfer->data_follows =
+        !transfer->is_direct && !vmi_send_is_eager_size(send) && may_send_unasked(vc, size);
     /* In a run of messages, one packet releases several. */
     size_t run = size * VMI_MIN(1 + vc->open_offers, RELEASES_TOGETHER);
     transfer->is_zero_copy =

@@ -3,8 +3,9 @@
  *   crowd all-pairs       checked messages between all pairs; makes "running", and awaits "stop"
  *   crowd flood SIZE      all send 48 MiB in messages of SIZE to rank 0, which first computes; it
  *                         checks what it and its daemon grow by
- *   crowd bystander S     rank 2 is stopped for S seconds, and until rank 1 has sent much to rank
- * 3, while rank 0 floods it */
+ *   crowd latecomer       rank 1 sends to rank 2 while that is over its budget with rank 0's
+ * messages, and waits for a later one crowd bystander S     rank 2 is stopped for S seconds, and
+ * until rank 1 has sent much to rank 3, while rank 0 floods it */
 #include "netmod/check.h"
 
 #include <signal.h>
@@ -123,11 +124,37 @@ static void bystander(unsigned seconds)
         CHECK(kill(stopped, SIGCONT) == 0);
 }
 
+static void latecomer(void)
+{
+    enum { SIZE = 100000, COUNT = 400 };
+    MPI_Request requests[COUNT];
+    MPI_Status statuses[COUNT];
+    uint8_t *bytes = zeroed(SIZE);
+    int rank = world_rank();
+    for (int i = 0; rank == 0 && i < COUNT; i++)
+        MPI_Isend(bytes, SIZE, MPI_BYTE, 2, 0, MPI_COMM_WORLD, &requests[i]);
+    for (double end = MPI_Wtime() + 1.2; MPI_Wtime() < end;)
+        MPI_Iprobe(MPI_ANY_SOURCE, 1, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
+    if (rank == 0)
+        MPI_Waitall(COUNT, requests, statuses);
+    if (rank == 1) {
+        MPI_Send(bytes, SIZE, MPI_BYTE, 2, 0, MPI_COMM_WORLD);
+        MPI_Send(NULL, 0, MPI_BYTE, 2, 1, MPI_COMM_WORLD);
+    }
+    if (rank == 2)
+        MPI_Recv(NULL, 0, MPI_BYTE, 1, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; rank == 2 && i <= COUNT; i++)
+        MPI_Recv(bytes, SIZE, MPI_BYTE, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    free(bytes);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
     if (argc == 2 && strcmp(argv[1], "all-pairs") == 0)
         all_pairs();
+    else if (argc == 2 && strcmp(argv[1], "latecomer") == 0)
+        latecomer();
     else if (argc == 3 && strcmp(argv[1], "flood") == 0)
         flood((int) number(argv[2]));
     else if (argc == 3 && strcmp(argv[1], "bystander") == 0)

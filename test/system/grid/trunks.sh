@@ -69,6 +69,11 @@ test_flooded_rank_and_its_daemon_stay_within_their_budgets() {
     done
 }
 
+test_message_held_back_for_another_ranks_flood_is_buffered_in_the_end() {
+    use_bed netns
+    assert_succeeds grid_job 2,1 -timeout 20 "$(mpi_program grid/crowd)" latecomer
+}
+
 test_stopped_rank_holds_up_only_its_own_senders_and_times_nothing_out() {
     use_bed netns
     assert_succeeds grid_job 2,2 -link-timeout 2 "$(mpi_program grid/crowd)" bystander 4

@@ -107,6 +107,25 @@ test_relayed_links_survive_seeded_resets() {
     assert_lacks log 'connected to peer .*(accepted|10\.)'
 }
 
+test_trunk_goes_on_over_the_streams_that_are_left() {
+    use_bed lab 2 1 2 1000
+    local site fault
+    start_sites -grid-route direct -wan-streams 6 -link-timeout 600 -- until-stop
+    wait_until test -e running
+    wait_until has_carried 20000000
+    for site in 1 2; do
+        firewall s${site}h1 'chain closed { type filter hook input priority 0;
+            iif eth0 tcp flags syn / syn,ack drop; }'
+    done
+    for fault in 1 2 3 4; do
+        kill_connection 1 "$(ports_of_daemon 1)" || kill_connection 2 "$(ports_of_daemon 2)" ||
+            skip "this kernel does not let ss kill a connection"
+        wait_until has_carried $(($(<"$LAB/bytes") + 10000000))
+    done
+    touch stop
+    expect_success
+}
+
 test_link_that_stays_cut_ends_every_site_and_is_named() {
     use_bed lab 2 1 2 1000
     start_sites -link-timeout 4 -grid-route direct -- until-stop

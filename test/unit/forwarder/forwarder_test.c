@@ -52,6 +52,18 @@ static void credit_that_a_computing_rank_has_reserved_comes_back(void **state VM
     rig_free(rig);
 }
 
+static void rank_that_waits_for_credit_holds_none(void **state VMI_UNUSED)
+{
+    struct rig *rig = start(rig_plan_grid(2, 1, 2));
+    struct vmi_link *waiter = rig_link(&rig->ranks[0], 2), *other = rig_link(&rig->ranks[1], 2);
+    assert_int_equal(vmi_link_reserve(waiter, 800 * VMI_KIB), VMI_OK);
+    rig_fill(&rig->ranks[1], 2);
+    rig_until (vmi_link_reserve(waiter, VMI_MIB) == VMI_BUSY &&
+               vmi_link_reserve(other, VMI_MIB / 2) == VMI_OK)
+        vmi_links_sleep(rig->ranks[1].links, VMI_MILLISECOND);
+    rig_free(rig);
+}
+
 static void receiver_over_its_budget_refuses_reservations(void **state VMI_UNUSED)
 {
     struct rig *rig = start(rig_plan_grid(2, 1, 2));
@@ -117,6 +129,7 @@ int main(void)
         cmocka_unit_test(frames_arrive_whole_and_in_order_over_three_hops),
         cmocka_unit_test(rank_that_does_not_read_stalls_only_its_own_senders),
         cmocka_unit_test(credit_that_a_computing_rank_has_reserved_comes_back),
+        cmocka_unit_test(rank_that_waits_for_credit_holds_none),
         cmocka_unit_test(receiver_over_its_budget_refuses_reservations),
         cmocka_unit_test(frames_from_before_a_restart_are_dropped),
         cmocka_unit_test(site_out_of_reach_fails_only_those_who_send_to_it),

@@ -220,6 +220,21 @@ sender_hears_when_its_receiver_is_over_budget_and_when_no_longer(void **state VM
     assert_false(world.senders[0][0].is_throttled);
 }
 
+static void frame_may_pass_the_return_of_a_loan(void **state VMI_UNUSED)
+{
+    const struct vmi_account_key idle = {0};
+    start(HOSTS);
+    assert_true(vmi_ledger_ask(world.ledger, idle, VMI_ASK_LIMIT));
+    for (uint32_t host = 1; host < HOSTS; host++)
+        assert_true(
+            vmi_ledger_ask(world.ledger, (struct vmi_account_key){0, host, host}, VMI_ASK_LIMIT));
+    for (uint64_t second = 0; second < 3; second++)
+        vmi_ledger_tend(world.ledger, second * VMI_SECOND);
+    assert_true(vmi_ledger_charge(world.ledger, idle, 100));
+    vmi_ledger_refund(world.ledger, idle, 100);
+    assert_true(vmi_ledger_take_back(world.ledger, idle, VMI_ASK_LIMIT));
+}
+
 static void sender_that_breaks_the_rules_is_found_out(void **state VMI_UNUSED)
 {
     const struct vmi_account_key key = {0};
@@ -238,6 +253,7 @@ int main(void)
         cmocka_unit_test_teardown(every_sender_finishes_while_ranks_stall_at_random, stop),
         cmocka_unit_test_teardown(sender_hears_when_its_receiver_is_over_budget_and_when_no_longer,
                                   stop),
+        cmocka_unit_test_teardown(frame_may_pass_the_return_of_a_loan, stop),
         cmocka_unit_test_teardown(sender_that_breaks_the_rules_is_found_out, stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

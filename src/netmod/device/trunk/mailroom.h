@@ -9,7 +9,7 @@
 #include "util/job/roster.h"
 
 enum {
-    VMI_RESERVATION_LIMIT = 1024 * 1024,
+    VMI_RESERVATION_LIMIT = (1024 + 4) * 1024, /* a message of 1 MiB, in packets */
     /* Of a credit, large frames leave up to this much to small ones. */
     VMI_CREDIT_HEADROOM = 64 * 1024,
     VMI_ASK_LIMIT = VMI_RESERVATION_LIMIT + VMI_CREDIT_HEADROOM,

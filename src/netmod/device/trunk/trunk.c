@@ -67,20 +67,33 @@ static void post(struct endpoint *endpoint, const struct vmi_head *head, struct 
     ring_daemon(trunk);
 }
 
-/* Asks for more if there is too little. The daemon wakes the waiters when an answer comes. */
+static void end_reservation(struct endpoint *endpoint)
+{
+    credit_of(endpoint)->bytes += endpoint->reserved;
+    endpoint->reserved = 0;
+    vmi_list_remove(&endpoint->in_reserving);
+}
+
+/* Brings the reserved credit up to that much, or asks for it. The daemon wakes the waiters when an
+ * answer comes. They hold none meanwhile, or many could each hold too little for ever. */
 static bool take_credit(struct endpoint *endpoint, uint32_t bytes, bool is_small)
 {
     struct trunk *trunk = endpoint->trunk;
     struct vmi_credit *credit = credit_of(endpoint);
-    uint32_t needed = bytes + (is_small ? 0 : VMI_MIN(credit->share / 4, VMI_CREDIT_HEADROOM));
-    for (uint32_t left = credit->bytes; left >= needed;)
-        if (atomic_compare_exchange_weak(&credit->bytes, &left, left - bytes))
+    uint32_t lacking = bytes - endpoint->reserved;
+    uint32_t headroom = is_small ? 0 : VMI_MIN(credit->share / 4, VMI_CREDIT_HEADROOM);
+    for (uint32_t left = credit->bytes; left >= lacking + headroom;) {
+        if (atomic_compare_exchange_weak(&credit->bytes, &left, left - lacking)) {
+            endpoint->reserved = bytes;
             return true;
+        }
+    }
+    end_reservation(endpoint);
     credit->waiters |= UINT64_C(1) << trunk->place % 64;
     if (vmi_mailroom_has_room(&trunk->outbox, 0, &trunk->mailbox->awaits_outbox) &&
         !atomic_exchange(&credit->is_asked_for, true))
         post(endpoint, NULL,
-             (struct vmi_packet){.header = {.kind = VMI_PACKET_ASK, .amount = needed}});
+             (struct vmi_packet){.header = {.kind = VMI_PACKET_ASK, .amount = bytes + headroom}});
     return false;
 }
 
@@ -104,14 +117,14 @@ static enum vmi_sent send_frame(struct vmi_endpoint *generic, struct vmi_head he
         body,
         size};
     bool is_small = vmi_packet_is_small(packet.header.flags, sizeof head + size);
-    uint32_t cost = vmi_packet_cost(sizeof head + size), paid = VMI_MIN(cost, endpoint->reserved);
+    uint32_t cost = vmi_packet_cost(sizeof head + size);
     endpoint->was_tried = true;
     if (!fits_window(endpoint, cost, is_small) ||
         !vmi_mailroom_has_room(&trunk->outbox, sizeof head + size,
                                &trunk->mailbox->awaits_outbox) ||
-        (paid < cost && !take_credit(endpoint, cost - paid, is_small || paid > 0)))
+        (endpoint->reserved < cost && !take_credit(endpoint, cost, is_small)))
         return VMI_SENT_NOTHING;
-    endpoint->reserved -= paid;
+    endpoint->reserved -= cost;
     trunk->mailbox->queued[endpoint->site] += cost;
     post(endpoint, &head, packet);
     return VMI_SENT_EAGER;
@@ -120,26 +133,20 @@ static enum vmi_sent send_frame(struct vmi_endpoint *generic, struct vmi_head he
 static vmi_status reserve(struct vmi_endpoint *generic, size_t size)
 {
     struct endpoint *endpoint = endpoint_of(generic);
-    uint32_t wanted = (uint32_t) VMI_MIN(size, (size_t) VMI_RESERVATION_LIMIT);
+    size_t packets = size / generic->limits.body_limit + 3; /* the first and last are short */
+    uint32_t wanted = (uint32_t) VMI_MIN(size + packets * vmi_packet_cost(sizeof(struct vmi_head)),
+                                         (size_t) VMI_RESERVATION_LIMIT);
     endpoint->was_tried = true;
     if (endpoint->reserved >= wanted)
         return VMI_OK;
     if (credit_of(endpoint)->is_throttled)
         return VMI_REFUSED;
-    if (!take_credit(endpoint, wanted - endpoint->reserved, false))
+    if (!take_credit(endpoint, wanted, false))
         return VMI_BUSY;
-    endpoint->reserved = wanted;
     if (vmi_list_is_empty(&endpoint->in_reserving))
         vmi_list_append(&endpoint->trunk->reserving, &endpoint->in_reserving);
     vmi_timer_run_by(&endpoint->trunk->timer, vmi_clock_now() + RESERVATION_TIME);
     return VMI_OK;
-}
-
-static void end_reservation(struct endpoint *endpoint)
-{
-    credit_of(endpoint)->bytes += endpoint->reserved;
-    endpoint->reserved = 0;
-    vmi_list_remove(&endpoint->in_reserving);
 }
 
 static void end_idle_reservations(struct vmi_timer *timer, uint64_t now)
