@@ -98,9 +98,6 @@ static void beat_on_stream(struct vmi_tcp_session *session, struct vmi_tcp_strea
     } else if (!stream->connection.blocked) {
         vmi_tcp_session_send_header(session, stream, VMI_TCP_DATA);
     }
-    if (session->streams_wanted < session->stream_limit && stream->connection.descriptor >= 0 &&
-        vmi_tcp_connection_is_at_buffer_limit(&stream->connection))
-        session->streams_wanted = session->stream_limit;
 }
 
 /* The peer's link thread acknowledges whatever its rank does, so a lack of that is the network's

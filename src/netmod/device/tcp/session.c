@@ -61,6 +61,19 @@ static struct vmi_tcp_stream *free_stream(struct vmi_tcp_session *session)
     return NULL;
 }
 
+static void widen_if_buffers_limit(struct vmi_tcp_session *session,
+                                   const struct vmi_tcp_stream *stream)
+{
+    enum { SEGMENTS_BETWEEN_LOOKS = 8 };
+    if (session->streams_wanted == session->stream_limit ||
+        ++session->large_segments % SEGMENTS_BETWEEN_LOOKS != 0 ||
+        !vmi_tcp_stream_is_open(stream) ||
+        !vmi_tcp_connection_is_at_buffer_limit(&stream->connection))
+        return;
+    session->streams_wanted = session->stream_limit;
+    vmi_timer_run_by(&session->endpoint.tcp->timer, 0);
+}
+
 /* Returns whether any segment left. */
 static bool deal(struct vmi_tcp_session *session, bool more_follows)
 {
@@ -74,6 +87,8 @@ static bool deal(struct vmi_tcp_session *session, bool more_follows)
                                     segment->sealed_at);
         vmi_tcp_stream_write(stream, &segment->header, sizeof segment->header + segment->size,
                              more_follows);
+        if (segment->size > VMI_SESSION_SMALL)
+            widen_if_buffers_limit(session, stream);
     }
     return moved;
 }

@@ -28,6 +28,7 @@ struct vmi_tcp_session {
     bool crosses_sites;
 
     unsigned streams_wanted, stream_limit, streams_connected, next_stream;
+    unsigned large_segments;
     bool must_dial;  /* even with nothing to send */
     char cause[128]; /* of the last break */
     uint64_t beat_at, last_beat, widen_at;
