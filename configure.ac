@@ -22,15 +22,18 @@ AC_DEFUN([VMI_REQUIRE], [PKG_CHECK_MODULES([$1], [$3 >= $4 $6], [], [
         [AC_MSG_ERROR([$2 $found is too old: $4 or later is needed.])],
         [AC_MSG_ERROR([$2 was not found. On Debian, install $5, or run maint/install-packages.])])])])
 VMI_REQUIRE([PMIX], [PMIx], [pmix], [4.2], [libpmix-dev])
-VMI_REQUIRE([HWLOC], [hwloc], [hwloc], [2], [libhwloc-dev])
+VMI_REQUIRE([HWLOC], [hwloc], [hwloc], [2.1], [libhwloc-dev])
 VMI_REQUIRE([OPENSSL], [OpenSSL], [openssl], [3], [libssl-dev])
 VMI_REQUIRE([EXPAT], [Expat], [expat], [2], [libexpat1-dev])
 VMI_REQUIRE([JANSSON], [Jansson], [jansson], [2.11], [libjansson-dev])
 VMI_REQUIRE([BLOSC], [Blosc], [blosc], [1.21], [libblosc-dev])
 VMI_REQUIRE([EVENT], [libevent], [libevent_core], [2.1], [libevent-dev], [libevent_pthreads])
 VMI_REQUIRE([SQLITE], [SQLite], [sqlite3], [3], [libsqlite3-dev])
-AC_CHECK_LIB([metis], [METIS_PartGraphKway], [AC_SUBST([METIS_LIBS], [-lmetis])],
-    [AC_MSG_ERROR([METIS was not found. On Debian, install libmetis-dev.])])
+dnl Before glibc 2.34, these have libraries of their own.
+AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([aio_write], [rt])
+AC_CHECK_LIB([metis], [METIS_PartGraphKway], [AC_SUBST([METIS_LIBS], ["-lmetis -lm"])],
+    [AC_MSG_ERROR([METIS was not found. On Debian, install libmetis-dev.])], [-lm])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 

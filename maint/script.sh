@@ -20,6 +20,11 @@ usage_error() {
     exit 2
 }
 
+# conda_forge ACTION ARGUMENT...
+conda_forge() {
+    MAMBA_ROOT_PREFIX=$CACHE/mamba micromamba "$1" --override-channels -c conda-forge "${@:2}"
+}
+
 # select_names [PATTERN...]: copies the lines that match a pattern, or all when none is given.
 select_names() {
     grep -E -f <(printf '%s\n' "${@:-}")
@@ -34,6 +39,12 @@ print_tally() {
 
 # listening_ports PID: prints its TCP ports, and fails if there is none.
 listening_ports() {
-    ss -Hltnp | awk -v pid="pid=$1," 'index($0, pid) { sub(/.*:/, "", $4); print $4; found = 1 }
-        END { exit !found }'
+    local sockets address state inode status=1 listening=0A
+    sockets=$(readlink "/proc/$1"/fd/*) || true
+    while read -r _ address _ state _ _ _ _ _ inode _; do
+        [[ $state == "$listening" && $sockets == *"socket:[$inode]"* ]] || continue
+        echo $((16#${address#*:}))
+        status=0
+    done < <(cat "/proc/$1"/net/tcp* 2>/dev/null)
+    return $status
 }

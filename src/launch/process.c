@@ -1,6 +1,7 @@
 #include "launch/process.h"
 
 #include "util/base.h"
+#include "util/descriptors.h"
 #include "util/log.h"
 #include "util/memory.h"
 #include "util/status.h"
@@ -50,7 +51,7 @@ static void reset_child(pid_t parent, int death_signal)
     if (getppid() != parent)
         _exit(1);
     /* PMIx leaves its sockets open on exec. */
-    close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+    vmi_descriptors_close_on_exec_from(STDERR_FILENO + 1);
     for (int descriptor = STDERR_FILENO + 1; descriptor < INHERITED_LIMIT; descriptor++)
         if (inherited[descriptor])
             fcntl(descriptor, F_SETFD, 0);

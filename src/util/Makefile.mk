@@ -9,6 +9,7 @@ libutil_a_SOURCES = \
     src/util/config/specfile.c src/util/config/specfile.h \
     src/util/config/tunables.c src/util/config/tunables.h \
     src/util/copy.h \
+    src/util/descriptors.c src/util/descriptors.h \
     src/util/id_table.c src/util/id_table.h \
     src/util/job/address_book.c src/util/job/address_book.h \
     src/util/job/counters.c src/util/job/counters.h \
@@ -24,6 +25,7 @@ libutil_a_SOURCES = \
     src/util/shared/descriptor_service.c src/util/shared/descriptor_service.h \
     src/util/shared/distance.c src/util/shared/distance.h \
     src/util/shared/shared_memory.c src/util/shared/shared_memory.h \
+    src/util/signal_name.h \
     src/util/status.c src/util/status.h \
     src/util/strided.c src/util/strided.h \
     src/util/text.c src/util/text.h \

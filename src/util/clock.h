@@ -24,6 +24,15 @@ static inline struct timespec vmi_clock_timespec(uint64_t nanoseconds)
                              (long) (nanoseconds % VMI_SECOND)};
 }
 
+/* For the timed waits of threads, which before glibc 2.31 know only the wall clock. */
+static inline struct timespec vmi_clock_wall_time_after(uint64_t nanoseconds)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return vmi_clock_timespec((uint64_t) now.tv_sec * VMI_SECOND + (uint64_t) now.tv_nsec +
+                              nanoseconds);
+}
+
 /* Sets a timerfd, and clears any expiry that it has had. */
 static inline void vmi_clock_set_timer(int timer, uint64_t deadline)
 {

@@ -22,8 +22,8 @@ vmi_status vmi_thread_run_within(unsigned seconds, void *(*run)(void *), void *a
     int failure = vmi_thread_start(&thread, run, argument);
     if (failure)
         return vmi_fail(error, VMI_FAILED, "%s", strerror(failure));
-    struct timespec deadline = vmi_clock_timespec(vmi_clock_now() + seconds * VMI_SECOND);
-    if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != 0)
+    struct timespec deadline = vmi_clock_wall_time_after(seconds * VMI_SECOND);
+    if (pthread_timedjoin_np(thread, NULL, &deadline) != 0)
         return vmi_fail(error, VMI_TIMEOUT, "there was no answer in %u s", seconds);
     return VMI_OK;
 }

@@ -20,11 +20,12 @@ require_command() {
 require_root() { ((EUID == 0)) || skip "${0##*/} needs root"; }
 
 # enter_namespaces ARGUMENT...: starts this script again as process 1 of new namespaces, so that
-# all that it starts ends with it. An ordinary user becomes root of a user namespace.
+# all that it starts ends with it. An ordinary user, or any with OWN_USERS set, becomes root of a user
+# namespace.
 enter_namespaces() {
     (($$ != 1)) || return 0
     local unshare=(unshare --net --uts --mount --pid --mount-proc --kill-child)
-    ((EUID == 0)) || unshare+=(--map-root-user)
+    [[ $EUID == 0 && ! ${OWN_USERS:-} ]] || unshare+=(--map-root-user)
     "${unshare[@]}" true 2>/dev/null || skip "this user may not make namespaces here"
     exec "${unshare[@]}" "$0" "$@"
 }

@@ -2,6 +2,7 @@
 #include "grid/allocator/module.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/descriptors.h"
 #include "util/memory.h"
 
 #include <errno.h>
@@ -38,7 +39,7 @@ static void leave_the_parent(int output)
         signal(number, number == SIGPIPE || number == SIGTTOU ? SIG_IGN : SIG_DFL);
     if (dup2(output, ANSWER_DESCRIPTOR) < 0)
         _exit(1);
-    closefrom(ANSWER_DESCRIPTOR + 1);
+    vmi_descriptors_close_from(ANSWER_DESCRIPTOR + 1);
 }
 
 static _Noreturn void run_child(const struct vmi_allocator_module *module,

@@ -1,6 +1,8 @@
 /* Signals, time limits and failures, and the steps from the last rank's exit to our own. */
 #include "launch/mpirun/launcher.h"
 
+#include "util/signal_name.h"
+
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
@@ -63,7 +65,7 @@ static void start_flushing(void)
 static void fail_for_signal(void)
 {
     fail(VMI_EXIT_SIGNAL_BASE + ending_signal, "the job was ended by SIG%s",
-         sigabbrev_np(ending_signal));
+         vmi_signal_name(ending_signal));
 }
 
 static void advance(void)

@@ -2,6 +2,7 @@
 #include "launch/mpirun/launcher.h"
 
 #include "util/memory.h"
+#include "util/signal_name.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -79,11 +80,11 @@ struct vmi_error describe_exit(int wait_status)
     int signal_number = WTERMSIG(wait_status);
     if (!WIFSIGNALED(wait_status))
         vmi_error_set(&text, "exited with code %d", WEXITSTATUS(wait_status));
-    else if (!sigabbrev_np(signal_number))
+    else if (!vmi_signal_name(signal_number))
         vmi_error_set(&text, "was killed by signal %d", signal_number);
     else
         vmi_error_set(&text, "was killed by signal %d, SIG%s (%s%s)", signal_number,
-                      sigabbrev_np(signal_number), strsignal(signal_number),
+                      vmi_signal_name(signal_number), strsignal(signal_number),
                       WCOREDUMP(wait_status) ? ", core dumped" : "");
     return text;
 }

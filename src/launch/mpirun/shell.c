@@ -94,7 +94,7 @@ static _Noreturn void become_shell(const struct daemon *daemon, char *const *com
         setpgid(0, 0);
     }
     execvpe(command[0], command, environment);
-    dprintf(STDERR_FILENO, "cannot run %s: %s\n", command[0], strerrordesc_np(errno));
+    dprintf(STDERR_FILENO, "cannot run %s: %s\n", command[0], strerror(errno));
     _exit(VMI_EXIT_NOT_FOUND);
 }
 

@@ -3,6 +3,7 @@
 
 #include "util/memory.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -72,6 +73,16 @@ const char *library_folder(void)
     return folder;
 }
 
+/* To LD_PRELOAD, a space ends a path, so such a folder goes by a descriptor of ours. */
+static const char *folder_to_preload_from(void)
+{
+    static const char *folder;
+    if (!folder && strchr(library_folder(), ' '))
+        folder = vmi_text_format("/proc/%d/fd/%d", (int) getpid(),
+                                 open(library_folder(), O_PATH | O_CLOEXEC));
+    return folder ? folder : library_folder();
+}
+
 static void prepend(struct vmi_words *environment, const char *name, const char *item)
 {
     const char *rest = vmi_words_get(environment, name);
@@ -101,7 +112,7 @@ struct vmi_words environment_of_program(const struct vmi_launch *launch,
                                             "vmi-mvapich-libmpi.so",    "libmpicxx.so.12",
                                             "libmpifort.so.12",         "libmpi.so.12"};
     for (size_t i = 0; launch->preload && i < VMI_COUNT_OF(preloaded); i++) {
-        char *library = vmi_text_format("%s/%s", library_folder(), preloaded[i]);
+        char *library = vmi_text_format("%s/%s", folder_to_preload_from(), preloaded[i]);
         prepend(&environment, "LD_PRELOAD", library);
         free(library);
     }

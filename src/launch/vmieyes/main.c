@@ -2,6 +2,7 @@
 
 #include "util/log.h"
 #include "util/options.h"
+#include "util/signal_name.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -109,7 +110,7 @@ static void on_child(VMI_UNUSED int signal_number, VMI_UNUSED short events,
 static void on_termination(int signal_number, VMI_UNUSED short events, VMI_UNUSED void *context)
 {
     char reason[64];
-    snprintf(reason, sizeof reason, "vmieyes got SIG%s", sigabbrev_np(signal_number));
+    snprintf(reason, sizeof reason, "vmieyes got SIG%s", vmi_signal_name(signal_number));
     host_fault(VMI_EXIT_SIGNAL_BASE + signal_number, reason);
     ranks_stop();
 }

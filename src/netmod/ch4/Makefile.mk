@@ -23,6 +23,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/api/mpi5_proto.h \
     src/netmod/ch4/api/request_state.c \
     src/netmod/ch4/api/status.c \
+    src/netmod/ch4/architectures.c src/netmod/ch4/architectures.h \
     src/netmod/ch4/coll/buffer.c src/netmod/ch4/coll/buffer.h \
     src/netmod/ch4/coll/communicator.c src/netmod/ch4/coll/communicator.h \
     src/netmod/ch4/coll/describe.h \
@@ -100,7 +101,7 @@ lib/libmpi.so.$(MPI_ABI): mpich.stamp $(filter %.a,$(GLUE_LIBS)) src/netmod/ch4/
 	$(AM_V_CCLD)$(CC) $(AM_CFLAGS) $(CFLAGS) $(LINK_SHARED) -Wl,--wrap=ADIO_Open \
 	    -Wl,--gc-sections -Wl,--version-script=$(srcdir)/src/netmod/ch4/exports.map \
 	    -Wl,--whole-archive libglue.a -Wl,--no-whole-archive \
-	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm -Wl,--disable-new-dtags
+	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm $(LIBS) -Wl,--disable-new-dtags
 lib/libmpicxx.so.$(MPI_ABI): mpich.stamp | lib/libmpi.so.$(MPI_ABI)
 	$(AM_V_CCLD)$(CXX) $(LINK_SHARED) -Llib -lmpi
 lib/libmpifort.so.$(MPI_ABI): mpich.stamp libfortran_glue.a | lib/libmpi.so.$(MPI_ABI)
@@ -122,16 +123,10 @@ MPI_CPPFLAGS = -isystem mpich/include
 MPI_LIBS = -Llib -lmpi -Wl,-rpath,$(libdir)
 LIBMPI = lib/libmpi.so.$(MPI_ABI)
 
-## MPICH's wrappers and pkg-config file were made for static libraries and a stand-in prefix.
-## The flag that lets old Fortran pass different types to one MPI routine stays.
+## MPICH's pkg-config file was made for static libraries and a stand-in prefix.
 RELOCATE = $(SED) -e 's|^libdir=.*|libdir=$(libdir)|' -e 's|^includedir=.*|includedir=$(includedir)|' \
-    -e 's|^modincdir=.*|modincdir=$(includedir)|' -e 's|^sysconfdir=.*|sysconfdir=$(sysconfdir)|' \
     -e 's|/VMI_PREFIX|$(prefix)|' -e 's|-O2 -fallow|-fallow|' \
-    -e 's|^\( *wrapper_dl_type_flags=\)""|\1"-Wl,-rpath,$$libdir -Wl,--enable-new-dtags"|' \
-    -e 's|^\( *\)final_l[a-z]*="$${final_.*|\1:|' \
     -e 's|^Libs:.*|Libs: -L$${libdir} -Wl,-rpath,$${libdir} -Wl,--enable-new-dtags -lmpi|'
-WRAPPERS = mpicc mpicxx mpifort
-WRAPPER_ALIASES = mpicxx:mpiCC mpicxx:mpic++ mpifort:mpif77 mpifort:mpif90
 PKGCONFIG_NAMES = mpich mpich-vmi
 
 INSTALL_HOOKS += install-libmpi
@@ -146,11 +141,6 @@ install-libmpi: $(MPI_SHARED_OBJECTS)
 	    '$(DESTDIR)$(includedir)'
 	$(SED) -i '/^#include <mpi_proto.h>/a #include "mpi5_proto.h"' '$(DESTDIR)$(includedir)/mpi.h'
 	$(INSTALL_DATA) mpich/COPYRIGHT '$(DESTDIR)$(docdir)/COPYRIGHT.mpich'
-	for name in $(WRAPPERS); do $(RELOCATE) -e '1r $(srcdir)/packaging/wrapper-options.sh' \
-	    mpich/bin/$$name | $(FILL_IN) >'$(DESTDIR)$(bindir)'/$$name && \
-	    chmod 755 '$(DESTDIR)$(bindir)'/$$name || exit; done
-	for pair in $(WRAPPER_ALIASES); do \
-	    ln -sf $${pair%:*} '$(DESTDIR)$(bindir)'/$${pair#*:} || exit; done
 	for name in $(PKGCONFIG_NAMES); do $(RELOCATE) mpich/lib/pkgconfig/mpich.pc \
 	    >'$(DESTDIR)$(libdir)'/pkgconfig/$$name.pc || exit; done
 
@@ -161,6 +151,5 @@ uninstall-libmpi: mpich.stamp
 	    '$(DESTDIR)$(libdir)'/libmpich$${name#libmpi}.so.$(MPI_ABI); done
 	for file in mpich/include/* mpi5_proto.h; do \
 	    rm -f '$(DESTDIR)$(includedir)'/$${file##*/}; done
-	for name in $(WRAPPERS) $(WRAPPER_ALIASES); do rm -f '$(DESTDIR)$(bindir)'/$${name#*:}; done
 	for name in $(PKGCONFIG_NAMES); do rm -f '$(DESTDIR)$(libdir)'/pkgconfig/$$name.pc; done
 	rm -f '$(DESTDIR)$(docdir)/COPYRIGHT.mpich' '$(DESTDIR)$(libdir)'/vmi-mvapich-*.so

@@ -19,9 +19,10 @@ static struct {
 static void *end_job_when_due(void *unused VMI_UNUSED)
 {
     pthread_mutex_lock(&mutex);
-    while (!state.is_stopped && vmi_clock_now() < state.deadline) {
-        struct timespec deadline = vmi_clock_timespec(state.deadline);
-        pthread_cond_clockwait(&changed, &mutex, CLOCK_MONOTONIC, &deadline);
+    for (uint64_t now; !state.is_stopped && (now = vmi_clock_now()) < state.deadline;) {
+        struct timespec deadline =
+            vmi_clock_wall_time_after(VMI_MIN(state.deadline - now, 60 * VMI_SECOND));
+        pthread_cond_timedwait(&changed, &mutex, &deadline);
     }
     if (!state.is_stopped)
         vmi_fatal("%s", state.failure.text);

@@ -102,14 +102,13 @@ void vmi_ch4_answer(void)
 
 static char *ask(void)
 {
-    struct timespec deadline = vmi_clock_timespec(vmi_clock_now() + PATIENCE);
+    struct timespec deadline = vmi_clock_wall_time_after(PATIENCE);
     pthread_mutex_lock(&mutex);
     if (is_running) {
         atomic_store(&vmi_ch4_is_asked, true);
         vmi_links_wake(vmi_ch4.links);
     }
-    while (is_running && !answer &&
-           pthread_cond_clockwait(&answered, &mutex, CLOCK_MONOTONIC, &deadline) == 0)
+    while (is_running && !answer && pthread_cond_timedwait(&answered, &mutex, &deadline) == 0)
         continue;
     atomic_store(&vmi_ch4_is_asked, false);
     char *text = answer;

@@ -1,5 +1,7 @@
 #include "netmod/ch4/glue.h"
 
+#include "util/log.h"
+
 struct vmi_ch4 vmi_ch4;
 
 int vmi_ch4_error(int error_class, const char *text)
@@ -23,4 +25,18 @@ VMI_NOINLINE struct vmi_peer *vmi_ch4_first_use(MPIDI_av_entry_t *address)
 void vmi_ch4_on_blocking_received(struct vmi_receive *receive)
 {
     receive->done = NULL;
+}
+
+struct vmi_ch4_traits vmi_ch4_traits_of(uint32_t rank)
+{
+    struct vmi_writer address = {0};
+    struct vmi_error error;
+    struct vmi_ch4_traits traits;
+    if (vmi_job_fetch_address(rank, &address, &error) != VMI_OK)
+        vmi_fatal("%s", error.text);
+    if (address.size < sizeof traits)
+        vmi_fatal("rank %u runs another version of the library", rank);
+    memcpy(&traits, address.bytes + address.size - sizeof traits, sizeof traits);
+    vmi_writer_free(&address);
+    return traits;
 }

@@ -18,6 +18,12 @@ struct vmi_ch4 {
 
 extern struct vmi_ch4 vmi_ch4 __attribute__((visibility("hidden")));
 
+/* What a rank says of itself, at the end of its address. */
+struct vmi_ch4_traits {
+    uint8_t long_double_digits, has_flat_collectives;
+};
+struct vmi_ch4_traits vmi_ch4_traits_of(uint32_t rank);
+
 /* An MPI error code that carries this text. */
 int vmi_ch4_error(int error_class, const char *text);
 /* The error of a call that found no request left. */

@@ -1,6 +1,7 @@
 /* The netmod's start and end. */
 #include "netmod/ch4/rma/active.h"
 
+#include "netmod/ch4/architectures.h"
 #include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/describe.h"
 #include "netmod/ch4/dynamic/guests.h"
@@ -15,6 +16,7 @@
 #include "netmod/ch4/dynamic/contacts.h"
 #include "netmod/process/own_process.h"
 
+#include <float.h>
 #include <stdatomic.h>
 
 int MPIDI_VMI_init_local(int *tag_bits)
@@ -36,9 +38,12 @@ int MPIDI_VMI_init_local(int *tag_bits)
     vmi_ch4.links = vmi_engine_links(vmi_ch4.engine);
     vmi_ch4_guests_start();
     vmi_ch4_contacts_start();
-    vmi_ch4_collectives_start(&address);
+    const struct vmi_ch4_traits traits = {LDBL_MANT_DIG, vmi_ch4.config.flat_collectives};
+    vmi_write_raw(&address, &traits, sizeof traits);
+    vmi_ch4_collectives_start();
     if (vmi_job_exchange_addresses(address.bytes, address.size, &error) != VMI_OK)
         vmi_fatal("%s", error.text);
+    vmi_ch4_architectures_start();
     vmi_links_start(vmi_ch4.links);
     vmi_writer_free(&address);
     vmi_ch4_tool_variables_register();

@@ -38,6 +38,7 @@ void vmi_contact_write(struct vmi_writer *writer, const struct vmi_contact *cont
     vmi_write_u8(writer, contact->streams);
     vmi_write_u8(writer, contact->patience);
     vmi_write_u8(writer, contact->guest_device);
+    vmi_write_u8(writer, contact->long_double_digits);
     vmi_write_u32(writer, contact->port);
     vmi_write_raw(writer, contact->guest_key, sizeof contact->guest_key);
     vmi_write_u16(writer, addresses->count > 0 ? vmi_ip_address_port(&addresses->items[0]) : 0);
@@ -57,6 +58,7 @@ vmi_status vmi_contact_read(struct vmi_reader *reader, struct vmi_contact *conta
     read.streams = vmi_read_u8(reader);
     read.patience = vmi_read_u8(reader);
     read.guest_device = vmi_read_u8(reader);
+    read.long_double_digits = vmi_read_u8(reader);
     read.port = vmi_read_u32(reader);
     vmi_read_raw(reader, read.guest_key, sizeof read.guest_key);
     uint16_t port = vmi_read_u16(reader);

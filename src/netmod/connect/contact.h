@@ -13,7 +13,8 @@ struct vmi_contact {
     uint8_t streams;      /* 0: auto */
     uint8_t patience;     /* tenths of a second of silence before it replaces a connection */
     uint8_t guest_device; /* 0, or 1 + the kind that it offers to guests on its host */
-    uint32_t port;        /* 0, or the MPI port whose key guest_key is */
+    uint8_t long_double_digits;
+    uint32_t port;                         /* 0, or the MPI port whose key guest_key is */
     uint8_t guest_key[VMI_GUEST_KEY_SIZE]; /* zeros on an address, which the CRM sees */
     struct vmi_ip_addresses addresses;     /* all with one port */
 };

@@ -4,6 +4,7 @@
 #include "net/key.h"
 #include "util/memory.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -62,6 +63,7 @@ struct vmi_cm *vmi_cm_create(const struct vmi_context *context, uint8_t guest_de
         cm->listeners[audience].contact = own_contact(context, audience);
     struct vmi_contact *for_guests = &cm->listeners[VMI_GUESTS].contact;
     for_guests->guest_device = guest_device;
+    for_guests->long_double_digits = LDBL_MANT_DIG;
     vmi_random(for_guests->guest_key, sizeof for_guests->guest_key);
     /* So that the number of another process's port is not taken for one of ours. */
     vmi_random(&cm->last_port, sizeof cm->last_port);

@@ -1,6 +1,7 @@
 /* Spawning for a process that mpirun did not start: it starts an mpirun for its children. */
 #include "netmod/job/client.h"
 
+#include "util/descriptors.h"
 #include "util/log.h"
 #include "util/memory.h"
 #include "util/thread.h"
@@ -54,6 +55,11 @@ static vmi_status add_program(struct vmi_words *command, const struct vmi_spawn_
     return VMI_OK;
 }
 
+static void add_close(int descriptor, void *actions)
+{
+    posix_spawn_file_actions_addclose(actions, descriptor);
+}
+
 /* Returns 0 or an errno. */
 static int start(char *const *command, const char *parent_port, int ready, pid_t *process)
 {
@@ -64,7 +70,7 @@ static int start(char *const *command, const char *parent_port, int ready, pid_t
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ready, VMI_PARENT_DESCRIPTOR);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&actions, VMI_PARENT_DESCRIPTOR + 1);
+    vmi_descriptors_visit_from(VMI_PARENT_DESCRIPTOR + 1, add_close, &actions);
     int failure = posix_spawn(process, command[0], &actions, NULL, command, environment.items);
     posix_spawn_file_actions_destroy(&actions);
     vmi_words_free(&environment);

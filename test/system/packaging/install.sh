@@ -6,7 +6,8 @@ test_destdir_receives_the_whole_tree_and_uninstall_empties_it() {
     assert_succeeds make -C "$TEST_BUILD" install "DESTDIR=$PWD/stage" prefix=/opt/elsewhere
     assert_equal stage/opt/elsewhere "$(echo stage/*/*)"
     assert_succeeds stage/opt/elsewhere/bin/mpicc -show
-    assert_contains stdout -I/opt/elsewhere/include
+    assert_contains stdout "-I$PWD/stage/opt/elsewhere/include"
+    assert_contains stage/opt/elsewhere/lib/pkgconfig/mpich-vmi.pc libdir=/opt/elsewhere/lib
     assert_not grep -rqF "$PWD/stage" stage
     assert_equal "$(ls "$TEST_PREFIX/bin")" "$(ls stage/opt/elsewhere/bin)"
     assert_succeeds make -C "$TEST_BUILD" uninstall "DESTDIR=$PWD/stage" prefix=/opt/elsewhere

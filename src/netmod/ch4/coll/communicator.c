@@ -17,13 +17,7 @@ static enum choice job_choice;
 static bool job_is_flat(void)
 {
     if (job_choice == CHOICE_UNKNOWN) {
-        struct vmi_writer address = {0};
-        struct vmi_error error;
-        if (vmi_job_fetch_address(0, &address, &error) != VMI_OK)
-            vmi_fatal("%s", error.text);
-        job_choice =
-            address.size > 0 && address.bytes[address.size - 1] ? CHOICE_FLAT : CHOICE_AUTO;
-        vmi_writer_free(&address);
+        job_choice = vmi_ch4_traits_of(0).has_flat_collectives ? CHOICE_FLAT : CHOICE_AUTO;
         if ((job_choice == CHOICE_FLAT) != vmi_ch4.config.flat_collectives)
             vmi_log(VMI_LOG_WARNING, "using -coll %s, as rank 0 does",
                     job_choice == CHOICE_FLAT ? "flat" : "auto");
@@ -89,10 +83,9 @@ int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
     return MPI_SUCCESS;
 }
 
-void vmi_ch4_collectives_start(struct vmi_writer *address)
+void vmi_ch4_collectives_start(void)
 {
     job_choice = CHOICE_UNKNOWN;
-    vmi_write_u8(address, vmi_ch4.config.flat_collectives);
     vmi_ch4_operations_start();
     vmi_ch4_shm_coll_start();
 }

@@ -4,8 +4,8 @@
 
 #include "netmod/ch4/glue.h"
 
-/* After the engine is made. It adds to the end of the rank's address. */
-void vmi_ch4_collectives_start(struct vmi_writer *address);
+/* After the engine is made. */
+void vmi_ch4_collectives_start(void);
 void vmi_ch4_collectives_stop(void);
 
 #endif

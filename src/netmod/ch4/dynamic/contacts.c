@@ -2,8 +2,10 @@
  * for the addresses of all, so the leader asks the others, who answer from their progress. */
 #include "netmod/ch4/dynamic/contacts.h"
 
+#include "netmod/ch4/architectures.h"
 #include "netmod/ch4/dynamic/guests.h"
 #include "netmod/ch4/p2p/out_of_band.h"
+#include "netmod/ch4/p2p/routes.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -95,6 +97,8 @@ int MPIDI_VMI_upids_to_gpids(int size, int *remote_upid_size, char *remote_upids
             vmi_ch4_guests_let_go();
             return vmi_ch4_error(MPI_ERR_PORT, error.text);
         }
+        if (vmi_ch4_architectures_meet(peer))
+            vmi_ch4_routes_forget();
         remote_gpids[i] = vmi_ch4_guests_meet(peer);
         vmi_links_unreference(vmi_ch4.links, peer);
     }

@@ -4,6 +4,8 @@
 
 #include "util/memory.h"
 
+#include <stdatomic.h>
+
 struct elements {
     void *bytes;
     MPI_Aint count;
@@ -26,6 +28,13 @@ static bool is_direct(MPIR_Win *win)
 static pthread_mutex_t *lock_of(MPIR_Win *win, int rank)
 {
     return &((struct vmi_ch4_target_lock *) vmi_ch4_window_of(win)->locks.base)[rank].mutex;
+}
+
+/* MPICH's flush has nothing to wait for, and on Arm a later put could pass a mere unlock. */
+static void unlock(MPIR_Win *win, int rank)
+{
+    pthread_mutex_unlock(lock_of(win, rank));
+    atomic_thread_fence(memory_order_acq_rel);
 }
 
 static MPI_Aint size_of(struct elements elements)
@@ -90,7 +99,7 @@ static int update_directly(const struct update *update, MPIR_Win *win)
     if (!error && update->op != MPI_NO_OP)
         error = MPIR_Typerep_op(origin.bytes, origin.count, origin.type, target.bytes, target.count,
                                 target.type, update->op, false, -1);
-    pthread_mutex_unlock(lock_of(win, update->rank));
+    unlock(win, update->rank);
     if (copies)
         free(origin.bytes);
     vmi_ch4_window_count(win, update->rank, target.count, target.type);
@@ -194,7 +203,7 @@ int vmi_ch4_compare_and_swap(const void *origin, const void *compared, void *res
     memcpy(old, target, size);
     if (MPIR_Compare_equal(compared, target, type))
         memcpy(target, origin, size);
-    pthread_mutex_unlock(lock_of(win, target_rank));
+    unlock(win, target_rank);
     memcpy(result, old, size);
     vmi_ch4_window_count(win, target_rank, 1, type);
     return MPI_SUCCESS;

@@ -27,8 +27,6 @@ static bool copy_mapped(const struct access *access, MPIR_Win *win, int *error)
                                   access->target_count, access->target_type)
                  : MPIR_Localcopy(target, access->target_count, access->target_type, access->origin,
                                   access->origin_count, access->origin_type);
-    /* MPICH's flush has nothing to wait for, so the put is made visible here. */
-    atomic_thread_fence(memory_order_seq_cst);
     return true;
 }
 
@@ -74,6 +72,8 @@ static bool access_directly(const struct access *access, MPIR_Win *win, int *err
     if (exposures ? !copy_exposed(access, &exposures[index], vmi_vc_link(vc))
                   : !copy_mapped(access, win, error))
         return false;
+    /* MPICH's flush has nothing to wait for, so the access is ordered here. */
+    atomic_thread_fence(memory_order_seq_cst);
     vmi_ch4_window_count(win, access->target_rank, access->origin_count, access->origin_type);
     return true;
 }

@@ -18,6 +18,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* It came with Linux 5.11, and the headers may be older. */
+#ifndef UFFD_USER_MODE_ONLY
+#define UFFD_USER_MODE_ONLY 1
+#endif
+
 enum { LOG_LENGTH = 256 };
 
 /* A mapping can have only one userfaultfd, so all watches share this. */

@@ -40,7 +40,8 @@ static bool reserve_in_queue(struct vmi_shm_endpoint *endpoint, size_t size)
         return false;
     atomic_fetch_or(word, bit);
     atomic_store(&endpoint->header->someone_waits, true);
-    /* The reader may have made room just before it could see us. */
+    /* The reader may have made room just before it could see us. Pairs with vmi_shm_poll's. */
+    atomic_thread_fence(memory_order_seq_cst);
     return vmi_fifo_reserve_shared(&endpoint->queue, size);
 }
 
@@ -263,7 +264,7 @@ unsigned vmi_shm_poll(struct vmi_device *device)
 
     /* Counted even if its turn has not come, since the next poll will then deliver something. */
     count += 1 + drain(shm, &shm->queue);
-    atomic_thread_fence(memory_order_seq_cst); /* pairs with the store in reserve_in_queue */
+    atomic_thread_fence(memory_order_seq_cst); /* pairs with the one in reserve_in_queue */
     if (atomic_load_explicit(&shm->header->someone_waits, memory_order_relaxed))
         wake_those_waiting_for_room(shm);
     return count;
