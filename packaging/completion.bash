@@ -5,7 +5,11 @@ _mpich_vmi() {
     local tool=$1 word=$2 previous=${3/#--/-} choices
     case $previous in
     -specfile) choices=$(command ls '@specfiledir@' | sed 's/\.xml$//') ;;
-    -bind-to) choices='auto core none' ;;
+    -bind-to) choices='auto none hwthread core l1cache l2cache l3cache numa socket package' ;;
+    -map-by) choices='slot node seq hwthread core l1cache l2cache l3cache numa socket package' ;;
+    -rank-by) choices='slot node fill span core l3cache numa socket package' ;;
+    -launcher) choices='ssh rsh slurm lsf sge fork' ;;
+    -usize) choices='system infinite' ;;
     -coll) choices='auto flat' ;;
     -debugger) choices='gdb totalview' ;;
     -format) choices='pajek csv json html' ;;

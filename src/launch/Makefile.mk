@@ -4,12 +4,20 @@ LAUNCH_CPPFLAGS = $(AM_CPPFLAGS) -DVMI_BINDIR='"$(bindir)"' -DVMI_LIBDIR='"$(lib
     -DVMI_LIBEXEC='"$(pkglibexecdir)"'
 liblaunch_a_CPPFLAGS = $(LAUNCH_CPPFLAGS)
 liblaunch_a_SOURCES = \
+    src/launch/app_file.c src/launch/app_file.h \
+    src/launch/batch.c src/launch/batch.h \
     src/launch/binding.c src/launch/binding.h \
     src/launch/control.c src/launch/control.h \
     src/launch/hosts.c src/launch/hosts.h \
     src/launch/lines.c src/launch/lines.h \
+    src/launch/number_list.c src/launch/number_list.h \
+    src/launch/pattern.c src/launch/pattern.h \
+    src/launch/policy.c src/launch/policy.h \
     src/launch/process.c src/launch/process.h \
-    src/launch/rank_sets.c src/launch/rank_sets.h
+    src/launch/rank_file.c src/launch/rank_file.h \
+    src/launch/rank_sets.c src/launch/rank_sets.h \
+    src/launch/text_file.c src/launch/text_file.h \
+    src/launch/topology.c src/launch/topology.h
 
 bin_PROGRAMS += mpirun vmieyes
 ## A debugger needs the types of the MPIR symbols, and finds their names even after stripping.
@@ -27,21 +35,31 @@ mpirun_SOURCES = \
     src/launch/mpirun/input.c \
     src/launch/mpirun/job_table.c \
     src/launch/mpirun/jobs.c \
+    src/launch/mpirun/labels.c \
     src/launch/mpirun/launcher.h \
     src/launch/mpirun/main.c \
+    src/launch/mpirun/mapping.c \
+    src/launch/mpirun/mca.c \
     src/launch/mpirun/messages.c \
     src/launch/mpirun/mpir.c \
     src/launch/mpirun/names.c \
+    src/launch/mpirun/option_table.c src/launch/mpirun/option_table.h \
     src/launch/mpirun/outcome.c \
     src/launch/mpirun/output.c \
+    src/launch/mpirun/output_files.c \
+    src/launch/mpirun/output_options.c \
     src/launch/mpirun/parent.c \
+    src/launch/mpirun/parser.c src/launch/mpirun/parser.h \
     src/launch/mpirun/placement.c \
+    src/launch/mpirun/placement_options.c \
     src/launch/mpirun/profiling.c \
     src/launch/mpirun/ranks.c \
     src/launch/mpirun/shell.c \
     src/launch/mpirun/spawn.c \
     src/launch/mpirun/start.c \
+    src/launch/mpirun/start_options.c \
     src/launch/mpirun/trunks.c \
+    src/launch/mpirun/variable_options.c \
     src/launch/mpirun/waits.c
 
 vmieyes_CPPFLAGS = $(LAUNCH_CPPFLAGS)
@@ -54,6 +72,7 @@ vmieyes_SOURCES = \
     src/launch/vmieyes/main.c \
     src/launch/vmieyes/missing_symbol.c \
     src/launch/vmieyes/other_mpi.c \
+    src/launch/vmieyes/processors.c \
     src/launch/vmieyes/ranks.c \
     src/launch/vmieyes/server.c \
     src/launch/vmieyes/server_guard.c \

@@ -4,13 +4,15 @@
 
 #include <stdlib.h>
 
-const struct vmi_protocol vmi_control_protocol = {"vmieyes", 3, 1U << 30};
+const struct vmi_protocol vmi_control_protocol = {"vmieyes", 4, 1U << 30};
 
 void vmi_launch_free(struct vmi_launch *launch)
 {
     vmi_words_free(&launch->environment);
     vmi_words_free(&launch->settings);
     vmi_words_free(&launch->debugger);
+    vmi_words_free(&launch->inheritance.names);
+    vmi_words_free(&launch->policy.lists);
     for (uint32_t i = 0; i < launch->program_count; i++)
         vmi_program_free(&launch->programs[i]);
     free(launch->programs);
@@ -23,7 +25,8 @@ void vmi_launch_write(struct vmi_writer *writer, const struct vmi_launch *launch
     vmi_words_write(writer, &launch->debugger);
     vmi_write_u8(writer, launch->remote);
     vmi_write_u8(writer, launch->preload);
-    vmi_write_u8(writer, launch->binding);
+    vmi_inheritance_write(writer, &launch->inheritance);
+    vmi_policy_write(writer, &launch->policy);
     vmi_write_u16(writer, launch->ports.low);
     vmi_write_u16(writer, launch->ports.high);
     vmi_write_u16(writer, launch->ports.forwarded);
@@ -40,7 +43,8 @@ struct vmi_launch vmi_launch_read(struct vmi_reader *reader)
     launch.debugger = vmi_words_read(reader);
     launch.remote = vmi_read_u8(reader);
     launch.preload = vmi_read_u8(reader);
-    launch.binding = vmi_read_u8(reader);
+    launch.inheritance = vmi_inheritance_read(reader);
+    launch.policy = vmi_policy_read(reader);
     launch.ports.low = vmi_read_u16(reader);
     launch.ports.high = vmi_read_u16(reader);
     launch.ports.forwarded = vmi_read_u16(reader);

@@ -7,6 +7,7 @@
 #ifndef VMI_LAUNCH_CONTROL_H
 #define VMI_LAUNCH_CONTROL_H
 
+#include "launch/policy.h"
 #include "net/control/channel.h"
 #include "util/job/program.h"
 
@@ -28,9 +29,11 @@ enum vmi_control_message {
     VMI_CONTROL_FORGET,       /* job, of which nothing is left to run or to send */
     VMI_CONTROL_STOP,         /* ends the ranks, by force if need be */
     VMI_CONTROL_FINISH,       /* all ranks have exited; send what is left */
+    VMI_CONTROL_SURVEY,       /* struct vmi_policy, of job 0, before it is placed */
 
     /* From vmieyes. */
     VMI_CONTROL_PREPARED = 64, /* job, exit code or 0, reason */
+    VMI_CONTROL_SURVEYED,      /* job, exit code or 0, reason, struct vmi_survey */
     VMI_CONTROL_ADDRESS,       /* job, bytes: how the daemons of a grid job reach this one */
     VMI_CONTROL_FENCE,         /* job, bytes */
     VMI_CONTROL_INPUT_TAKEN,   /* count of bytes */
@@ -45,6 +48,7 @@ enum vmi_control_message {
     /* From vmieyes about one rank. Each starts with its job and rank. */
     VMI_CONTROL_STARTED = 128, /* process id, path of the program */
     VMI_CONTROL_JOINED,        /* it is in MPI_Init */
+    VMI_CONTROL_BOUND,         /* text that follows "rank 3 on host a", if the policy reports */
     VMI_CONTROL_OUTPUT,        /* stream, bytes; none at the end of the stream */
     VMI_CONTROL_REPORT,        /* bytes */
     VMI_CONTROL_WAITS,         /* text */
@@ -54,12 +58,12 @@ enum vmi_control_message {
 };
 
 enum vmi_stream { VMI_STDOUT, VMI_STDERR, VMI_STREAMS };
-enum vmi_binding { VMI_BIND_SHARE, VMI_BIND_CORE, VMI_BIND_NONE };
 
 enum {
     VMI_CONTROL_WINDOW = 1 << 20,
     VMI_CONTROL_CHUNK = 1 << 16,
     VMI_HEARTBEAT_SECONDS = 1,
+    VMI_EXIT_USAGE = 2,
     VMI_EXIT_NOT_EXECUTABLE = 126,
     VMI_EXIT_NOT_FOUND = 127,
     VMI_EXIT_SIGNAL_BASE = 128,
@@ -76,7 +80,8 @@ struct vmi_launch {
     struct vmi_words settings;    /* NAME=VALUE, for every program */
     struct vmi_words debugger;    /* if any, runs each program; every rank then has an input */
     bool remote, preload;
-    enum vmi_binding binding;
+    struct vmi_inheritance inheritance;
+    struct vmi_policy policy;
     struct vmi_launch_ports ports;
     struct vmi_program *programs;
     uint32_t program_count;

@@ -1,4 +1,4 @@
-/* Lists of hosts, from options, host files and Slurm, and the order in which ranks fill them. */
+/* Lists of hosts, from options and host files, and the order in which ranks fill them. */
 #ifndef VMI_LAUNCH_HOSTS_H
 #define VMI_LAUNCH_HOSTS_H
 
@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { VMI_RANK_LIMIT = 1 << 20 };
+enum { VMI_RANK_LIMIT = 1 << 20, VMI_HOST_NAME_LIMIT = 255 };
 
 struct vmi_host_entry {
     char *name;
@@ -24,21 +24,27 @@ struct vmi_hosts {
 };
 
 void vmi_hosts_add(struct vmi_hosts *hosts, const char *name, uint32_t slots);
+/* The same for two words that a user wrote. It may change name. */
+vmi_status vmi_hosts_add_checked(struct vmi_hosts *hosts, char *name, const char *slots,
+                                 struct vmi_error *error);
 /* Adds "A", "A:2" or "A slots=2", separated by commas. */
 vmi_status vmi_hosts_parse(struct vmi_hosts *hosts, const char *list, struct vmi_error *error);
 /* Adds the same from each line of a file. The error names the file and the line. */
 vmi_status vmi_hosts_load(struct vmi_hosts *hosts, const char *path, struct vmi_error *error);
-/* Adds Slurm's "n[01-03,7],m" with its counts "2(x4),1", which may be NULL. */
-vmi_status vmi_hosts_parse_slurm(struct vmi_hosts *hosts, const char *nodes, const char *counts,
-                                 struct vmi_error *error);
 void vmi_hosts_free(struct vmi_hosts *hosts);
 
-/* For -ppn: leaves one entry for each host, with this many slots. */
+/* Leaves one entry for each host, with all its slots. */
+void vmi_hosts_merge(struct vmi_hosts *hosts);
+/* Leaves one entry for each host, with this many slots. */
 void vmi_hosts_set_slots(struct vmi_hosts *hosts, uint32_t slots);
+/* Has the entries take turns, until each is full. Entry i takes turns[i] > 0 ranks at a time. */
+void vmi_hosts_deal(struct vmi_hosts *hosts, const uint32_t *turns);
+void vmi_hosts_drop_local(struct vmi_hosts *hosts);
 uint64_t vmi_hosts_slots(const struct vmi_hosts *hosts);
 /* The host of the next rank. When all slots are full it starts again. */
 const char *vmi_hosts_take(struct vmi_hosts *hosts);
 
+bool vmi_host_name_is_valid(const char *name);
 /* Whether the name means the host that this process runs on. It looks nothing up. */
 bool vmi_host_is_local(const char *name);
 const char *vmi_host_own_name(void);

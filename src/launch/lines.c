@@ -1,6 +1,7 @@
 #include "launch/lines.h"
 
 #include <string.h>
+#include <time.h>
 
 /* An open line that grows by this much at a time is data on its way, and no prompt. */
 enum { STREAMING_BYTES = 4096 };
@@ -12,6 +13,16 @@ void vmi_lines_init(struct vmi_lines *lines,
     vmi_list_init(&lines->waiting);
 }
 
+static void show_label(const struct vmi_lines *lines, const struct vmi_line_source *source)
+{
+    char stamp[64];
+    struct tm now;
+    if (source->stamped && localtime_r(&(time_t){time(NULL)}, &now))
+        lines->emit(lines->context, stamp,
+                    strftime(stamp, sizeof stamp, "[%a %b %e %H:%M:%S %Y]", &now));
+    lines->emit(lines->context, source->label, strlen(source->label));
+}
+
 /* Shows the first size bytes that the source holds. */
 static void show(struct vmi_lines *lines, struct vmi_line_source *source, size_t size)
 {
@@ -19,11 +30,10 @@ static void show(struct vmi_lines *lines, struct vmi_line_source *source, size_t
         lines->emit(lines->context, "\n", 1);
     const uint8_t *next = source->held.bytes, *end = next + size;
     for (bool continues = lines->open == source; next < end; continues = false) {
-        const uint8_t *newline =
-            source->label[0] ? memchr(next, '\n', (size_t) (end - next)) : NULL;
+        const uint8_t *newline = source->label ? memchr(next, '\n', (size_t) (end - next)) : NULL;
         size_t length = (size_t) ((newline ? newline + 1 : end) - next);
-        if (source->label[0] && !continues)
-            lines->emit(lines->context, source->label, strlen(source->label));
+        if (source->label && !continues)
+            show_label(lines, source);
         lines->emit(lines->context, next, length);
         next += length;
     }

@@ -16,8 +16,9 @@ enum {
 };
 
 struct vmi_line_source {
-    char label[32]; /* starts each line */
-    bool prompts;   /* a tick may show its unfinished line */
+    char *label;  /* starts each line, unless NULL */
+    bool stamped; /* before the label comes the time at which the line is shown */
+    bool prompts; /* a tick may show its unfinished line */
     /* The rest is private, and starts as zeros. */
     bool ended;
     struct vmi_writer held;

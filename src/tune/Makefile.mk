@@ -7,7 +7,7 @@ libtune_a_SOURCES = \
 
 bin_PROGRAMS += vmitune
 dist_man_MANS += man/vmitune.1
-vmitune_SOURCES = src/tune/vmitune.c src/launch/mpirun/arguments.c
+vmitune_SOURCES = src/tune/vmitune.c src/launch/mpirun/option_table.c
 vmitune_LDADD = libtune.a $(mpirun_LDADD)
 
 if BUILD_LIBMPI

@@ -1,6 +1,6 @@
 /* vmitune: times a program under many settings of the tunables, and writes the best as a specfile.
  */
-#include "launch/mpirun/arguments.h"
+#include "launch/mpirun/option_table.h"
 #include "launch/process.h"
 #include "tune/results.h"
 #include "tune/trial.h"
@@ -49,7 +49,7 @@ static struct {
 static void gather_options(void)
 {
     size_t own = VMI_COUNT_OF(own_options), count = 0;
-    const struct vmi_option *of_mpirun = arguments_options(&count);
+    const struct vmi_option *of_mpirun = mpirun_options(&count);
     struct vmi_option *options = vmi_allocate_zeroed(own + count, sizeof *options);
     memcpy(options, own_options, sizeof own_options);
     for (size_t i = 0; i < count; i++) {

@@ -68,6 +68,26 @@ void vmi_nearest_consider(struct vmi_nearest *nearest, const char *given, const 
     }
 }
 
+int vmi_parse_keyword(const char *word, const char *words, struct vmi_error *error)
+{
+    size_t length = strlen(word);
+    int found = vmi_word_index(words, word, length, true), index = 0, fitting = 0;
+    if (found >= 0)
+        return found;
+    for (const char *known = words; *known && length > 0; known = next_word(known), index++)
+        if (length < strcspn(known, " ") && strncasecmp(known, word, length) == 0) {
+            found = index;
+            fitting++;
+        }
+    if (fitting == 1)
+        return found;
+    struct vmi_nearest nearest = {0};
+    vmi_nearest_consider(&nearest, word, words);
+    vmi_error_set(error, "\"%.200s\" is not one of: %s; the nearest is %s", word, words,
+                  nearest.name);
+    return -1;
+}
+
 void vmi_usage_error(const struct vmi_command *command, const char *format, ...)
 {
     char message[4096];
@@ -146,8 +166,8 @@ static _Noreturn void serve_common_option(const struct vmi_command *command, con
     for (size_t i = 0; i < command->option_count; i++)
         vmi_nearest_consider(&nearest, given, command->options[i].names);
     vmi_nearest_consider(&nearest, given, "help version");
-    vmi_usage_error(command, "unknown option -%s; the nearest is -%s. See %s -help.", given,
-                    nearest.name, command->name);
+    vmi_usage_error(command, "unknown option -%s; the nearest is -%s. See %.*s -help.", given,
+                    nearest.name, (int) strcspn(command->name, ":"), command->name);
 }
 
 bool vmi_options_next(const struct vmi_command *command, int argc, char *const *argv, int *index,
@@ -165,7 +185,7 @@ bool vmi_options_next(const struct vmi_command *command, int argc, char *const *
     if (!option)
         serve_common_option(command, name, (size_t) length);
 
-    *match = (struct vmi_option_match){option, {NULL, NULL}};
+    *match = (struct vmi_option_match){.option = option, .is_attached = name[length] != '\0'};
     const char *attached = name[length] ? name + length + 1 : NULL;
     if (attached && !*option->arguments)
         vmi_usage_error(command, "-%.*s takes no value", length, name);

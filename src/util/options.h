@@ -16,7 +16,7 @@ struct vmi_option {
 };
 
 struct vmi_command {
-    const char *name;
+    const char *name;    /* it may go on with ": FILE:LINE", for messages */
     const char *usage;   /* what follows the name in the usage line */
     const char *summary; /* a sentence or two */
     const struct vmi_option *options;
@@ -26,6 +26,7 @@ struct vmi_command {
 struct vmi_option_match {
     const struct vmi_option *option;
     const char *values[2];
+    bool is_attached; /* the first value followed "=" */
 };
 
 /* Reads the option at argv[*index] and moves past it. False at the end, at a word that is no
@@ -53,6 +54,10 @@ struct vmi_size_text vmi_size_text(uint64_t bytes);
 
 /* Where word stands among words, which spaces separate; or -1. */
 int vmi_word_index(const char *words, const char *word, size_t length, bool any_case);
+
+/* The same for a word that a user typed: in any letter case, and cut short if it stays unique. On
+ * -1, the error names the nearest. */
+int vmi_parse_keyword(const char *word, const char *words, struct vmi_error *error);
 
 /* The known name most like a misspelt one. Starts as zeros; show it each list of words. */
 enum { VMI_NAME_SIZE = 64 };

@@ -1,8 +1,8 @@
-#include "launch/mpirun/arguments.h"
+/* Takes the command line apart into programs, and passes each option to the file that knows it. */
+#include "launch/mpirun/parser.h"
 
+#include "launch/app_file.h"
 #include "profile/service.h"
-#include "util/base.h"
-#include "util/config/tunables.h"
 #include "util/memory.h"
 
 #include <errno.h>
@@ -10,135 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum option_id {
-    RANKS,
-    HOSTS,
-    HOST_FILE,
-    RANKS_PER_HOST,
-    DIRECTORY,
-    SEARCH_PATH,
-    ENV,
-    GLOBAL_ENV,
-    EXPORT,
-    BIND_TO,
-    LABEL,
-    REMOTE_SHELL,
-    FORCE_SHELL,
-    PRELOAD,
-    SYNC_TIMEOUT,
-    TIMEOUT,
-    GRACE,
-    VERBOSE_1,
-    VERBOSE_2,
-    VERBOSE_3,
-    VERBOSE_4,
-    DEBUGGER,
-    TOTALVIEW,
-    PROFILE_SERVER,
-    GRID_SECRET,
-    SITE,
-    /* Each of these makes a grid job. */
-    GRID_PROCS,
-    GRID_CRM,
-    GRID_KEY,
-    GRID_ROOT,
-    GRID_CHECK,
-    ALLOCATOR,
-    GATEWAY,
-    GATEWAY_ADDRESS,
-    FIRST_TUNABLE,
-};
-
 enum { DEFAULT_SYNC_TIMEOUT = 300, DEFAULT_GRACE = 3, SECONDS_LIMIT = INT32_MAX };
-
-static const struct vmi_option own_options[] = {
-    {"np n", "N", "Ranks to start (default: one for each core or slot)", RANKS},
-    {"host hosts H", "A,B:2", "Hosts and their slots (default: this host, or Slurm's)", HOSTS},
-    {"machinefile hostfile f", "FILE", "Take the hosts from a file", HOST_FILE},
-    {"ppn npernode", "N", "Ranks on each host, in place of its slots", RANKS_PER_HOST},
-    {"wdir wd", "DIR", "Working directory (default: this one)", DIRECTORY},
-    {"path", "DIR:DIR", "Look for this program there, before PATH", SEARCH_PATH},
-    {"env", "NAME VALUE", "Set a variable for this program", ENV},
-    {"genv", "NAME VALUE", "Set a variable for every program", GLOBAL_ENV},
-    {"x", "NAME[=VALUE]", "Set or pass on a variable for every program", EXPORT},
-    {"bind-to", "auto|core|none", "Give each rank a share of the cores, one core, or all", BIND_TO},
-    {"l prepend-rank", "", "Start each line of output with its rank", LABEL},
-    {"rsh", "COMMAND", "Remote shell, run as COMMAND HOST WORDS... (default: ssh)", REMOTE_SHELL},
-    {"force-shell", "", "Use the remote shell even inside Slurm", FORCE_SHELL},
-    {"preload", "", "Put our MPI libraries ahead of those in the program's RPATH", PRELOAD},
-    {"job-sync-timeout", "S", "Time for all ranks to start; 0 for ever (default: 300)",
-     SYNC_TIMEOUT},
-    {"timeout", "S", "End the job after this long (default: MPIEXEC_TIMEOUT)", TIMEOUT},
-    {"grace", "S", "Time for ranks to end after SIGINT, SIGTERM or SIGHUP (default: 3)", GRACE},
-    {"v", "", "Show start-up; -vv adds warnings, -vvv errors, and -vvvv debugging", VERBOSE_1},
-    {"vv", "", NULL, VERBOSE_2},
-    {"vvv", "", NULL, VERBOSE_3},
-    {"vvvv", "", NULL, VERBOSE_4},
-    {"debugger", "gdb|totalview", "Run under a debugger", DEBUGGER},
-    {"tv", "", "The same as -debugger totalview", TOTALVIEW},
-    {"profile-server", "HOST[:PORT]", "Send the profile to this vmiprofile", PROFILE_SERVER},
-    {"grid-procs", "N", "Ranks of a grid job, at all its sites", GRID_PROCS},
-    {"grid-crm", "HOST[:PORT]", "The CRM at which its subjobs meet (default port: 7777)", GRID_CRM},
-    {"key", "NAME", "Its name, the same at every site", GRID_KEY},
-    {"grid-secret", "FILE", "The shared secret (default: ~/.vmi/secret)", GRID_SECRET},
-    {"site", "NAME", "This site's label (default: its first host)", SITE},
-    {"grid-root", "", "This subjob holds rank 0", GRID_ROOT},
-    {"grid-check", "", "Join and test the routes between the sites; run no program", GRID_CHECK},
-    {"allocator-uri", "URI", "How ranks are dealt to sites: default, random or mincut", ALLOCATOR},
-    {"gateway", "HOST[:PORT]", "Leave the site through this vmi_gateway", GATEWAY},
-    {"gateway-address", "HOST:PORT", "Where other sites reach our gateway", GATEWAY_ADDRESS},
-};
-
-static struct vmi_option options[VMI_COUNT_OF(own_options) + VMI_TUNABLES];
-
-static struct vmi_command command = {
-    .usage = "[OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM [ARGUMENT...]]...",
-    .summary = "Runs an MPI job on this host, on a cluster, or as one site's part of a grid job. "
-               "Each tunable is also an environment variable: -eagerlen is VMI_EAGERLEN.",
-};
-
-struct parser {
-    struct arguments *arguments;
-    int index;
-    struct vmi_option_match match;
-    bool part_has_hosts;
-    /* Flags beat -genv wherever they stand, so they are exported last. */
-    bool flagged[VMI_TUNABLES];
-    const char *flags[VMI_TUNABLES];
-};
-
-static _Noreturn void reject(const struct parser *parser, const char *reason)
-{
-    const char *names = parser->match.option->names;
-    vmi_usage_error(&command, "-%.*s: %s", (int) strcspn(names, " "), names, reason);
-}
-
-static uint64_t count_of(const struct parser *parser, uint64_t least, uint64_t most)
-{
-    uint64_t count = 0;
-    struct vmi_error error;
-    if (vmi_parse_count(parser->match.values[0], least, most, &count, &error) != VMI_OK)
-        reject(parser, error.text);
-    return count;
-}
-
-static int choice_of(const struct parser *parser, const char *words)
-{
-    const char *value = parser->match.values[0];
-    int index = vmi_word_index(words, value, strlen(value), true);
-    if (index < 0)
-        reject(parser,
-               vmi_text_format("\"%s\" is not one of %s", value, parser->match.option->arguments));
-    return index;
-}
-
-static const char *text_of(const struct parser *parser)
-{
-    const char *value = parser->match.values[0];
-    if (value[strspn(value, " \t")] == '\0')
-        reject(parser, vmi_text_format("needs %s", parser->match.option->arguments));
-    return value;
-}
 
 static void add_hosts(struct parser *parser,
                       vmi_status (*add)(struct vmi_hosts *, const char *, struct vmi_error *))
@@ -153,43 +25,18 @@ static void add_hosts(struct parser *parser,
         reject(parser, error.text);
 }
 
-static void add_setting(struct parser *parser, struct vmi_words *settings)
-{
-    const char *name = parser->match.values[0], *value = parser->match.values[1];
-    if (*name == '\0' || *name == '=')
-        reject(parser, "the variable has no name");
-    if (strchr(name, '=')) {
-        /* "-env A=B" is one word short, so give back the word that was taken for its value. */
-        parser->index -= value != NULL;
-        vmi_words_put(settings, name);
-    } else if (value || getenv(name)) {
-        vmi_words_set(settings, name, value ? value : getenv(name));
-    } else {
-        reject(parser, vmi_text_format("%s is not set; write -x %s=VALUE", name, name));
-    }
-}
-
-static char *absolute_directory(const char *path)
+static char *absolute_directory(const struct parser *parser, const char *path)
 {
     if (path && path[0] == '/')
         return vmi_text_copy(path);
     char *here = get_current_dir_name();
     if (!here)
-        vmi_usage_error(&command, "cannot name the working directory: %s. Give -wdir a full path.",
+        vmi_usage_error(&parser->command,
+                        "cannot name the working directory: %s. Give -wdir a full path.",
                         strerror(errno));
     char *absolute = path ? vmi_text_format("%s/%s", here, path) : vmi_text_copy(here);
     free(here);
     return absolute;
-}
-
-static void flag_tunable(struct parser *parser, const struct vmi_tunable *tunable,
-                         const char *value)
-{
-    struct vmi_error error;
-    if (vmi_tunable_export(tunable, value, &error) != VMI_OK)
-        vmi_usage_error(&command, "%s", error.text);
-    parser->flagged[tunable - vmi_tunables] = true;
-    parser->flags[tunable - vmi_tunables] = value;
 }
 
 static bool apply_to_program(struct parser *parser, struct vmi_program *program)
@@ -205,13 +52,10 @@ static bool apply_to_program(struct parser *parser, struct vmi_program *program)
         add_hosts(parser, vmi_hosts_load);
         return true;
     case DIRECTORY:
-        program->directory = absolute_directory(text_of(parser));
+        program->directory = absolute_directory(parser, text_of(parser));
         return true;
     case SEARCH_PATH:
         program->search_path = vmi_text_copy(text_of(parser));
-        return true;
-    case ENV:
-        add_setting(parser, &program->settings);
         return true;
     default:
         return false;
@@ -242,29 +86,43 @@ static bool apply_to_grid(const struct parser *parser, struct vmi_subjob_request
     return true;
 }
 
+static void add_mca_setting(struct parser *parser)
+{
+    const char *name = text_of(parser);
+    if (strchr(name, '='))
+        reject(parser, "write NAME VALUE, as two words");
+    vmi_words_set(&parser->mca, name, parser->match.values[1]);
+}
+
+static void apply_tunable(struct parser *parser, const struct vmi_tunable *tunable)
+{
+    const char *value = parser->match.values[0];
+    /* To other launchers -verbose is a switch, so give back a word that is no level. */
+    if (strcmp(tunable->name, "verbose") == 0 && !parser->match.is_attached &&
+        value[strspn(value, "0123456789")] != '\0') {
+        parser->index--;
+        value = "1";
+    }
+    flag_tunable(parser, tunable, value);
+}
+
 static void apply_to_job(struct parser *parser, struct arguments *arguments)
 {
     static const char *const levels[] = {"1", "2", "3", "4"};
     int id = parser->match.option->id;
     switch (id) {
-    case RANKS_PER_HOST:
-        arguments->ranks_per_host = (uint32_t) count_of(parser, 1, VMI_RANK_LIMIT);
+    case APP_FILE:
+        if (parser->app_file)
+            reject(parser, "a job has only one such file");
+        parser->app_file = text_of(parser);
         break;
-    case GLOBAL_ENV:
-    case EXPORT:
-        add_setting(parser, &arguments->settings);
+    case MCA:
+        add_mca_setting(parser);
         break;
-    case BIND_TO:
-        arguments->binding = choice_of(parser, "auto core none");
+    case QUIET:
+        parser->quiet = true;
         break;
-    case LABEL:
-        arguments->label_lines = true;
-        break;
-    case REMOTE_SHELL:
-        arguments->remote_shell = text_of(parser);
-        break;
-    case FORCE_SHELL:
-        arguments->force_shell = true;
+    case RUN_AS_ROOT:
         break;
     case PRELOAD:
         arguments->preload = true;
@@ -285,7 +143,7 @@ static void apply_to_job(struct parser *parser, struct arguments *arguments)
         flag_tunable(parser, vmi_tunable_find("verbose", NULL), levels[id - VERBOSE_1]);
         break;
     case DEBUGGER:
-        arguments->debugger = DEBUGGER_GDB + choice_of(parser, "gdb totalview");
+        arguments->debugger = DEBUGGER_GDB + keyword_of(parser, text_of(parser), "gdb totalview");
         break;
     case TOTALVIEW:
         arguments->debugger = DEBUGGER_TOTALVIEW;
@@ -294,81 +152,102 @@ static void apply_to_job(struct parser *parser, struct arguments *arguments)
         arguments->profile_server = text_of(parser);
         break;
     default:
-        flag_tunable(parser, &vmi_tunables[id - FIRST_TUNABLE], parser->match.values[0]);
+        apply_tunable(parser, &vmi_tunables[id - FIRST_TUNABLE]);
     }
 }
 
-/* Reads options, a program and its arguments, up to a colon or the end. */
-static void parse_part(struct parser *parser, int argc, char **argv)
+static void apply_option(struct parser *parser)
+{
+    struct arguments *arguments = parser->arguments;
+    struct vmi_program *program = &arguments->programs[arguments->program_count];
+    if (!apply_to_program(parser, program) && !apply_to_variables(parser, program) &&
+        !apply_to_placement(parser) && !apply_to_output(parser) && !apply_to_start(parser) &&
+        !apply_to_grid(parser, &arguments->grid))
+        apply_to_job(parser, arguments);
+    int id = parser->match.option->id;
+    if (id < FIRST_TUNABLE) {
+        parser->given[id] = parser->match.values[0] ? parser->match.values[0] : "";
+        parser->given_with[id] = arguments->program_count;
+    }
+}
+
+/* Makes room for the next program, whose options may come before it is known to exist. */
+static void open_part(struct parser *parser)
 {
     struct arguments *arguments = parser->arguments;
     uint32_t part = arguments->program_count;
-    struct vmi_program *program = &arguments->programs[part];
-    program->search_path = "";
+    arguments->programs =
+        vmi_reallocate(arguments->programs, part + 1, sizeof *arguments->programs);
+    arguments->host_lists =
+        vmi_reallocate(arguments->host_lists, part + 1, sizeof(struct vmi_hosts *));
+    arguments->programs[part] = (struct vmi_program){.search_path = ""};
+    arguments->host_lists[part] = part > 0 ? arguments->host_lists[part - 1] : NULL;
     parser->part_has_hosts = false;
-    if (part > 0)
-        arguments->host_lists[part] = arguments->host_lists[part - 1];
-    while (vmi_options_next(&command, argc, argv, &parser->index, &parser->match))
-        if (!apply_to_program(parser, program) && !apply_to_grid(parser, &arguments->grid))
-            apply_to_job(parser, arguments);
-    for (; parser->index < argc && strcmp(argv[parser->index], ":") != 0; parser->index++)
-        vmi_words_add(&program->command, argv[parser->index]);
+}
+
+static void close_part(struct parser *parser, const char *place)
+{
+    struct arguments *arguments = parser->arguments;
+    uint32_t part = arguments->program_count++;
+    struct vmi_program *program = &arguments->programs[part];
     if (program->command.count == 0 && arguments->grid.check)
         vmi_words_add(&program->command, "-grid-check");
     if (program->command.count == 0)
-        vmi_usage_error(&command, "no program is named%s. See %s -help.",
-                        part > 0 ? " after the colon" : "", command.name);
+        vmi_usage_error(&parser->command, "no program is named%s. See %s -help.", place,
+                        program_invocation_short_name);
     if (!program->directory)
-        program->directory = part > 0 ? program[-1].directory : absolute_directory(NULL);
-    arguments->program_count++;
+        program->directory = part > 0 ? program[-1].directory : absolute_directory(parser, NULL);
+    open_part(parser);
 }
 
-/* mpirun has to see the tunables that its ranks will. */
-static void adopt_tunables(struct vmi_words *settings)
-{
-    for (size_t i = settings->count; i-- > 0;) {
-        if (strncmp(settings->items[i], "VMI_", strlen("VMI_")) != 0)
-            continue;
-        char *assignment = vmi_text_copy(settings->items[i]);
-        vmi_words_unset(settings, assignment);
-        putenv(assignment);
-    }
-}
-
-/* One of several programs may have tunables of its own, but not against a flag. */
-static void check_own_tunables(const struct parser *parser, struct vmi_words *settings)
-{
-    for (size_t i = 0; i < VMI_TUNABLES; i++) {
-        const struct vmi_tunable_text variable = vmi_tunable_variable(&vmi_tunables[i]);
-        if (parser->flagged[i])
-            vmi_words_unset(settings, variable.text);
-        const char *value = vmi_words_get(settings, variable.text);
-        struct vmi_config scratch;
-        struct vmi_error error;
-        if (value && *value &&
-            vmi_tunable_assign(&vmi_tunables[i], value, VMI_ALL_CLASSES, &scratch, &error) !=
-                VMI_OK)
-            vmi_usage_error(&command, "%s: %s", variable.text, error.text);
-    }
-}
-
-static void load_tunables(struct parser *parser)
+/* Reads parts with colons between them: options, a program, and its arguments. If the last has only
+ * options, it stays open and this returns false. */
+static bool parse_parts(struct parser *parser, int count, char **words)
 {
     struct arguments *arguments = parser->arguments;
-    adopt_tunables(&arguments->settings);
-    if (arguments->program_count == 1)
-        adopt_tunables(&arguments->programs->settings);
-    for (uint32_t part = 0; part < arguments->program_count; part++)
-        check_own_tunables(parser, &arguments->programs[part].settings);
-    for (size_t i = 0; i < VMI_TUNABLES; i++)
-        if (parser->flagged[i])
-            flag_tunable(parser, &vmi_tunables[i], parser->flags[i]);
-    struct vmi_error error;
-    if (vmi_config_load_and_carry(&arguments->config, &error) != VMI_OK)
-        vmi_usage_error(&command, "%s", error.text);
+    for (parser->index = 0;; parser->index++) {
+        const char *place = parser->index > 0 ? " after the colon" : "";
+        while (vmi_options_next(&parser->command, count, words, &parser->index, &parser->match))
+            apply_option(parser);
+        if (parser->index == count && !*place)
+            return false;
+        struct vmi_words *command = &arguments->programs[arguments->program_count].command;
+        for (; parser->index < count && strcmp(words[parser->index], ":") != 0; parser->index++)
+            vmi_words_add(command, words[parser->index]);
+        close_part(parser, place);
+        if (parser->index == count)
+            return true;
+    }
 }
 
-static uint64_t timeout_from_environment(void)
+static void parse_app_file(struct parser *parser)
+{
+    const char *name = parser->command.name, *path = parser->app_file;
+    if (parser->arguments->program_count > 0)
+        vmi_usage_error(&parser->command, "%s has the programs, so the command line can name none",
+                        path);
+    /* Options keep pointers to its words. */
+    static struct vmi_app_file file;
+    struct vmi_error error;
+    if (vmi_app_file_load(path, &file, &error) != VMI_OK)
+        vmi_usage_error(&parser->command, "%s", error.text);
+    parser->in_app_file = true;
+    parser->part_has_hosts = false; /* those of the first line replace the command line's */
+    for (size_t i = 0; i < file.count; i++) {
+        const struct vmi_app_line *line = &file.lines[i];
+        char *place = vmi_text_format("%s: %s:%u", name, path, line->number);
+        parser->command.name = place;
+        size_t count = line->words.count;
+        /* Some end each line with the colon that it stands for. */
+        count -= strcmp(line->words.items[count - 1], ":") == 0;
+        if (!parse_parts(parser, (int) count, line->words.items) && i + 1 == file.count)
+            close_part(parser, "");
+        parser->command.name = name;
+        free(place);
+    }
+}
+
+static uint64_t timeout_from_environment(const struct parser *parser)
 {
     const char *text = getenv("MPIEXEC_TIMEOUT");
     uint64_t seconds = 0;
@@ -376,51 +255,54 @@ static uint64_t timeout_from_environment(void)
     /* To MPICH's launcher, -1 means none. */
     if (text && *text && strcmp(text, "-1") != 0 &&
         vmi_parse_count(text, 0, SECONDS_LIMIT, &seconds, &error) != VMI_OK)
-        vmi_usage_error(&command, "MPIEXEC_TIMEOUT: %s", error.text);
+        vmi_usage_error(&parser->command, "MPIEXEC_TIMEOUT: %s", error.text);
     return seconds;
 }
 
-static void check_services(struct arguments *arguments)
+static void check_services(const struct parser *parser)
 {
+    struct arguments *arguments = parser->arguments;
     struct vmi_error error;
     struct vmi_host_port server;
     arguments->profile_server = vmi_profile_server(arguments->profile_server);
     if (arguments->profile_server &&
         vmi_host_port_parse(arguments->profile_server, 1, &server, &error) != VMI_OK)
-        vmi_usage_error(&command, "-profile-server: %s", error.text);
+        vmi_usage_error(&parser->command, "-profile-server: %s", error.text);
     arguments->grid.sync_timeout = arguments->sync_timeout;
     arguments->grid.config = &arguments->config;
     if (arguments->in_grid && vmi_subjob_validate(&arguments->grid, &error) != VMI_OK)
-        vmi_usage_error(&command, "%s", error.text);
-}
-
-const struct vmi_option *arguments_options(size_t *count)
-{
-    memcpy(options, own_options, sizeof own_options);
-    vmi_tunable_options(FIRST_TUNABLE, options + VMI_COUNT_OF(own_options));
-    *count = VMI_COUNT_OF(options);
-    return options;
+        vmi_usage_error(&parser->command, "%s", error.text);
 }
 
 void arguments_parse(const char *name, int argc, char **argv, struct arguments *arguments)
 {
-    command.name = name;
-    command.options = arguments_options(&command.option_count);
     *arguments = (struct arguments){
-        .programs = vmi_allocate_zeroed((size_t) argc, sizeof *arguments->programs),
-        .host_lists = vmi_allocate_zeroed((size_t) argc, sizeof(struct vmi_hosts *)),
-        .remote_shell = "ssh",
         .timeout = UINT64_MAX,
         .sync_timeout = DEFAULT_SYNC_TIMEOUT,
         .grace = DEFAULT_GRACE,
     };
-    struct parser parser = {.arguments = arguments};
-    do {
-        parser.index++; /* past our own name, or a colon */
-        parse_part(&parser, argc, argv);
-    } while (parser.index < argc);
+    struct parser parser = {
+        .command.name = name,
+        .command.usage =
+            "[OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM [ARGUMENT...]]...",
+        .command.summary =
+            "Runs an MPI job on this host, on a cluster, or as one site's part of a grid "
+            "job. Each tunable is also an environment variable: -eagerlen is VMI_EAGERLEN.",
+        .arguments = arguments,
+    };
+    parser.command.options = mpirun_options(&parser.command.option_count);
+    open_part(&parser);
+    bool has_program = parse_parts(&parser, argc - 1, argv + 1);
+    if (parser.app_file)
+        parse_app_file(&parser);
+    else if (!has_program)
+        close_part(&parser, "");
+    apply_mca_settings(&parser);
+    finish_placement(&parser);
+    finish_start(&parser);
     if (arguments->timeout == UINT64_MAX)
-        arguments->timeout = timeout_from_environment();
+        arguments->timeout = timeout_from_environment(&parser);
     load_tunables(&parser);
-    check_services(arguments);
+    check_services(&parser);
+    vmi_words_free(&parser.mca);
 }

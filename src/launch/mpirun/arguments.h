@@ -5,9 +5,26 @@
 #include "grid/subjob/subjob.h"
 #include "launch/control.h"
 #include "launch/hosts.h"
-#include "util/options.h"
 
 enum debugger { DEBUGGER_NONE, DEBUGGER_GDB, DEBUGGER_TOTALVIEW };
+
+/* As in MPICH, whose MPI_UNIVERSE_SIZE then has no value. */
+#define UNIVERSE_WITHOUT_LIMIT ((uint32_t) -2)
+
+/* Patterns are as pattern.h says, or NULL. */
+struct output_options {
+    const char *label, *files[VMI_STREAMS];
+    bool labels_rank, tags, stamps, merges;
+    bool copies[VMI_STREAMS]; /* what goes to a file is shown as well */
+    bool lists_exit_codes;
+};
+
+struct start_options {
+    enum { START_AS_FITS, START_ALWAYS_BY_SHELL, START_ALWAYS_BY_SRUN, START_ALWAYS_HERE } choice;
+    const char *shell_name, *srun;
+    struct vmi_words shell; /* what comes before the host */
+    const char *prefix;     /* NULL: as on this host */
+};
 
 struct arguments {
     /* One for each part between colons. A count of 0 was not given. */
@@ -16,19 +33,19 @@ struct arguments {
     uint32_t program_count;
 
     struct vmi_words settings; /* -genv and -x */
-    uint32_t ranks_per_host;   /* 0: as the slots say */
-    enum vmi_binding binding;
+    struct vmi_inheritance inheritance;
+    uint32_t ranks_per_host, universe_size; /* 0: as the slots say */
+    struct vmi_policy policy;
+    struct output_options output;
+    struct start_options start;
     enum debugger debugger;
-    const char *remote_shell, *profile_server;
-    bool label_lines, force_shell, preload;
+    const char *profile_server;
+    bool preload;
     uint64_t timeout, sync_timeout, grace; /* seconds; the first two are 0 for none */
     struct vmi_config config;
     bool in_grid;
     struct vmi_subjob_request grid; /* the fields that are options */
 };
-
-/* Every option, for a tool that passes them on. */
-const struct vmi_option *arguments_options(size_t *count);
 
 /* Puts the tunables into the environment, too. Bad arguments end the process with 2. */
 void arguments_parse(const char *name, int argc, char **argv, struct arguments *arguments);

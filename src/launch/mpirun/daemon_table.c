@@ -24,7 +24,7 @@ bool daemon_is_worn_out(const struct daemon *daemon)
 struct daemon *daemon_for(const char *host)
 {
     enum start_method method = start_method_for(host);
-    if (method == START_HERE)
+    if (method == START_HERE && vmi_host_is_local(host))
         host = vmi_host_own_name();
     struct daemon **place = &daemons;
     uint32_t number = 0;

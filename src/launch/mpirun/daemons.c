@@ -95,7 +95,9 @@ static char *explain_loss(const struct daemon *daemon)
     bool is_missing = strstr(complaints, "/vmieyes: ") && daemon->method == START_BY_SHELL;
     char *text = vmi_text_format(
         "cannot start vmieyes on host %s: %s%s%s", daemon->host, cause.text, complaints,
-        is_missing ? "\n        MPICH-VMI must be installed at the same path on every host." : "");
+        is_missing
+            ? "\n        MPICH-VMI must be installed at the same path on every host, or at -prefix."
+            : "");
     free(complaints);
     return text;
 }
@@ -106,7 +108,8 @@ static void bury(struct daemon *daemon)
         read_errors(daemon);
     close_error_pipe(daemon);
     char *reason = explain_loss(daemon);
-    if (daemon->method == START_BY_SRUN && !daemon->was_ready && !finishing) {
+    if (daemon->method == START_BY_SRUN && !daemon->was_ready && !finishing &&
+        launcher->arguments.start.choice != START_ALWAYS_BY_SRUN) {
         vmi_log(VMI_LOG_STARTUP, "%s", reason);
         daemon->method = vmi_host_is_local(daemon->host) ? START_HERE : START_BY_SHELL;
         daemon->state = DAEMON_QUEUED;

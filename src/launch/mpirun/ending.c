@@ -57,6 +57,10 @@ static void force_end(void)
 
 static void start_flushing(void)
 {
+    for (struct job *job = first_job(); job; job = job->next)
+        output_files_finish(job);
+    if (step != FLUSHING)
+        ranks_list_exit_codes();
     step = FLUSHING;
     if (in_a_hurry)
         vmi_after(launcher->base, FLUSH_MILLISECONDS, leave);

@@ -11,6 +11,7 @@
 #include "util/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* How long a site that cannot start stays at the CRM, for those that were started with it. */
 enum { REPORT_MILLISECONDS = 2000 };
@@ -20,6 +21,7 @@ enum gather_kind { GATHER_FENCE = 1, GATHER_ABSENCE, GATHER_SHARE };
 static struct grid_listeners listeners;
 static struct vmi_subjob *subjob;
 static const struct vmi_allocation *allocation;
+static uint32_t checked_ranks;
 static bool has_tried_joining, reports_failure, has_gathered, awaits_shares, has_finished;
 
 static void gather(enum gather_kind kind, const struct vmi_writer *data)
@@ -126,25 +128,36 @@ void grid_listen(const struct grid_listeners *given)
     listeners = *given;
 }
 
-void grid_replace_with_check(struct job *job, struct arguments *arguments)
+/* The other hosts have our helper at another path, so each has to look for it. */
+static void search_under_prefix(struct vmi_program *helper)
 {
-    struct vmi_subjob_request *request = &arguments->grid;
+    char *path = helper->command.items[0], *name = strrchr(path, '/') + 1;
+    helper->search_path = vmi_text_format(
+        "%s/libexec/mpich-vmi:%.*s", launcher->arguments.start.prefix, (int) (name - path), path);
+    memmove(path, name, strlen(name) + 1);
+}
+
+void grid_replace_with_check(struct job *job)
+{
+    if (!launcher->arguments.grid.check)
+        return;
     struct vmi_words *command = &job->programs->command;
     char *program = vmi_process_helper("vmi-grid-check");
     char *hosts = vmi_text_format("%u", job->part_count);
     vmi_words_free(command);
     vmi_words_add(command, program);
+    if (launcher->arguments.start.prefix)
+        search_under_prefix(job->programs);
     vmi_words_add(command, hosts);
     free(hosts);
     free(program);
-    request->checked_ranks = job->rank_count;
+    checked_ranks = job->rank_count;
     job->program_count = 1;
     job->programs->count = job->rank_count = job->part_count;
     for (uint32_t part = 0; part < job->part_count; part++) {
         job->parts[part].rank_count = 1;
         job->ranks[part] = (struct rank){.job = job, .part = part};
     }
-    arguments->config.disable_profiling = true;
 }
 
 /* failure is NULL, or why this site cannot take part. */
@@ -164,6 +177,7 @@ static vmi_status join(const struct job *job, const char *failure, struct vmi_er
     char *const *command = job->programs->command.items;
     char *arguments = vmi_shell_join(command + 1);
     struct vmi_subjob_request request = launcher->arguments.grid;
+    request.checked_ranks = checked_ranks;
     request.hosts = hosts;
     request.host_count = job->part_count;
     request.program = command[0];
@@ -189,6 +203,7 @@ static vmi_status join(const struct job *job, const char *failure, struct vmi_er
 void grid_join(struct job *job)
 {
     job->state = JOB_JOINING;
+    output_files_empty_shared(job);
     struct vmi_error error;
     if (join(job, NULL, &error) == VMI_OK)
         return;

@@ -40,8 +40,11 @@ void job_free(struct job *job)
     for (uint32_t i = 0; i < job->program_count; i++)
         vmi_program_free(&job->programs[i]);
     for (struct rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++) {
-        for (int stream = 0; stream < VMI_STREAMS; stream++)
+        for (int stream = 0; stream < VMI_STREAMS; stream++) {
             vmi_writer_free(&rank->outputs[stream].held);
+            free(rank->outputs[stream].label);
+            free(rank->files[stream].source.label);
+        }
         free(rank->path);
         free(rank->waits);
     }
@@ -72,6 +75,13 @@ struct rank_name rank_name(const struct rank *rank)
     snprintf(name.text, sizeof name.text, "rank %" PRIu32 "%s on host %s", rank->number, of_job,
              job->parts[rank->part].daemon->host);
     return name;
+}
+
+struct vmi_pattern_facts rank_facts(const struct rank *rank)
+{
+    const struct job *job = rank->job;
+    return (struct vmi_pattern_facts){rank->number, job->size, job->number, rank->part,
+                                      job->parts[rank->part].daemon->host};
 }
 
 struct vmi_error describe_exit(int wait_status)

@@ -28,6 +28,23 @@ static void abandon(struct job *job, int exit_code, const char *reason)
     outcome_changed();
 }
 
+static void survey(const struct daemon *daemon)
+{
+    struct vmi_writer message = {0};
+    vmi_policy_write(&message, &launcher->arguments.policy);
+    daemon_send(daemon, VMI_CONTROL_SURVEY, &message);
+}
+
+/* What a rank file says of the part's ranks. */
+static struct vmi_words slots_of(const struct job *job, uint32_t part)
+{
+    struct vmi_words slots = {0};
+    for (uint32_t i = 0; i < job->rank_count; i++)
+        if (job->ranks[i].part == part && job->ranks[i].slots)
+            vmi_words_add(&slots, job->ranks[i].slots);
+    return slots;
+}
+
 static void prepare(const struct job *job, uint32_t part)
 {
     const struct arguments *arguments = &launcher->arguments;
@@ -37,13 +54,21 @@ static void prepare(const struct job *job, uint32_t part)
         .settings = arguments->settings,
         .remote = daemon->method != START_HERE,
         .preload = arguments->preload,
-        /* The first job has shared out the cores already. */
-        .binding = job->requester ? VMI_BIND_NONE : arguments->binding,
+        .inheritance = arguments->inheritance,
+        .policy = arguments->policy,
         .ports = {arguments->config.port_low, arguments->config.port_high,
                   vmi_subjob_forwarded_port(&arguments->grid)},
         .programs = vmi_duplicate(job->programs, job->program_count * sizeof *job->programs),
         .program_count = job->program_count,
     };
+    struct vmi_words slots = slots_of(job, part);
+    /* The first job has shared out the cores already. */
+    if (job->requester) {
+        launch.policy = (struct vmi_policy){.binding = VMI_BIND_NONE};
+    } else if (slots.count > 0 && launch.policy.binding != VMI_BIND_NONE) {
+        launch.policy.binding = VMI_BIND_SLOTS;
+        launch.policy.lists = slots;
+    }
     if (gdb_has_rank(job->ranks))
         launch.debugger = gdb_command();
     for (uint32_t i = 0; i < job->program_count; i++)
@@ -54,6 +79,7 @@ static void prepare(const struct job *job, uint32_t part)
     vmi_write_u32(&message, job->number);
     vmi_launch_write(&message, &launch);
     vmi_channel_send_writer(daemon->channel, VMI_CONTROL_PREPARE, &message);
+    vmi_words_free(&slots);
     vmi_words_free(&launch.debugger);
     free(launch.programs);
 }
@@ -61,10 +87,13 @@ static void prepare(const struct job *job, uint32_t part)
 void jobs_prepare_where_ready(void)
 {
     for (struct job *job = first_job(); job; job = job->next)
-        for (uint32_t i = 0; job->state == JOB_PREPARING && i < job->part_count; i++)
-            if (!job->parts[i].asked_to_prepare && job->parts[i].daemon->state == DAEMON_READY) {
-                job->parts[i].asked_to_prepare = true;
-                prepare(job, i);
+        for (uint32_t i = 0; job->state < JOB_JOINING && i < job->part_count; i++)
+            if (!job->parts[i].asked && job->parts[i].daemon->state == DAEMON_READY) {
+                job->parts[i].asked = true;
+                if (job->state == JOB_SURVEYING)
+                    survey(job->parts[i].daemon);
+                else
+                    prepare(job, i);
             }
 }
 
@@ -94,9 +123,20 @@ static void start_at_one_site(struct job *job)
     free(host_of_rank);
 }
 
-void job_on_prepared(struct job *job, struct part *part, int exit_code, const char *reason)
+static void finish_survey(struct job *job)
 {
-    if (job->state != JOB_PREPARING || outcome_failure())
+    struct vmi_error error;
+    if (place_surveyed_job(job, &error) != VMI_OK) {
+        abandon(job, VMI_EXIT_USAGE, error.text);
+        return;
+    }
+    grid_replace_with_check(job);
+    jobs_prepare_where_ready();
+}
+
+void job_on_answer(struct job *job, struct part *part, int exit_code, const char *reason)
+{
+    if (job->state >= JOB_JOINING || outcome_failure())
         return;
     if (exit_code != 0) {
         struct vmi_error error;
@@ -104,11 +144,13 @@ void job_on_prepared(struct job *job, struct part *part, int exit_code, const ch
         abandon(job, exit_code, error.text);
         return;
     }
-    part->prepared = true;
+    part->answered = true;
     for (uint32_t i = 0; i < job->part_count; i++)
-        if (!job->parts[i].prepared)
+        if (!job->parts[i].answered)
             return;
-    if (is_grid_job(job))
+    if (job->state == JOB_SURVEYING)
+        finish_survey(job);
+    else if (is_grid_job(job))
         grid_join(job);
     else
         start_at_one_site(job);
@@ -151,7 +193,7 @@ void jobs_on_daemon_lost(const struct daemon *daemon, const char *reason)
 static void time_out_preparing(struct job *job)
 {
     const struct part *late = job->parts;
-    while (late->prepared)
+    while (late->answered)
         late++;
     struct vmi_error error;
     vmi_error_set(&error,
@@ -188,7 +230,7 @@ static void forget_if_over(struct job *job)
 {
     bool is_over = job->state == JOB_ABANDONED ||
                    (job->state == JOB_STARTED && job->running == 0 && output_is_done_with(job));
-    if (!job->requester || !is_over || waits_are_pending())
+    if (!job->requester || !is_over || waits_are_pending() || !output_files_finish(job))
         return;
     daemons_send(VMI_CONTROL_FORGET, job->number);
     for (uint32_t i = 0; i < job->part_count; i++)
@@ -209,7 +251,7 @@ void jobs_tick(void)
     bool debugged = launcher->arguments.debugger != DEBUGGER_NONE || mpir_is_debugged();
     for (struct job *job = first_job(); job && limit && !outcome_failure(); job = job->next) {
         bool initialising = job->running && job->most_joins > 0 && !job->fenced && !debugged;
-        if ((job->state != JOB_PREPARING && !initialising) || job->seconds_waited++ != limit)
+        if ((job->state >= JOB_JOINING && !initialising) || job->seconds_waited++ != limit)
             continue;
         if (initialising)
             time_out_initialising(job);

@@ -2,12 +2,17 @@
  * the threads of output.c. A job goes through these steps:
  *
  *   place its ranks, start a daemon on each host, PREPARE there, (join the grid), START, run
+ *
+ * If placing depends on the hosts' processors, the job first stands in with one rank on each host,
+ * and the daemons answer a SURVEY.
  */
 #ifndef VMI_LAUNCH_MPIRUN_LAUNCHER_H
 #define VMI_LAUNCH_MPIRUN_LAUNCHER_H
 
+#include "launch/binding.h"
 #include "launch/lines.h"
 #include "launch/mpirun/arguments.h"
+#include "launch/pattern.h"
 #include "launch/process.h"
 
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
@@ -33,13 +38,15 @@ struct daemon {
     uint64_t last_heard, silent_seconds;
     uint32_t output_owed; /* bytes not yet reported as taken */
     uint64_t forgotten_ranks;
+    struct vmi_survey survey;
 };
 
 /* A job's share of one host. */
 struct part {
     struct daemon *daemon;
     uint32_t rank_count;
-    bool asked_to_prepare, prepared, in_fence;
+    bool asked, answered; /* to survey, and then to prepare */
+    bool in_fence;
 };
 
 struct rank {
@@ -48,13 +55,20 @@ struct rank {
     bool running;
     pid_t process;
     char *path;
-    uint32_t joins; /* calls of MPI_Init */
+    uint32_t joins;    /* calls of MPI_Init */
+    const char *slots; /* from a rank file */
+    bool has_exited;
+    int wait_status;
     struct vmi_line_source outputs[VMI_STREAMS];
+    struct {
+        struct output_file *file; /* NULL for none */
+        struct vmi_line_source source;
+    } files[VMI_STREAMS];
     char *waits;
     bool asked_for_waits;
 };
 
-enum job_state { JOB_PREPARING, JOB_JOINING, JOB_STARTED, JOB_ABANDONED };
+enum job_state { JOB_SURVEYING, JOB_PREPARING, JOB_JOINING, JOB_STARTED, JOB_ABANDONED };
 
 struct job {
     struct job *next;
@@ -127,6 +141,7 @@ struct rank_name {
 };
 /* "rank 3 on host a" */
 struct rank_name rank_name(const struct rank *rank);
+struct vmi_pattern_facts rank_facts(const struct rank *rank);
 /* "exited with code 3", or "was killed by SIGSEGV (Segmentation fault)" */
 struct vmi_error describe_exit(int wait_status);
 
@@ -142,16 +157,28 @@ int outcome_code(void);
 /* NULL unless the job has failed. */
 const char *outcome_failure(void);
 
+/* mapping.c */
+/* Rewrites the list as the policy asks, so that ranks simply fill it in order. */
+void mapping_apply(struct vmi_hosts *hosts);
+/* Reorders ranks that have their hosts, as -rank-by asks. */
+void mapping_order(const struct job *job, struct rank *ranks, uint32_t count);
+
 /* placement.c */
-/* The command line's job. Bad lists of hosts end the process. */
+/* The command line's job, placed or surveying. Bad lists of hosts end the process. */
 struct job *place_first_job(void);
+vmi_status place_surveyed_job(struct job *job, struct vmi_error *error);
 /* host_lists[i] may be NULL, for the default. */
 struct job *place_job(struct vmi_program *programs, struct vmi_hosts *const *host_lists,
                       uint32_t count);
 /* What MPI_UNIVERSE_SIZE is, unless more ranks run. */
-uint64_t placement_slots(void);
+uint32_t placement_slots(void);
+
+/* labels.c */
+void label_lines(const struct rank *rank, enum vmi_stream stream, struct vmi_line_source *source);
 
 /* output.c */
+/* Returns 0 or an errno. */
+int write_all(int descriptor, const uint8_t *bytes, size_t size);
 void output_start(void);
 void output_add_rank(struct rank *rank);
 void output_write(enum vmi_stream stream, struct vmi_line_source *source, const void *bytes,
@@ -181,6 +208,17 @@ void fail(int exit_code, const char *format, ...) PRINTF_LIKE(2);
 /* The same, but after spare_ranks the others keep their time to end by themselves. */
 void fail_for_rank(const struct rank *rank, int exit_code, const char *cause);
 void spare_ranks(void);
+
+/* output_files.c */
+/* Before a grid job joins: empties the files that other sites may share, while none can be writing
+ * to them. */
+void output_files_empty_shared(const struct job *job);
+/* Opens those of a job whose ranks have their numbers. */
+vmi_status output_files_open(struct job *job, struct vmi_error *error);
+/* Takes a rank's output to wherever it is to go. No bytes end the stream. */
+void output_deliver(struct rank *rank, enum vmi_stream stream, const void *bytes, size_t size);
+/* Ends the job's streams. False while a file still needs the job for an unfinished line. */
+bool output_files_finish(struct job *job);
 
 /* input.c */
 /* Reads our standard input while resumed. take gets no bytes at its end. */
@@ -231,8 +269,8 @@ struct grid_listeners {
     void (*ended)(int exit_code);
 };
 void grid_listen(const struct grid_listeners *given);
-/* For -grid-check: makes the job one rank of the checking program on each of its hosts. */
-void grid_replace_with_check(struct job *job, struct arguments *arguments);
+/* With -grid-check, makes a placed job one rank of the checking program on each of its hosts. */
+void grid_replace_with_check(struct job *job);
 /* The rest do nothing outside a grid job. */
 void grid_join(struct job *job);
 /* After fail: tells the other sites, if this one has not joined. */
@@ -266,10 +304,12 @@ void rank_on_started(struct rank *rank, pid_t process, const char *path);
 void rank_on_joined(struct rank *rank);
 void rank_on_aborted(const struct rank *rank, int exit_code, const char *reason);
 void rank_on_exited(struct rank *rank, int wait_status, uint32_t joins, uint32_t leaves);
+void ranks_list_exit_codes(void);
 
 /* jobs.c */
 void jobs_prepare_where_ready(void);
-void job_on_prepared(struct job *job, struct part *part, int exit_code, const char *reason);
+/* For the answers to SURVEY and to PREPARE. */
+void job_on_answer(struct job *job, struct part *part, int exit_code, const char *reason);
 void job_on_fence(struct job *job, struct part *part, struct vmi_reader data);
 void jobs_on_daemon_lost(const struct daemon *daemon, const char *reason);
 void jobs_tick(void);

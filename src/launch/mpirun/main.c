@@ -43,8 +43,9 @@ int main(int argc, char **argv)
     ending_start();
     struct job *job = place_first_job();
     job->parent_port = parent_port;
-    if (own.arguments.grid.check)
-        grid_replace_with_check(job, &own.arguments);
+    own.arguments.config.disable_profiling |= own.arguments.grid.check;
+    if (job->state == JOB_PREPARING)
+        grid_replace_with_check(job);
     daemons_start_queued();
     event_base_dispatch(own.base);
     vmi_fatal("the event loop failed: %s", strerror(errno));

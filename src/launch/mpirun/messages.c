@@ -10,10 +10,8 @@ static void on_output(struct daemon *daemon, struct rank *rank, struct vmi_reade
     }
     if (gdb_has_rank(rank))
         gdb_on_output(rank, body->bytes, body->size);
-    else if (body->size == 0)
-        output_end(stream, &rank->outputs[stream]);
     else
-        output_write(stream, &rank->outputs[stream], body->bytes, body->size);
+        output_deliver(rank, stream, body->bytes, body->size);
     output_repay(daemon, body->size);
 }
 
@@ -28,6 +26,8 @@ static void on_rank_message(struct daemon *daemon, uint16_t type, struct vmi_rea
         on_output(daemon, rank, body);
     } else if (type == VMI_CONTROL_JOINED) {
         rank_on_joined(rank);
+    } else if (type == VMI_CONTROL_BOUND) {
+        say("%s %s", rank_name(rank).text, vmi_read_text(body));
     } else if (type == VMI_CONTROL_REPORT) {
         if (job == first_job())
             profiling_add_report(*body);
@@ -64,7 +64,15 @@ static void on_part_message(const struct daemon *daemon, uint16_t type, struct v
         job_on_fence(job, part, *body);
     } else {
         int exit_code = (int) vmi_read_u32(body);
-        job_on_prepared(job, part, exit_code, vmi_read_text(body));
+        const char *reason = vmi_read_text(body);
+        if (type == VMI_CONTROL_SURVEYED) {
+            struct vmi_survey *survey = &part->daemon->survey;
+            survey->objects = vmi_read_u32(body);
+            survey->room = vmi_read_u32(body);
+            body->failed |= exit_code == 0 && (survey->objects == 0 || survey->room == 0);
+        }
+        if (!body->failed)
+            job_on_answer(job, part, exit_code, reason);
     }
 }
 

@@ -6,7 +6,6 @@
 #include "util/memory.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -34,11 +33,11 @@ struct sink {
 static struct sink sinks[VMI_STREAMS];
 /* Both streams share a sink where they lead to the same place, or long lines would mix there. */
 static struct sink *sink_of[VMI_STREAMS];
+static struct sink *own_sink_of[VMI_STREAMS]; /* for our text, which is never merged */
 static int doorbell;
 static bool tick_is_due, debts_are_due;
 
-/* Returns 0 or an errno. */
-static int write_all(int descriptor, const uint8_t *bytes, size_t size)
+int write_all(int descriptor, const uint8_t *bytes, size_t size)
 {
     while (size > 0) {
         ssize_t written = write(descriptor, bytes, size);
@@ -192,7 +191,7 @@ bool output_is_broken(void)
 
 void output_text(enum vmi_stream stream, const char *text)
 {
-    struct sink *sink = sink_of[stream];
+    struct sink *sink = own_sink_of[stream];
     vmi_lines_feed(&sink->lines, &sink->own, text, strlen(text));
     vmi_lines_interrupt(&sink->lines);
     push(sink);
@@ -250,11 +249,7 @@ void output_add_rank(struct rank *rank)
         struct vmi_line_source *source = &rank->outputs[stream];
         source->prompts =
             rank->number == 0 && job->number == 0 && (job->size == 1 || !sink_of[stream]->is_file);
-        if (launcher->arguments.label_lines && job->number > 0)
-            snprintf(source->label, sizeof source->label, "[%" PRIu32 ":%" PRIu32 "] ", job->number,
-                     rank->number);
-        else if (launcher->arguments.label_lines)
-            snprintf(source->label, sizeof source->label, "[%" PRIu32 "] ", rank->number);
+        label_lines(rank, stream, source);
     }
 }
 
@@ -271,6 +266,9 @@ void output_start(void)
         pthread_cond_init(&sink->filled, NULL);
     }
     if (files[0].st_dev == files[1].st_dev && files[0].st_ino == files[1].st_ino)
+        sink_of[VMI_STDERR] = sink_of[VMI_STDOUT];
+    memcpy(own_sink_of, sink_of, sizeof sink_of);
+    if (launcher->arguments.output.merges)
         sink_of[VMI_STDERR] = sink_of[VMI_STDOUT];
     doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (doorbell < 0)

@@ -1,7 +1,8 @@
 /* Decides which host runs each rank. */
 #include "launch/mpirun/launcher.h"
 
-#include "launch/binding.h"
+#include "launch/batch.h"
+#include "launch/rank_file.h"
 #include "util/memory.h"
 #include "util/options.h"
 
@@ -12,11 +13,12 @@
 #define reject(...) vmi_usage_error(&(struct vmi_command){.name = launcher->name}, __VA_ARGS__)
 
 static struct vmi_hosts *usual_hosts; /* for programs that name none */
-static uint64_t slots;
+static struct vmi_rank_file rank_file;
+static uint32_t slots;
 
-uint64_t placement_slots(void)
+uint32_t placement_slots(void)
 {
-    return slots;
+    return launcher->arguments.universe_size ? launcher->arguments.universe_size : slots;
 }
 
 static uint32_t part_on(struct job *job, struct daemon *daemon)
@@ -29,89 +31,188 @@ static uint32_t part_on(struct job *job, struct daemon *daemon)
     return job->part_count++;
 }
 
-struct job *place_job(struct vmi_program *programs, struct vmi_hosts *const *host_lists,
-                      uint32_t count)
+static void place_ranks(struct job *job, struct vmi_hosts *const *host_lists)
 {
-    struct job *job = job_add();
-    job->programs = programs;
-    job->program_count = count;
-    for (uint32_t i = 0; i < count; i++)
-        job->rank_count += programs[i].count;
+    for (uint32_t i = 0; i < job->program_count; i++)
+        job->rank_count += job->programs[i].count;
     job->ranks = vmi_allocate_zeroed(job->rank_count, sizeof *job->ranks);
     struct rank *rank = job->ranks;
-    for (uint32_t i = 0; i < count; i++) {
+    for (uint32_t i = 0; i < job->program_count; i++) {
         struct vmi_hosts *hosts = host_lists[i] ? host_lists[i] : usual_hosts;
-        for (uint32_t left = programs[i].count; left > 0; left--) {
+        for (uint32_t left = job->programs[i].count; left > 0; left--) {
             uint32_t part = part_on(job, daemon_for(vmi_hosts_take(hosts)));
             job->parts[part].rank_count++;
             *rank++ = (struct rank){.job = job, .program = i, .part = part};
         }
     }
+    job->state = JOB_PREPARING;
+}
+
+static struct job *add_job(struct vmi_program *programs, uint32_t count)
+{
+    struct job *job = job_add();
+    job->programs = programs;
+    job->program_count = count;
+    return job;
+}
+
+struct job *place_job(struct vmi_program *programs, struct vmi_hosts *const *host_lists,
+                      uint32_t count)
+{
+    struct job *job = add_job(programs, count);
+    place_ranks(job, host_lists);
     return job;
 }
 
 /* Telling cores from their threads takes hwloc, so it is done only if the job's size needs it. */
-static uint32_t count_own_slots(bool exactly)
+static uint32_t count_own_slots(void)
 {
+    const struct vmi_policy *policy = &launcher->arguments.policy;
+    bool exactly = launcher->arguments.programs->count == 0 || policy->keeps_to_slots;
     cpu_set_t allowed;
     if (!exactly && sched_getaffinity(0, sizeof allowed, &allowed) == 0)
         return (uint32_t) CPU_COUNT(&allowed);
-    hwloc_topology_t topology = vmi_topology_load();
-    uint32_t cores = vmi_topology_cores(topology);
+    hwloc_topology_t topology = vmi_topology_load(false);
+    uint32_t cpus = vmi_topology_count(topology, vmi_policy_cpu_level(policy), NULL);
     hwloc_topology_destroy(topology);
-    return cores;
+    return cpus;
 }
 
-static struct vmi_hosts *default_hosts(bool size_is_given)
+static struct vmi_hosts *default_hosts(void)
 {
     struct vmi_hosts *hosts = vmi_allocate_zeroed(1, sizeof *hosts);
-    const char *nodes = getenv("SLURM_JOB_NODELIST"), *counts = getenv("SLURM_TASKS_PER_NODE");
     struct vmi_error error;
-    if (!nodes || !getenv("SLURM_JOB_ID"))
-        vmi_hosts_add(hosts, "localhost", count_own_slots(!size_is_given));
-    else if (vmi_hosts_parse_slurm(hosts, nodes,
-                                   counts ? counts : getenv("SLURM_JOB_CPUS_PER_NODE"),
-                                   &error) != VMI_OK)
+    if (vmi_batch_read_hosts(hosts, &error) != VMI_OK)
         reject("%s", error.text);
+    if (hosts->count == 0)
+        vmi_hosts_add(hosts, "localhost", count_own_slots());
     return hosts;
 }
 
-static uint64_t universe_size(const struct vmi_hosts *hosts)
+/* The program's list of hosts, unless it shares that of the one before. */
+static struct vmi_hosts *own_hosts_of(uint32_t program)
 {
-    const char *text = getenv("MPIEXEC_UNIVERSE_SIZE");
-    uint64_t size = VMI_MIN(vmi_hosts_slots(hosts), (uint64_t) VMI_RANK_LIMIT);
+    struct vmi_hosts *const *lists = launcher->arguments.host_lists;
+    if (program == 0)
+        return usual_hosts;
+    return lists[program] != lists[program - 1] ? lists[program] : NULL;
+}
+
+/* All programs then take their hosts from it, in turn. */
+static void load_rank_file(const char *path)
+{
     struct vmi_error error;
-    if (text && *text && vmi_parse_count(text, 1, VMI_RANK_LIMIT, &size, &error) != VMI_OK)
-        reject("MPIEXEC_UNIVERSE_SIZE: %s", error.text);
-    return size;
+    vmi_hosts_merge(usual_hosts);
+    if (vmi_rank_file_load(path, usual_hosts, &rank_file, &error) != VMI_OK)
+        reject("%s", error.text);
+    usual_hosts = &rank_file.hosts;
+    for (uint32_t i = 0; i < launcher->arguments.program_count; i++)
+        launcher->arguments.host_lists[i] = NULL;
+}
+
+static vmi_status check_room(const struct vmi_hosts *hosts, uint64_t ranks, struct vmi_error *error)
+{
+    const struct vmi_policy *policy = &launcher->arguments.policy;
+    uint64_t room = vmi_hosts_slots(hosts);
+    if (ranks <= room)
+        return VMI_OK;
+    if (policy->rank_file)
+        return vmi_fail(error, VMI_INVALID, "%s has no line for rank %" PRIu64, policy->rank_file,
+                        room);
+    if (policy->keeps_to_slots || (policy->ranks_per_object > 0 && !policy->oversubscribes))
+        return vmi_fail(error, VMI_INVALID,
+                        "the hosts have room for %" PRIu64 " ranks, not %" PRIu64
+                        ". Lower -np, add hosts, or use -oversubscribe",
+                        room, ranks);
+    return VMI_OK;
+}
+
+/* Applies the policy to the lists of hosts, and gives each program its number of ranks. */
+static vmi_status count_ranks(struct vmi_error *error)
+{
+    const struct arguments *arguments = &launcher->arguments;
+    const struct vmi_hosts *hosts = usual_hosts;
+    uint64_t total = 0, on_these_hosts = 0;
+    for (uint32_t i = 0; i < arguments->program_count; i++) {
+        struct vmi_hosts *own = own_hosts_of(i);
+        if (own) {
+            mapping_apply(own);
+            hosts = own;
+            on_these_hosts = 0;
+        }
+        bool fills_hosts = (own && arguments->host_lists[i]) || arguments->program_count == 1;
+        uint64_t count = arguments->programs[i].count;
+        if (count == 0)
+            count = fills_hosts ? vmi_hosts_slots(hosts) : 1;
+        total += count;
+        on_these_hosts += count;
+        arguments->programs[i].count = (uint32_t) count;
+        if (check_room(hosts, on_these_hosts, error) != VMI_OK)
+            return VMI_INVALID;
+    }
+    if (total > VMI_RANK_LIMIT)
+        return vmi_fail(error, VMI_INVALID, "%" PRIu64 " ranks are too many; a job has at most %d",
+                        total, VMI_RANK_LIMIT);
+    if (arguments->in_grid && total > arguments->grid.total_ranks)
+        return vmi_fail(error, VMI_INVALID,
+                        "this subjob has %" PRIu64 " ranks, more than -grid-procs %" PRIu32
+                        ". Lower -np, or raise -grid-procs at every site.",
+                        total, arguments->grid.total_ranks);
+    return VMI_OK;
+}
+
+vmi_status place_surveyed_job(struct job *job, struct vmi_error *error)
+{
+    if (count_ranks(error) != VMI_OK)
+        return VMI_INVALID;
+    slots = (uint32_t) VMI_MIN(vmi_hosts_slots(usual_hosts), (uint64_t) VMI_RANK_LIMIT);
+    free(job->ranks);
+    job->rank_count = job->part_count = 0;
+    place_ranks(job, launcher->arguments.host_lists);
+    struct rank *ranks = job->ranks;
+    for (uint32_t i = 0; i < job->program_count; ranks += job->programs[i++].count)
+        mapping_order(job, ranks, job->programs[i].count);
+    for (uint32_t i = 0; i < job->rank_count && i < rank_file.slots.count; i++)
+        job->ranks[i].slots = rank_file.slots.items[i];
+    return VMI_OK;
+}
+
+/* With a rank on each, hosts that are lost or slow are dealt with as in any job. */
+static void stand_in_on_every_host(struct job *job)
+{
+    for (uint32_t i = 0; i < job->program_count; i++) {
+        const struct vmi_hosts *hosts = own_hosts_of(i);
+        for (size_t entry = 0; hosts && entry < hosts->count; entry++)
+            part_on(job, daemon_for(hosts->entries[entry].name));
+    }
+    job->rank_count = job->part_count;
+    job->ranks = vmi_allocate_zeroed(job->rank_count, sizeof *job->ranks);
+    for (uint32_t part = 0; part < job->part_count; part++) {
+        job->parts[part].rank_count = 1;
+        job->ranks[part] = (struct rank){.job = job, .part = part};
+    }
+    job->state = JOB_SURVEYING;
 }
 
 struct job *place_first_job(void)
 {
     const struct arguments *arguments = &launcher->arguments;
-    struct vmi_program *programs = arguments->programs;
-    usual_hosts = arguments->host_lists[0];
-    if (!usual_hosts)
-        usual_hosts = default_hosts(programs->count > 0);
-    uint64_t total = 0;
-    for (uint32_t i = 0; i < arguments->program_count; i++) {
-        bool has_own_hosts = arguments->host_lists[i] &&
-                             (i == 0 || arguments->host_lists[i] != arguments->host_lists[i - 1]);
-        struct vmi_hosts *hosts = arguments->host_lists[i] ? arguments->host_lists[i] : usual_hosts;
-        if (arguments->ranks_per_host)
-            vmi_hosts_set_slots(hosts, arguments->ranks_per_host);
-        uint64_t count = programs[i].count;
-        if (count == 0)
-            count = has_own_hosts || arguments->program_count == 1 ? vmi_hosts_slots(hosts) : 1;
-        total += count;
-        programs[i].count = (uint32_t) count;
+    const struct vmi_policy *policy = &arguments->policy;
+    usual_hosts = arguments->host_lists[0] ? arguments->host_lists[0] : default_hosts();
+    if (policy->rank_file)
+        load_rank_file(policy->rank_file);
+    for (uint32_t i = 0; policy->avoids_own_host && i < arguments->program_count; i++) {
+        struct vmi_hosts *hosts = own_hosts_of(i);
+        if (hosts)
+            vmi_hosts_drop_local(hosts);
+        if (hosts && hosts->count == 0)
+            reject("-nolocal leaves no host; name others with -host");
     }
-    if (total > VMI_RANK_LIMIT)
-        reject("%" PRIu64 " ranks are too many; a job has at most %d", total, VMI_RANK_LIMIT);
-    if (arguments->in_grid && total > arguments->grid.total_ranks)
-        reject("this subjob has %" PRIu64 " ranks, more than -grid-procs %" PRIu32
-               ". Lower -np, or raise -grid-procs at every site.",
-               total, arguments->grid.total_ranks);
-    slots = universe_size(usual_hosts);
-    return place_job(programs, arguments->host_lists, arguments->program_count);
+    struct job *job = add_job(arguments->programs, arguments->program_count);
+    struct vmi_error error;
+    if (vmi_policy_needs_survey(policy))
+        stand_in_on_every_host(job);
+    else if (place_surveyed_job(job, &error) != VMI_OK)
+        reject("%s", error.text);
+    return job;
 }

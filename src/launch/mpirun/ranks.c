@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 #include <signal.h>
-
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 
@@ -88,6 +88,8 @@ void rank_on_exited(struct rank *rank, int wait_status, uint32_t joins, uint32_t
         return;
     rank->running = false;
     rank->joins = joins;
+    rank->has_exited = true;
+    rank->wait_status = wait_status;
     job->running--;
     waits_on_answer(rank, "has exited");
     bool is_alone = job->size == 1 && jobs_ever_made() == 1;
@@ -100,4 +102,30 @@ void rank_on_exited(struct rank *rank, int wait_status, uint32_t joins, uint32_t
     else
         fail_for_rank(rank, 1, "exited without calling MPI_Finalize");
     outcome_changed();
+}
+
+static void list_piece(char *text)
+{
+    output_text(VMI_STDOUT, text);
+    free(text);
+}
+
+/* In the words of MPICH's launcher, which scripts read. */
+void ranks_list_exit_codes(void)
+{
+    const struct job *job = first_job();
+    if (!launcher->arguments.output.lists_exit_codes || job->state != JOB_STARTED)
+        return;
+    list_piece(vmi_text_format("[%s@%s] Exit codes:", launcher->name, vmi_host_own_name()));
+    for (uint32_t part = 0; part < job->part_count; part++) {
+        list_piece(vmi_text_format(" [%s]", job->parts[part].daemon->host));
+        char separator = ' ';
+        for (const struct rank *rank = job->ranks; rank < job->ranks + job->rank_count; rank++)
+            if (rank->part == part) {
+                list_piece(
+                    vmi_text_format("%c%d", separator, rank->has_exited ? rank->wait_status : -1));
+                separator = ',';
+            }
+    }
+    output_text(VMI_STDOUT, "\n");
 }

@@ -14,8 +14,11 @@
 
 enum start_method start_method_for(const char *host)
 {
-    if (strcmp(host, "localhost") != 0 && getenv("SLURM_JOB_ID") &&
-        !launcher->arguments.force_shell)
+    int choice = launcher->arguments.start.choice;
+    if (choice == START_ALWAYS_HERE)
+        return START_HERE;
+    if (strcmp(host, "localhost") != 0 &&
+        (choice == START_ALWAYS_BY_SRUN || (choice == START_AS_FITS && getenv("SLURM_JOB_ID"))))
         return START_BY_SRUN;
     return vmi_host_is_local(host) ? START_HERE : START_BY_SHELL;
 }
@@ -23,37 +26,38 @@ enum start_method start_method_for(const char *host)
 const char *shell_name(const struct daemon *daemon)
 {
     if (daemon->method == START_BY_SHELL)
-        return launcher->arguments.remote_shell;
-    return daemon->method == START_BY_SRUN ? "srun" : "vmieyes";
+        return launcher->arguments.start.shell_name;
+    return daemon->method == START_BY_SRUN ? launcher->arguments.start.srun : "vmieyes";
 }
 
 static void add_srun(struct vmi_words *command, const char *host)
 {
+    vmi_words_add(command, launcher->arguments.start.srun);
     /* --unbuffered also passes on bytes that end in no newline. */
-    vmi_words_add_all(command, (char *[]){"srun", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1",
+    vmi_words_add_all(command, (char *[]){"--nodes=1", "--ntasks=1", "--ntasks-per-node=1",
                                           "--overlap", "--whole", "--cpu-bind=none", "--mpi=none",
                                           "--unbuffered", "--quiet", "--export=ALL",
                                           "--job-name=vmieyes", "--nodelist", (char *) host, NULL});
 }
 
-/* -rsh may be a path, or a command with options and quotes of its own. */
 static void add_remote_shell(struct vmi_words *command, const char *host)
 {
-    const char *shell = launcher->arguments.remote_shell;
-    if (strpbrk(shell, " \t") && access(shell, X_OK) != 0) {
-        char *script = vmi_text_format("exec %s \"$@\"", shell);
-        vmi_words_add_all(command, (char *[]){"/bin/sh", "-c", script, "sh", NULL});
-        free(script);
-    } else {
-        vmi_words_add(command, shell);
-    }
+    vmi_words_add_all(command, launcher->arguments.start.shell.items);
     vmi_words_add(command, host);
+}
+
+static char *path_of_vmieyes(const struct daemon *daemon)
+{
+    const char *prefix = launcher->arguments.start.prefix;
+    if (prefix && daemon->method != START_HERE && !vmi_host_is_local(daemon->host))
+        return vmi_text_format("%s/bin/vmieyes", prefix);
+    return vmi_text_format("%s/vmieyes", vmi_process_folder());
 }
 
 static struct vmi_words command_for(const struct daemon *daemon)
 {
     struct vmi_words command = {0};
-    char *path = vmi_text_format("%s/vmieyes", vmi_process_folder());
+    char *path = path_of_vmieyes(daemon);
     char *quoted = vmi_shell_join((char *[]){path, NULL});
     if (daemon->method == START_BY_SRUN)
         add_srun(&command, daemon->host);

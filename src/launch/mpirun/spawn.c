@@ -13,8 +13,12 @@ static vmi_status read_programs(struct vmi_reader *request, uint32_t count,
     for (uint32_t i = 0; i < count; i++) {
         programs[i] = vmi_program_read(request);
         /* The settings of a job with one program are those of the whole job. */
-        if (first_job()->program_count == 1)
-            vmi_words_add_all(&programs[i].settings, first_job()->programs->settings.items);
+        if (first_job()->program_count == 1) {
+            const struct vmi_program *first = first_job()->programs;
+            vmi_words_add_all(&programs[i].settings, first->settings.items);
+            programs[i].inheritance.kind = first->inheritance.kind;
+            vmi_words_add_all(&programs[i].inheritance.names, first->inheritance.names.items);
+        }
         total += programs[i].count;
         const char *list = vmi_read_text(request);
         if (*list && vmi_hosts_parse(&hosts[i], list, error) != VMI_OK)

@@ -31,6 +31,21 @@ static void number_ranks(struct job *job, const struct vmi_roster *roster, uint3
     free(next);
 }
 
+/* The CRM's allocator knows only how many ranks each host has. */
+static void check_order(const struct job *job)
+{
+    const struct vmi_policy *policy = &launcher->arguments.policy;
+    if (policy->order == VMI_ORDER_MAPPED && policy->spread == VMI_SPREAD_FILL &&
+        !policy->rank_file)
+        return;
+    for (uint32_t i = 1; i < job->rank_count; i++)
+        if (job->ranks[i].number < job->ranks[i - 1].number) {
+            say("each host has the ranks and bindings that were asked for, but in a grid job the "
+                "allocator chooses their numbers");
+            return;
+        }
+}
+
 /* PMIx admits any local process that knows the namespace, so it must be as hard to guess as the
  * key. It is also the same at every site. */
 static void name_namespace(const struct vmi_roster *roster, char name[NAME_SIZE])
@@ -64,7 +79,7 @@ static uint32_t universe_size(const struct job *starting)
     uint64_t ranks = starting->size;
     for (const struct job *job = first_job(); job; job = job->next)
         ranks += job->running;
-    return (uint32_t) VMI_MAX(placement_slots(), ranks);
+    return (uint32_t) VMI_MAX((uint64_t) placement_slots(), ranks);
 }
 
 void job_start(struct job *job, const struct vmi_roster *roster, uint32_t first_host)
@@ -72,6 +87,12 @@ void job_start(struct job *job, const struct vmi_roster *roster, uint32_t first_
     job->state = JOB_STARTED;
     job->seconds_waited = 0;
     number_ranks(job, roster, first_host);
+    struct vmi_error error;
+    if (output_files_open(job, &error) != VMI_OK) {
+        fail(1, "%s", error.text);
+        return;
+    }
+    check_order(job);
     job->name = vmi_allocate(NAME_SIZE);
     name_namespace(roster, job->name);
     struct vmi_job_data data = {

@@ -50,6 +50,7 @@ struct job {
     char **paths, **executables; /* they differ under a debugger */
     struct rank *ranks;
     uint32_t rank_count;
+    struct vmi_cpusets bindings; /* for each rank */
     struct vmi_shared_memory address_book;
 };
 
@@ -151,6 +152,13 @@ void server_ask_for_waits(void);
 vmi_status trunks_prepare(const struct job *job, struct vmi_reader job_data,
                           struct vmi_writer *for_ranks, struct vmi_error *error);
 void trunks_open(struct vmi_reader *message);
+
+/* processors.c */
+void processors_survey(struct vmi_reader *message);
+vmi_status processors_choose(struct job *job, struct vmi_error *error);
+/* NULL if the rank stays unbound. */
+hwloc_const_cpuset_t processors_of(const struct rank *rank);
+void processors_report(const struct rank *rank);
 
 /* start.c */
 void rank_start(struct rank *rank);

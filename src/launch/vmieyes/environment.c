@@ -23,6 +23,10 @@ static const char *const set_by_batch_system[] = {"SLURM_*", "*_VISIBLE_DEVICES=
 /* From a launcher that started mpirun itself. */
 static const char *const of_other_launchers[] = {"PMI_*", "PMIX_SERVER_*", "PMIX_DSTORE_*"};
 
+/* What a rank on mpirun's host has when nothing is passed on, as one elsewhere has from its login.
+ */
+static const char *const of_a_login[] = {"HOME=*", "PATH=*", "USER=*", "LOGNAME=*", "SHELL=*"};
+
 #define MATCHES(assignment, patterns) matches(assignment, patterns, VMI_COUNT_OF(patterns))
 
 static bool matches(const char *assignment, const char *const *patterns, size_t count)
@@ -39,18 +43,41 @@ static void put_all(struct vmi_words *environment, const struct vmi_words *assig
         vmi_words_put(environment, assignments->items[i]);
 }
 
-static void carry_over(struct vmi_words *environment, const struct vmi_launch *launch)
+static bool is_listed(const struct vmi_words *names, const char *assignment)
+{
+    size_t length = strcspn(assignment, "=");
+    for (size_t i = 0; i < names->count; i++)
+        if (strncmp(names->items[i], assignment, length) == 0 && names->items[i][length] == '\0')
+            return true;
+    return false;
+}
+
+static bool is_passed_on(const struct vmi_launch *launch, const struct vmi_program *program,
+                         const char *assignment)
+{
+    const struct vmi_inheritance *inheritance = &program->inheritance;
+    if (inheritance->kind == VMI_INHERIT_AS_JOB)
+        inheritance = &launch->inheritance;
+    if (MATCHES(assignment, of_other_launchers))
+        return false;
+    if (inheritance->kind != VMI_INHERIT_LISTED)
+        return !(launch->remote && MATCHES(assignment, host_specific));
+    /* Tunables travel as variables, and all ranks must agree on them. */
+    return is_listed(&inheritance->names, assignment) ||
+           strncmp(assignment, "VMI_", strlen("VMI_")) == 0 ||
+           (!launch->remote && MATCHES(assignment, of_a_login));
+}
+
+static void carry_over(struct vmi_words *environment, const struct vmi_launch *launch,
+                       const struct vmi_program *program)
 {
     /* A tunable from this host's login scripts would set its ranks apart from the others. */
     for (size_t i = 0; launch->remote && i < host->environment.count; i++)
         if (strncmp(host->environment.items[i], "VMI_", strlen("VMI_")) != 0)
             vmi_words_add(environment, host->environment.items[i]);
-    for (size_t i = 0; i < launch->environment.count; i++) {
-        const char *assignment = launch->environment.items[i];
-        if (!MATCHES(assignment, of_other_launchers) &&
-            !(launch->remote && MATCHES(assignment, host_specific)))
-            vmi_words_put(environment, assignment);
-    }
+    for (size_t i = 0; i < launch->environment.count; i++)
+        if (is_passed_on(launch, program, launch->environment.items[i]))
+            vmi_words_put(environment, launch->environment.items[i]);
     for (size_t i = 0; launch->remote && i < host->environment.count; i++)
         if (MATCHES(host->environment.items[i], set_by_batch_system))
             vmi_words_put(environment, host->environment.items[i]);
@@ -95,7 +122,7 @@ struct vmi_words environment_of_user(const struct vmi_launch *launch,
                                      const struct vmi_program *program)
 {
     struct vmi_words environment = {0};
-    carry_over(&environment, launch);
+    carry_over(&environment, launch, program);
     vmi_words_set(&environment, "PWD", program->directory);
     put_all(&environment, &launch->settings);
     put_all(&environment, &program->settings);

@@ -43,6 +43,7 @@ void job_free(struct job *job)
         munmap(job->ranks->start_error, (job->rank_count + 1) * sizeof(int));
     if (job->address_book.base)
         vmi_shared_memory_close(&job->address_book);
+    vmi_cpusets_free(&job->bindings);
     vmi_launch_free(&job->launch);
     free(job->environments);
     free(job->commands);

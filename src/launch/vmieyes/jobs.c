@@ -109,8 +109,12 @@ void jobs_prepare(struct vmi_reader *message)
     job->executables = vmi_allocate_zeroed(count, sizeof *job->executables);
     struct vmi_error error = {""};
     static bool has_server;
-    has_server = has_server || server_start(job->launch.ports, &error) == VMI_OK;
-    int exit_code = has_server ? 0 : 1;
+    /* This may change the environment, so it comes before PMIx has threads. */
+    int exit_code = processors_choose(job, &error) == VMI_OK ? 0 : VMI_EXIT_USAGE;
+    if (exit_code == 0) {
+        has_server = has_server || server_start(job->launch.ports, &error) == VMI_OK;
+        exit_code = has_server ? 0 : 1;
+    }
     for (uint32_t i = 0; i < count && exit_code == 0; i++)
         if (job->launch.programs[i].count > 0)
             exit_code = prepare_program(job, i, &error);
@@ -124,6 +128,7 @@ void jobs_prepare(struct vmi_reader *message)
 static void read_ranks(struct job *job, struct vmi_reader *message)
 {
     job->rank_count = vmi_read_count(message, 2 * sizeof(uint32_t));
+    message->failed |= job->rank_count != job->bindings.count;
     job->ranks = vmi_allocate_zeroed(job->rank_count, sizeof *job->ranks);
     int *start_errors = mmap(NULL, (job->rank_count + 1) * sizeof(int), PROT_READ | PROT_WRITE,
                              MAP_SHARED | MAP_ANONYMOUS, -1, 0);

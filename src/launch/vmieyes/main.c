@@ -37,6 +37,9 @@ static void report_finished(void)
 static void on_message(VMI_UNUSED void *context, uint16_t type, struct vmi_reader *body)
 {
     switch (type) {
+    case VMI_CONTROL_SURVEY:
+        processors_survey(body);
+        break;
     case VMI_CONTROL_PREPARE:
         jobs_prepare(body);
         break;
@@ -170,7 +173,7 @@ int main(int argc, char **argv)
 
     open_channel();
     vmi_every(own.base, VMI_HEARTBEAT_SECONDS, on_heartbeat);
-    own.topology = vmi_topology_load();
+    own.topology = vmi_topology_load(false);
     event_base_dispatch(own.base);
     leave();
 }

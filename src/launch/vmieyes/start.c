@@ -17,15 +17,11 @@ struct affinity {
 
 static void choose_affinity(const struct rank *rank, struct affinity *affinity)
 {
-    const struct job *job = rank->job;
-    hwloc_cpuset_t processors = hwloc_bitmap_alloc();
-    affinity->bound =
-        vmi_binding_choose(host->topology, job->launch.binding, (uint32_t) (rank - job->ranks),
-                           job->rank_count, processors);
+    hwloc_const_cpuset_t processors = processors_of(rank);
+    affinity->bound = processors != NULL;
     if (affinity->bound)
         hwloc_cpuset_to_glibc_sched_affinity(host->topology, processors, affinity->sets,
                                              sizeof affinity->sets);
-    hwloc_bitmap_free(processors);
 }
 
 /* Runs between fork and exec, where PMIx's threads may hold locks: system calls only. */
@@ -68,6 +64,7 @@ static pid_t fork_rank(struct rank *rank)
 
 void rank_start(struct rank *rank)
 {
+    processors_report(rank);
     pid_t process = fork_rank(rank);
     if (process < 0) {
         *rank->start_error = errno;

@@ -4,9 +4,19 @@
 
 #include "util/words.h"
 
+/* Which of mpirun's variables a program gets. All zeros leaves that to the job. */
+struct vmi_inheritance {
+    enum { VMI_INHERIT_AS_JOB, VMI_INHERIT_ALL, VMI_INHERIT_LISTED } kind;
+    struct vmi_words names;
+};
+
+void vmi_inheritance_write(struct vmi_writer *writer, const struct vmi_inheritance *inheritance);
+struct vmi_inheritance vmi_inheritance_read(struct vmi_reader *reader);
+
 struct vmi_program {
     struct vmi_words command;
     struct vmi_words settings; /* NAME=VALUE */
+    struct vmi_inheritance inheritance;
     char *directory;
     char *search_path; /* searched before PATH; may be empty */
     uint32_t count;    /* of ranks: in the job, or in a message to a daemon, on its host */

@@ -104,13 +104,13 @@ assert_rejected() {
 test_bad_command_lines_exit_with_2_before_anything_starts() {
     assert_rejected 'the nearest is -np' -npp 2 touch started
     assert_rejected '-np: "0" is not a whole number' -np 0 touch started
-    assert_rejected '-bind-to: "socket" is not one of' -bind-to socket touch started
+    assert_rejected '-bind-to: "rack" is not one of' -bind-to rack touch started
     assert_rejected '-eagerlen' -eagerlen lots touch started
     assert_rejected 'no program is named' -np 2
     assert_rejected 'no program is named after the colon' touch started :
     assert_rejected 'is not a host name' -host -oProxyCommand=x touch started
     assert_rejected 'cannot read absent' -f absent touch started
-    assert_rejected 'UNSET_NAME is not set' -x UNSET_NAME touch started
+    assert_rejected 'the nearest is -map-by' --mapby socket touch started
     assert_rejected '-grid-crm' -grid-procs 4 -key k touch started
     assert_rejected 'more than -grid-procs 2' -np 3 -grid-procs 2 -key k -grid-crm localhost true
     MPIEXEC_TIMEOUT=soon assert_rejected 'MPIEXEC_TIMEOUT: "soon"' touch started

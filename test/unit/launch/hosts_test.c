@@ -1,5 +1,5 @@
 #include "../scratch.h"
-#include "launch/hosts.h"
+#include "launch/batch.h"
 
 #include <string.h>
 

@@ -35,7 +35,7 @@ static void assert_shown(const char *expected)
 
 static void pieces_wait_for_their_newline_and_get_one_label(void **state VMI_UNUSED)
 {
-    strcpy(first.label, "[0] ");
+    first.label = "[0] ";
     feed(&first, "a");
     feed(&second, "x\ny");
     feed(&first, "b\nc\n");

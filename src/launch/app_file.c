@@ -1,0 +1,72 @@
+#include "launch/app_file.h"
+
+#include "launch/text_file.h"
+#include "util/memory.h"
+
+#include <string.h>
+
+struct reading {
+    struct vmi_app_file *file;
+    bool continues; /* the last line that had words ended in a backslash */
+};
+
+static bool is_blank(const char *text)
+{
+    return text[strspn(text, VMI_BLANKS)] == '\0';
+}
+
+/* Removes the quotes of the word at *text, in place, and moves past it. False if one stays open. */
+static bool unquote(char **text, bool *continues)
+{
+    char *kept = *text, *next = *text, quote = '\0';
+    while (*next && (quote || !strchr(VMI_BLANKS, *next))) {
+        char letter = *next++;
+        if (letter == '\\' && !quote && is_blank(next))
+            *continues = true;
+        else if (letter == '\\' && *next && (!quote || (quote == '"' && strchr("\"\\", *next))))
+            *kept++ = *next++;
+        else if (letter == quote)
+            quote = '\0';
+        else if (!quote && (letter == '"' || letter == '\''))
+            quote = letter;
+        else
+            *kept++ = letter;
+    }
+    *text = next + (*next != '\0');
+    *kept = '\0';
+    return !quote;
+}
+
+static vmi_status read_line(void *context, char *text, unsigned number, struct vmi_error *error)
+{
+    struct reading *reading = context;
+    struct vmi_app_file *file = reading->file;
+    bool has_line = reading->continues;
+    for (text += strspn(text, VMI_BLANKS); *text && *text != '#';
+         text += strspn(text, VMI_BLANKS)) {
+        const char *word = text;
+        reading->continues = false;
+        if (!unquote(&text, &reading->continues))
+            return vmi_fail(error, VMI_INVALID, "a quote is not closed");
+        if (reading->continues && !*word) {
+            reading->continues = has_line;
+            break;
+        }
+        if (!has_line) {
+            file->lines = vmi_reallocate(file->lines, file->count + 1, sizeof *file->lines);
+            file->lines[file->count++] = (struct vmi_app_line){.number = number};
+        }
+        has_line = true;
+        vmi_words_add(&file->lines[file->count - 1].words, word);
+    }
+    return VMI_OK;
+}
+
+vmi_status vmi_app_file_load(const char *path, struct vmi_app_file *file, struct vmi_error *error)
+{
+    vmi_status status =
+        vmi_text_file_read(path, "programs", read_line, &(struct reading){file, false}, error);
+    if (status == VMI_OK && file->count == 0)
+        return vmi_fail(error, VMI_INVALID, "%s names no program", path);
+    return status;
+}
