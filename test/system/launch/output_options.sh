@@ -78,3 +78,13 @@ test_all_exit_codes_are_listed_by_host() {
     assert test "$status" != 0
     assert_equal "[mpirun@$(uname -n)] Exit codes: [a] 0,256 [b] 512" "$(<stdout)"
 }
+
+test_spawned_ranks_get_files_of_their_own_job() {
+    local dynamic
+    dynamic=$(mpi_program launch/dynamic)
+    assert_succeeds mpirun -np 2 -outfile-pattern out.%g -map-by slot:PE=1 -oversubscribe -genvnone \
+        "$dynamic" spawn "$dynamic"
+    assert_empty stdout
+    assert_contains out.1 child
+    assert_lacks out.0 '^child'
+}
