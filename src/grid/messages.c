@@ -68,6 +68,19 @@ void vmi_join_write(struct vmi_writer *writer, const struct vmi_join *join)
         vmi_write_text(writer, join->host_names[host]);
         vmi_write_u32(writer, join->host_sizes[host]);
     }
+    vmi_write_blob(writer, join->order.bytes, join->order.size);
+}
+
+static bool order_fills_hosts(const struct vmi_join *join, uint64_t ranks)
+{
+    uint32_t *taken = vmi_allocate_zeroed(join->host_count, sizeof *taken);
+    bool fits = join->order.size == ranks * sizeof(uint32_t);
+    for (struct vmi_reader order = join->order; fits && order.size > 0;) {
+        uint32_t host = vmi_read_u32(&order);
+        fits = host < join->host_count && taken[host]++ < join->host_sizes[host];
+    }
+    free(taken);
+    return fits;
 }
 
 vmi_status vmi_join_read(struct vmi_reader reader, struct vmi_join *join, struct vmi_error *error)
@@ -93,7 +106,8 @@ vmi_status vmi_join_read(struct vmi_reader reader, struct vmi_join *join, struct
         reader.failed |= join->host_sizes[host] == 0;
         ranks += join->host_sizes[host];
     }
-    if (reader.failed || ranks == 0)
+    join->order = vmi_read_blob(&reader);
+    if (reader.failed || ranks == 0 || (join->order.size > 0 && !order_fills_hosts(join, ranks)))
         return vmi_fail(error, VMI_INVALID, "the request to join is malformed");
     if (join->total_ranks > VMI_GRID_RANK_LIMIT)
         return vmi_fail(error, VMI_INVALID, "a job may have at most %d ranks", VMI_GRID_RANK_LIMIT);

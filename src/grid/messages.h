@@ -82,7 +82,8 @@ struct vmi_join {
     uint32_t host_count;
     const char **host_names;
     uint32_t *host_sizes;
-    uint32_t ranks; /* their sum; set by the read */
+    uint32_t ranks;          /* their sum; set by the read */
+    struct vmi_reader order; /* as in struct vmi_subjob_request */
 };
 
 void vmi_join_write(struct vmi_writer *writer, const struct vmi_join *join);

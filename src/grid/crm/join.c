@@ -77,6 +77,20 @@ static void describe_sites(const struct vmi_crm_job *job, struct vmi_grid_layout
     roster->site_of_host = site_of_host;
 }
 
+/* A site that has its own order keeps the numbers that the allocator gave it. */
+static void follow_orders(const struct vmi_crm_job *job, const struct vmi_roster *roster,
+                          const uint32_t *first_hosts, uint32_t *host_of_rank)
+{
+    struct vmi_reader orders[VMI_GRID_SITE_LIMIT] = {0};
+    for (uint32_t site = 0; site < roster->site_count; site++)
+        orders[site] = job->sites[site].join.order;
+    for (uint32_t rank = 0; rank < roster->size; rank++) {
+        uint32_t site = roster->site_of_host[host_of_rank[rank]];
+        if (orders[site].size > 0)
+            host_of_rank[rank] = first_hosts[site] + vmi_read_u32(&orders[site]);
+    }
+}
+
 static void write_layout(struct vmi_crm_job *job, const uint32_t *ranks, const char *remark)
 {
     struct vmi_grid_layout layout = {
@@ -95,6 +109,7 @@ static void write_layout(struct vmi_crm_job *job, const uint32_t *ranks, const c
             for (uint32_t slot = 0; slot < join->host_sizes[host]; slot++)
                 host_of_rank[*ranks++] = first_hosts[site] + host;
     }
+    follow_orders(job, &layout.roster, first_hosts, host_of_rank);
     layout.roster.host_of_rank = host_of_rank;
     vmi_grid_layout_write(&job->layout, &layout);
     vmi_grid_layout_free(&layout);

@@ -59,6 +59,7 @@ static vmi_status copy_join(struct vmi_subjob *subjob, const struct vmi_subjob_r
         .check = request->check,
         .hint = request->profile,
         .host_count = request->host_count,
+        .order = request->order,
     };
     if (join.host_count == 0)
         return vmi_fail(error, VMI_INVALID, "a subjob needs at least one rank");

@@ -39,6 +39,9 @@ struct vmi_subjob_request {
     const struct vmi_config *config; /* for iface, the ports, link_timeout and coll */
     const struct vmi_subjob_host *hosts;
     uint32_t host_count;
+    /* The host of each rank, as a u32, from this site's lowest number up. Empty: the allocator's.
+     */
+    struct vmi_reader order;
     const char *program, *arguments; /* for the allocator and vmi_crm_query */
     /* Why this site cannot take part. The CRM then fails the job for those that wait, and those
      * that join before we finish. */

@@ -160,6 +160,17 @@ void grid_replace_with_check(struct job *job)
     }
 }
 
+/* Unless the user has asked for an order, the allocator may choose each rank's host. */
+static void write_order(const struct job *job, struct vmi_writer *order)
+{
+    const struct vmi_policy *policy = &launcher->arguments.policy;
+    if (checked_ranks > 0 || (policy->order == VMI_ORDER_MAPPED &&
+                              policy->spread == VMI_SPREAD_FILL && !policy->rank_file))
+        return;
+    for (uint32_t i = 0; i < job->rank_count; i++)
+        vmi_write_u32(order, job->ranks[i].part);
+}
+
 /* failure is NULL, or why this site cannot take part. */
 static vmi_status join(const struct job *job, const char *failure, struct vmi_error *error)
 {
@@ -183,7 +194,10 @@ static vmi_status join(const struct job *job, const char *failure, struct vmi_er
     request.program = command[0];
     request.arguments = arguments;
     request.failure = failure;
-    struct vmi_writer hint = {0};
+    struct vmi_writer hint = {0}, order = {0};
+    if (!failure)
+        write_order(job, &order);
+    request.order = vmi_reader_of(order.bytes, order.size);
     const struct vmi_profile_source profiles = {.server = launcher->arguments.profile_server,
                                                 .secret_file = request.secret_file};
     vmi_status status =
@@ -194,6 +208,7 @@ static vmi_status join(const struct job *job, const char *failure, struct vmi_er
     has_tried_joining = status == VMI_OK;
     if (status == VMI_OK)
         status = vmi_subjob_start(launcher->base, &request, &handlers, &subjob, error);
+    vmi_writer_free(&order);
     vmi_writer_free(&hint);
     free(arguments);
     free(hosts);

@@ -31,21 +31,6 @@ static void number_ranks(struct job *job, const struct vmi_roster *roster, uint3
     free(next);
 }
 
-/* The CRM's allocator knows only how many ranks each host has. */
-static void check_order(const struct job *job)
-{
-    const struct vmi_policy *policy = &launcher->arguments.policy;
-    if (policy->order == VMI_ORDER_MAPPED && policy->spread == VMI_SPREAD_FILL &&
-        !policy->rank_file)
-        return;
-    for (uint32_t i = 1; i < job->rank_count; i++)
-        if (job->ranks[i].number < job->ranks[i - 1].number) {
-            say("each host has the ranks and bindings that were asked for, but in a grid job the "
-                "allocator chooses their numbers");
-            return;
-        }
-}
-
 /* PMIx admits any local process that knows the namespace, so it must be as hard to guess as the
  * key. It is also the same at every site. */
 static void name_namespace(const struct vmi_roster *roster, char name[NAME_SIZE])
@@ -92,7 +77,6 @@ void job_start(struct job *job, const struct vmi_roster *roster, uint32_t first_
         fail(1, "%s", error.text);
         return;
     }
-    check_order(job);
     job->name = vmi_allocate(NAME_SIZE);
     name_namespace(roster, job->name);
     struct vmi_job_data data = {

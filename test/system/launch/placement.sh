@@ -180,9 +180,9 @@ test_site_that_cannot_place_its_ranks_ends_the_grid_job() {
     assert_contains site2.err 'room for 2 ranks, not 3'
 }
 
-test_grid_job_says_when_the_allocator_overrules_the_order() {
+test_each_site_of_a_grid_job_keeps_the_order_that_it_asks_for() {
     use_made_up_hosts
-    assert_succeeds grid_job 4,1 -rsh ./shell -host a:2,b:2 --map-by node true
-    assert_contains site1.err 'the allocator chooses their numbers'
-    assert_empty site2.err
+    assert_succeeds grid_job 4,3 -rsh ./shell -host a:2,b:2 --map-by node --bind-to none \
+        --report-bindings true
+    assert_equal 'a:- b:- a:- b:- a:- b:- a:-' "$(read_report stderr)"
 }
