@@ -32,6 +32,8 @@ VMI_REQUIRE([SQLITE], [SQLite], [sqlite3], [3], [libsqlite3-dev])
 dnl Before glibc 2.34, these have libraries of their own.
 AC_SEARCH_LIBS([dlopen], [dl])
 AC_SEARCH_LIBS([aio_write], [rt])
+dnl In a conda environment, iconv.h is that of GNU libiconv.
+AC_SEARCH_LIBS([libiconv_open], [iconv])
 AC_CHECK_LIB([metis], [METIS_PartGraphKway], [AC_SUBST([METIS_LIBS], ["-lmetis -lm"])],
     [AC_MSG_ERROR([METIS was not found. On Debian, install libmetis-dev.])], [-lm])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])

@@ -2,9 +2,6 @@
 
 #include "util/memory.h"
 
-/* conda puts GNU libiconv's header first. This has it declare the C library's functions. */
-#define LIBICONV_PLUG
-
 #include <errno.h>
 #include <iconv.h>
 #include <stdlib.h>
