@@ -41,12 +41,27 @@ static void rank_that_does_not_read_stalls_only_its_own_senders(void **state VMI
     rig_free(rig);
 }
 
-static void credit_that_a_computing_rank_has_reserved_comes_back(void **state VMI_UNUSED)
+/* Rank 1 uses up the host's credit with rank 2, however long that takes, but for rank 0's part. */
+static struct rig *start_with_only_reserved_credit(size_t reserved)
 {
     struct rig *rig = start(rig_plan_grid(2, 1, 2));
+    struct rig_rank *filler = &rig->ranks[1];
+    struct vmi_link *holder = rig_link(&rig->ranks[0], 2);
+    assert_int_equal(vmi_link_reserve(holder, reserved), VMI_OK);
+    for (int refusals = 0; refusals < 100; refusals++) {
+        vmi_link_reserve(holder, reserved);
+        if (rig_send(filler, 2, 60000, 0))
+            refusals = 0;
+        else
+            vmi_links_sleep(filler->links, VMI_MILLISECOND);
+    }
+    return rig;
+}
+
+static void credit_that_a_computing_rank_has_reserved_comes_back(void **state VMI_UNUSED)
+{
+    struct rig *rig = start_with_only_reserved_credit(VMI_MIB);
     struct vmi_link *other = rig_link(&rig->ranks[1], 2);
-    assert_int_equal(vmi_link_reserve(rig_link(&rig->ranks[0], 2), VMI_MIB), VMI_OK);
-    rig_fill(&rig->ranks[1], 2);
     rig_until (vmi_link_reserve(other, VMI_MIB / 2) == VMI_OK)
         vmi_links_sleep(rig->ranks[1].links, VMI_MILLISECOND);
     rig_free(rig);
@@ -54,10 +69,8 @@ static void credit_that_a_computing_rank_has_reserved_comes_back(void **state VM
 
 static void rank_that_waits_for_credit_holds_none(void **state VMI_UNUSED)
 {
-    struct rig *rig = start(rig_plan_grid(2, 1, 2));
+    struct rig *rig = start_with_only_reserved_credit(800 * VMI_KIB);
     struct vmi_link *waiter = rig_link(&rig->ranks[0], 2), *other = rig_link(&rig->ranks[1], 2);
-    assert_int_equal(vmi_link_reserve(waiter, 800 * VMI_KIB), VMI_OK);
-    rig_fill(&rig->ranks[1], 2);
     rig_until (vmi_link_reserve(waiter, VMI_MIB) == VMI_BUSY &&
                vmi_link_reserve(other, VMI_MIB / 2) == VMI_OK)
         vmi_links_sleep(rig->ranks[1].links, VMI_MILLISECOND);

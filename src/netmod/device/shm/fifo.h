@@ -159,7 +159,8 @@ static inline bool vmi_fifo_reserve_shared(struct vmi_fifo *fifo, size_t size)
             start = latest;
         } else if (atomic_compare_exchange_weak(&fifo->memory->reserved, &start,
                                                 vmi_fifo_pack(end))) {
-            fifo->next = end;
+            __atomic_store_n(&fifo->next.slots, end.slots, __ATOMIC_RELAXED); /* for vmi_shm_warm */
+            fifo->next.bytes = end.bytes;
             return true;
         }
     }

@@ -66,8 +66,10 @@ static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_end
     else
         vmi_distance_copy(&endpoint->distance, fetch_readers_position, fifo,
                           vmi_fifo_body(fifo, fifo->next, size), body, size);
-    vmi_fifo_commit(fifo, vmi_fifo_slot(fifo, fifo->next.slots - 1), endpoint->sent++,
+    vmi_fifo_commit(fifo, vmi_fifo_slot(fifo, fifo->next.slots - 1), endpoint->sent,
                     endpoint->own_index, head, size);
+    /* This may be the link thread, while vmi_shm_warm takes a glance. */
+    __atomic_store_n(&endpoint->sent, endpoint->sent + 1, __ATOMIC_RELAXED);
     announce(endpoint);
 }
 
