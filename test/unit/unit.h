@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* cmocka 2 has new names for assertions, which cmocka 1 lacks. */
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #include <cmocka.h>
 
 #endif
