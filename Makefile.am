@@ -36,6 +36,7 @@ include src/netmod/forwarder/Makefile.mk
 include src/netmod/protocol/Makefile.mk
 if BUILD_LIBMPI
 include src/netmod/ch4/Makefile.mk
+include src/abi/Makefile.mk
 endif
 include packaging/Makefile.mk
 include test/Makefile.mk

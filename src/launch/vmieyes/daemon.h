@@ -95,6 +95,7 @@ struct vmi_words environment_of_user(const struct vmi_launch *launch,
                                      const struct vmi_program *program);
 struct vmi_words environment_of_program(const struct vmi_launch *launch,
                                         const struct vmi_program *program);
+void environment_add_preload(struct vmi_words *environment, bool has_standard_abi);
 void environment_add_rank(struct vmi_words *environment, const struct rank *rank);
 const char *library_folder(void);
 
@@ -103,6 +104,8 @@ const char *library_folder(void);
 void missing_symbol_watch(struct rank *rank, const char *bytes, size_t size);
 /* Fails the job if the rank, which has exited with this code, lacked a symbol of MPI's. */
 void missing_symbol_report(const struct rank *rank, int exit_code);
+/* True if the program, or a library that it links, needs libmpi_abi. */
+bool links_standard_abi(const struct job *job, uint32_t program);
 
 /* streams.c */
 /* Gives the child's standard input, output and error. On failure, errno says why. */

@@ -134,16 +134,22 @@ struct vmi_words environment_of_program(const struct vmi_launch *launch,
 {
     struct vmi_words environment = environment_of_user(launch, program);
     prepend(&environment, "LD_LIBRARY_PATH", library_folder());
+    return environment;
+}
+
+void environment_add_preload(struct vmi_words *environment, bool has_standard_abi)
+{
     /* Another release's C++ and Fortran libraries would need that release's internals. */
     static const char *const preloaded[] = {"vmi-mvapich-libmpicxx.so", "vmi-mvapich-libmpifort.so",
                                             "vmi-mvapich-libmpi.so",    "libmpicxx.so.12",
                                             "libmpifort.so.12",         "libmpi.so.12"};
-    for (size_t i = 0; launch->preload && i < VMI_COUNT_OF(preloaded); i++) {
-        char *library = vmi_text_format("%s/%s", folder_to_preload_from(), preloaded[i]);
-        prepend(&environment, "LD_PRELOAD", library);
+    /* The two ABIs give their functions the same names, so only one of them can be preloaded. */
+    for (size_t i = 0; i < (has_standard_abi ? 1 : VMI_COUNT_OF(preloaded)); i++) {
+        char *library = vmi_text_format("%s/%s", folder_to_preload_from(),
+                                        has_standard_abi ? "libmpi_abi.so.1" : preloaded[i]);
+        prepend(environment, "LD_PRELOAD", library);
         free(library);
     }
-    return environment;
 }
 
 static void set_number(struct vmi_words *environment, const char *name, uint32_t number)

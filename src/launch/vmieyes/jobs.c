@@ -86,6 +86,8 @@ static int prepare_program(struct job *job, uint32_t index, struct vmi_error *er
     failure = find_program(words[0], program, variable, &job->paths[index]);
     if (failure)
         return explain_program(words[0], failure, error);
+    if (job->launch.preload)
+        environment_add_preload(&job->environments[index], links_standard_abi(job, index));
     job->executables[index] = job->paths[index];
     failure = debugger ? find_program(debugger[0], program, variable, &job->executables[index]) : 0;
     if (failure)

@@ -55,13 +55,13 @@ void missing_symbol_watch(struct rank *rank, const char *bytes, size_t size)
 }
 
 /* Returns the process, whose output is left in *listing, or -1. */
-static pid_t start_ldd(const struct rank *rank, char *file, FILE **listing)
+static pid_t start_ldd(const struct job *job, uint32_t index, char *file, FILE **listing)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;
-    const struct vmi_program *program = &rank->job->launch.programs[rank->program];
-    struct vmi_words environment = environment_of_user(&rank->job->launch, program);
+    const struct vmi_program *program = &job->launch.programs[index];
+    struct vmi_words environment = environment_of_user(&job->launch, program);
     pid_t process = vmi_process_fork(SIGKILL);
     if (process == 0) {
         dup2(ends[1], STDOUT_FILENO);
@@ -77,6 +77,20 @@ static pid_t start_ldd(const struct rank *rank, char *file, FILE **listing)
     if (!*listing)
         close(ends[0]);
     return *listing ? process : -1;
+}
+
+bool links_standard_abi(const struct job *job, uint32_t program)
+{
+    FILE *listing = NULL;
+    pid_t process = start_ldd(job, program, job->paths[program], &listing);
+    if (process <= 0)
+        return false;
+    bool found = false;
+    for (char line[LINE_SIZE]; fgets(line, sizeof line, listing);)
+        found |= strstr(line, "\tlibmpi_abi.so.1 ") == line;
+    fclose(listing);
+    waitpid(process, NULL, 0);
+    return found;
 }
 
 /* From the header that was installed with the library. */
@@ -122,7 +136,7 @@ static char *find_own_mpi(const struct rank *rank, char *file)
 {
     FILE *listing = NULL;
     char *found = NULL, line[LINE_SIZE];
-    pid_t process = start_ldd(rank, file, &listing);
+    pid_t process = start_ldd(rank->job, rank->program, file, &listing);
     if (process > 0) {
         while (!found && fgets(line, sizeof line, listing))
             found = describe_library(line);

@@ -29,8 +29,7 @@ static char *find_other_library(pid_t process)
     while (!found && getline(&line, &capacity, maps) > 0) {
         line[strcspn(line, "\n")] = '\0';
         const char *path = strchr(line, '/');
-        if (path &&
-            (fnmatch("*/libmpi.so*", path, 0) == 0 || fnmatch("*/libmpich.so*", path, 0) == 0))
+        if (path && fnmatch("*/libmpi?(ch|_abi).so*", path, FNM_EXTMATCH) == 0)
             found = vmi_text_copy(path);
     }
     free(line);
@@ -40,7 +39,8 @@ static char *find_other_library(pid_t process)
 
 static void report(const struct rank *rank, const char *library)
 {
-    if (library && (strstr(library, ".so.12") || strstr(library, "/libmpi.so.0")))
+    if (library && (strstr(library, ".so.12") || strstr(library, "/libmpi.so.0") ||
+                    strstr(library, "/libmpi_abi.so.1")))
         rank_fault(rank, 1,
                    "loaded another MPI, %s, on which each rank would run alone.\n"
                    "        Add -preload to mpirun's options, to put MPICH-VMI ahead of it.",

@@ -1,0 +1,49 @@
+/* The whole cost of a message of 8 bytes, from one rank to itself, so without another core's noise.
+ *
+ *   blocking   MPI_Send, and MPI_Recv with a status
+ *   window     64 of MPI_Irecv and of MPI_Isend, and MPI_Waitall with statuses
+ *
+ * With $BENCH_MESSAGES it sends that many and times nothing, for counting instructions. */
+#include "bench.h"
+
+enum { WINDOW = 64 };
+
+static double sent, received[WINDOW];
+
+static void blocking(void *context, long iterations)
+{
+    for (long i = 0; i < iterations * WINDOW; i++) {
+        MPI_Send(&sent, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD);
+        MPI_Recv(received, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, context);
+    }
+}
+
+static void window(void *context, long iterations)
+{
+    MPI_Request requests[2 * WINDOW];
+    for (long i = 0; i < iterations; i++) {
+        for (int slot = 0; slot < WINDOW; slot++)
+            MPI_Irecv(&received[slot], 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &requests[slot]);
+        for (int slot = 0; slot < WINDOW; slot++)
+            MPI_Isend(&sent, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &requests[WINDOW + slot]);
+        MPI_Waitall(2 * WINDOW, requests, context);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    const char *messages = getenv("BENCH_MESSAGES");
+    MPI_Status statuses[2 * WINDOW];
+    for (int i = 1; i < argc; i++) {
+        bench_loop *loop = bench_case_is(argv[i], "blocking") ? blocking : window;
+        sent = i;
+        if (messages)
+            loop(statuses, strtol(messages, NULL, 10) / WINDOW);
+        else
+            bench_report(argv[i], bench_time(loop, statuses) / WINDOW * 1e9, "ns");
+        if (received[0] != sent)
+            bench_fail(argv[i], "wrong data arrived");
+    }
+    return MPI_Finalize();
+}
