@@ -1,5 +1,6 @@
-/* The constants of the standard ABI, as MPI 5.0 fixes them, without their prefix MPI_. The installed
- * header is made from these lists, and so are the conversions to and from the native values. */
+/* The constants of the standard ABI, as MPI 5.0 fixes them, without their prefix MPI_. The
+ * installed header is made from these lists, and so are the conversions to and from the native
+ * values. */
 #ifndef VMI_ABI_CONSTANTS_H
 #define VMI_ABI_CONSTANTS_H
 

@@ -18,14 +18,13 @@ struct callbacks {
 static int on_query(void *state, MPI_Status *native)
 {
     const struct callbacks *callbacks = state;
-    struct vmi_abi_status status = {.source = VMI_ABI_UNSET,
-                                    .tag = VMI_ABI_UNSET,
-                                    .error = VMI_ABI_UNSET};
+    struct vmi_abi_status status = {
+        .source = VMI_ABI_UNSET, .tag = VMI_ABI_UNSET, .error = VMI_ABI_UNSET};
     vmi_abi_status_store(native, &status);
     int error = callbacks->query(callbacks->state, &status);
-    *native = (MPI_Status){status.count_lo, status.count_hi_and_cancelled,
-                           vmi_abi_rank_in(status.source), vmi_abi_tag_in(status.tag),
-                           vmi_abi_error_in(status.error)};
+    *native =
+        (MPI_Status){status.count_lo, status.count_hi_and_cancelled, vmi_abi_rank_in(status.source),
+                     vmi_abi_tag_in(status.tag), vmi_abi_error_in(status.error)};
     return vmi_abi_error_in(error);
 }
 

@@ -25,7 +25,8 @@ struct key {
     vmi_abi_handle (*convert_object)(int native);
 };
 
-/* A freed key lives on in its attributes. It is known to be dead when its number is given out again. */
+/* A freed key lives on in its attributes. It is known to be dead when its number is given out
+ * again. */
 static void *keys;
 static pthread_mutex_t keys_lock = PTHREAD_MUTEX_INITIALIZER;
 

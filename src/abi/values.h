@@ -1,6 +1,6 @@
-/* Integers and addresses: vmi_abi_rank_in gives the native value, vmi_abi_rank_out the standard one,
- * and so on. Each pair is a bijection, so a value that is invalid in one ABI is invalid in the other,
- * and one that a program makes up comes back as it was. */
+/* Integers and addresses: vmi_abi_rank_in gives the native value, vmi_abi_rank_out the standard
+ * one, and so on. Each pair is a bijection, so a value that is invalid in one ABI is invalid in the
+ * other, and one that a program makes up comes back as it was. */
 #ifndef VMI_ABI_VALUES_H
 #define VMI_ABI_VALUES_H
 

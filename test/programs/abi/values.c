@@ -17,10 +17,11 @@ static void check_calls_before_init(void)
     int major, minor, flag;
     MPI_Get_version(&major, &minor);
     CHECK(major == MPI_VERSION && minor == MPI_SUBVERSION);
-#ifdef MPI_ABI_VERSION
+#ifdef MPI_ABI_VERSION /* the linters read this file with the native header */
     MPI_Abi_get_version(&major, &minor);
     CHECK(major == MPI_ABI_VERSION && minor == MPI_ABI_SUBVERSION);
 #endif
+    CHECK(MPI_T_cvar_get_num(&flag) == MPI_T_ERR_NOT_INITIALIZED);
     MPI_Info info;
     char key[MPI_MAX_INFO_KEY + 1];
     MPI_Info_create(&info);
@@ -70,9 +71,10 @@ static void check_many_requests(void)
 
 static void check_errors(void)
 {
-    MPI_Comm comm;
+    MPI_Comm comm = MPI_COMM_SELF;
     MPI_Errhandler handler;
-    MPI_Comm_dup(MPI_COMM_SELF, &comm);
+    /* MPICH 5 raises the error of MPI_Waitall there. */
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     MPI_Comm_get_errhandler(comm, &handler);
     CHECK(handler == MPI_ERRORS_RETURN);
@@ -86,7 +88,8 @@ static void check_errors(void)
     CHECK(MPI_Waitall(2, requests, statuses) == MPI_ERR_IN_STATUS);
     CHECK(class_of(statuses[0].MPI_ERROR) == MPI_ERR_TRUNCATE);
     MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
-    MPI_Comm_free(&comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }
 
 /* The library's copy of the datatypes is gone by the time that the request runs. */
@@ -210,7 +213,6 @@ static void check_tool_variables(void)
 {
     int provided, count, verbosity, binding, scope;
     MPI_Datatype type;
-    CHECK(MPI_T_cvar_get_num(&count) == MPI_T_ERR_NOT_INITIALIZED);
     MPI_T_init_thread(MPI_THREAD_FUNNELED, &provided);
     MPI_T_cvar_get_num(&count);
     CHECK(count > 0 && provided >= MPI_THREAD_FUNNELED);

@@ -44,7 +44,7 @@ test_a_profiler_sees_the_calls_of_the_program_and_none_of_the_library() {
 
 test_a_binary_built_with_mpich_5_runs_on_ours() {
     peer=$(fetch_software mpich5)
-    build_with_mpich_5 values -Wl,--enable-new-dtags
+    build_with_mpich_5 values
     program=(./values)
     on_both_layouts 3 runs_as_one_job_on_ours
 }
@@ -52,7 +52,7 @@ test_a_binary_built_with_mpich_5_runs_on_ours() {
 test_a_binary_with_an_rpath_to_mpich_5_runs_with_preload() {
     use_bed netns
     peer=$(fetch_software mpich5)
-    build_with_mpich_5 values -Wl,--disable-new-dtags
+    build_with_mpich_5 values -Wl,--disable-new-dtags,-rpath,"$peer/lib"
     assert_fails mpirun -np 3 ./values
     assert_matches stderr 'loaded another MPI, .*/libmpi_abi\.so\.1'
     assert_contains stderr 'Add -preload'
