@@ -30,7 +30,8 @@ abi/native_names.ld: abi/native_names
 noinst_LIBRARIES += libabi.a
 libabi_a_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS) -include abi/native_names.h -include mpi.h \
     -include $(srcdir)/src/netmod/ch4/api/mpi5_proto.h
-libabi_a_CFLAGS = $(AM_CFLAGS) -fno-lto
+## A wide load of two fields that the library has just stored one by one would stall the processor.
+libabi_a_CFLAGS = $(AM_CFLAGS) -fno-lto -fno-tree-vectorize
 libabi_a_SOURCES = \
     src/abi/arrays.c src/abi/arrays.h \
     src/abi/callbacks.c src/abi/callbacks.h \
@@ -41,7 +42,7 @@ libabi_a_SOURCES = \
     src/abi/handles.c src/abi/handles.h \
     src/abi/keyvals.c \
     src/abi/results.c src/abi/results.h \
-    src/abi/status.h \
+    src/abi/status.c src/abi/status.h \
     src/abi/values.c src/abi/values.h
 nodist_libabi_a_SOURCES = abi/functions.c
 $(libabi_a_OBJECTS): abi/native_names.h

@@ -147,6 +147,7 @@
 
 /* VMI_ABI_MPI_IN_PLACE and so on, for those that the code names. */
 #define VMI_ABI_ENUMERATOR(name, value) VMI_ABI_MPI_##name = (value),
+enum { VMI_ABI_REQUEST(VMI_ABI_ENUMERATOR) };
 enum { VMI_ABI_FILE(VMI_ABI_ENUMERATOR) };
 enum { VMI_ABI_BUFFER(VMI_ABI_ENUMERATOR) };
 enum { VMI_ABI_WEIGHTS(VMI_ABI_ENUMERATOR) };

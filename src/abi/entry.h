@@ -1,8 +1,7 @@
 /* Defines a function of the standard ABI.
  *
  * The C files here see the native mpi.h, and MPI_Send in them is the native function: the build
- * renames it to what libvmi_abi_core exports. Only the symbols made here have the standard's names.
- */
+ * renames it to what libvmi_abi_core exports. Only these symbols have the standard names. */
 #ifndef VMI_ABI_ENTRY_H
 #define VMI_ABI_ENTRY_H
 

@@ -50,22 +50,32 @@ function initial(place) {
     return form == "out" ? unset() : "vmi_abi_" kind "_in(" place ")"
 }
 
-function store(place, native, first) {
+function store(place, native,    null) {
     if (form == "status")
-        return "vmi_abi_status_store(&" native ", &" place ")"
-    return "if (" native " != " first ") " place " = vmi_abi_" kind "_out(" native ")"
+        return "vmi_abi_" kind "_store(&" native ", &" place ")"
+    if (form == "out")
+        return "if (" native " != " unset() ") " place " = vmi_abi_" kind "_out(" native ")"
+    null = kind == "keyval" ? "MPI_KEYVAL_INVALID" : "MPI_" toupper(kind) "_NULL"
+    return "if (" native " == " null ") " place " = vmi_abi_" kind "_out(" null ")"
 }
 
 function convert_array(elements,    native, loop) {
     native = "native_" name
-    loop = "for (MPI_Count i = 0; i < length_" name "; i++) "
+    loop = "_Pragma(\"GCC unroll 4\") for (MPI_Count i = 0; i < length_" name "; i++) "
     before("MPI_Count length_" name " = " name " ? (" elements ") : 0")
     before(type " room_" name "[VMI_ABI_ARRAY_ROOM]")
     before(type " *" native " = vmi_abi_reserve(length_" name ", sizeof(" type "), room_" name ")")
-    before(loop native "[i] = " initial(name "[i]"))
+    if (kind == "whole_status")
+        before("vmi_abi_statuses_clear(" native ", length_" name ")")
+    else
+        before(loop native "[i] = " initial(name "[i]"))
     if (form != "in")
-        after(loop store(name "[i]", native "[i]", initial(name "[i]")))
+        after(loop store(name "[i]", native "[i]"))
     after("vmi_abi_release(" native ", room_" name ")")
+    # The library knows that a buffer is used twice by the addresses of its arrays.
+    if (name == "recvtypes")
+        native = "(recvtypes == sendtypes && length_recvtypes == length_sendtypes ? " \
+                 "native_sendtypes : native_recvtypes)"
     return name " ? " native " : " (form == "status" ? "MPI_STATUSES_IGNORE" : "NULL")
 }
 
@@ -78,9 +88,8 @@ function convert_pointer(    native) {
             after("if (" name ") " store("*" name, native))
         return name " ? &" native " : MPI_STATUS_IGNORE"
     }
-    before(type " first_" name " = " (form == "out" ? unset() : name " ? " initial("*" name) " : " unset()))
-    before(type " " native " = first_" name)
-    after(store("*" name, native, "first_" name))
+    before(type " " native " = " (form == "out" ? "" : name " ? " initial("*" name) " : ") unset())
+    after(store("*" name, native))
     return name " ? &" native " : NULL"
 }
 

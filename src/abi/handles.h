@@ -14,11 +14,11 @@ typedef uintptr_t vmi_abi_handle;
 
 enum { VMI_ABI_PREDEFINED_HANDLES = 1024 };
 
-/* All but files, which natively are pointers. */
+/* Those that a table converts. */
 /* clang-format off */
 #define VMI_ABI_HANDLE_KINDS(X) \
     X(comm, COMM) X(datatype, DATATYPE) X(errhandler, ERRHANDLER) X(group, GROUP) X(info, INFO) \
-    X(message, MESSAGE) X(op, OP) X(request, REQUEST) X(session, SESSION) X(win, WIN)
+    X(message, MESSAGE) X(op, OP) X(session, SESSION) X(win, WIN)
 /* clang-format on */
 
 /* A number that names nothing gives 0, which the native library refuses. */
@@ -41,6 +41,18 @@ extern const int vmi_abi_native_handles[VMI_ABI_PREDEFINED_HANDLES]
     }
 VMI_ABI_HANDLE_KINDS(VMI_ABI_HANDLE_CONVERSIONS)
 
+/* Requests come in long arrays, and only the null one is predefined. */
+static inline MPI_Request vmi_abi_request_in(vmi_abi_handle handle)
+{
+    return (int) handle == VMI_ABI_MPI_REQUEST_NULL ? MPI_REQUEST_NULL : (int) handle;
+}
+
+static inline vmi_abi_handle vmi_abi_request_out(MPI_Request native)
+{
+    return native == MPI_REQUEST_NULL ? VMI_ABI_MPI_REQUEST_NULL : (unsigned) native;
+}
+
+/* A file is natively a pointer. */
 static inline MPI_File vmi_abi_file_in(vmi_abi_handle handle)
 {
     return handle < VMI_ABI_PREDEFINED_HANDLES ? MPI_FILE_NULL : (MPI_File) handle;

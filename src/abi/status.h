@@ -4,10 +4,12 @@
 
 #include "abi/values.h"
 
+#include <string.h>
+
 struct vmi_abi_status {
     int source, tag, error;
-    int count_lo, count_hi_and_cancelled;
-    int unused[3];
+    /* Apart, or one wide load would copy them, and wait for the two stores that made them. */
+    int count_lo, unused[3], count_hi_and_cancelled;
 };
 
 /* For the calls that only read a status. They hand its public fields back as they are. */
@@ -23,16 +25,45 @@ static inline MPI_Status vmi_abi_status_blank(const struct vmi_abi_status *statu
                         VMI_ABI_UNSET, VMI_ABI_UNSET};
 }
 
+void vmi_abi_status_store_fields(const MPI_Status *native, struct vmi_abi_status *status)
+    __attribute__((cold));
+
 static inline void vmi_abi_status_store(const MPI_Status *native, struct vmi_abi_status *status)
 {
+    int source = native->MPI_SOURCE, tag = native->MPI_TAG, error = native->MPI_ERROR;
     status->count_lo = native->count_lo;
     status->count_hi_and_cancelled = native->count_hi_and_cancelled;
-    if (native->MPI_SOURCE != VMI_ABI_UNSET)
-        status->source = vmi_abi_rank_out(native->MPI_SOURCE);
-    if (native->MPI_TAG != VMI_ABI_UNSET)
-        status->tag = vmi_abi_tag_out(native->MPI_TAG);
-    if (native->MPI_ERROR != VMI_ABI_UNSET)
-        status->error = vmi_abi_error_out(native->MPI_ERROR);
+    /* The usual cases need no conversion: a message was received, or was sent, without error. */
+    if ((source | tag) >= 0) {
+        status->source = source;
+        status->tag = tag;
+    } else if (VMI_UNLIKELY(source != VMI_ABI_UNSET || tag != VMI_ABI_UNSET)) {
+        vmi_abi_status_store_fields(native, status);
+    }
+    if (error == MPI_SUCCESS)
+        status->error = MPI_SUCCESS;
+    else if (VMI_UNLIKELY(error != VMI_ABI_UNSET))
+        vmi_abi_status_store_fields(native, status);
+}
+
+/* MPI_Waitall fills in every status, so it need not mark what is unset, which is faster. */
+static inline void vmi_abi_statuses_clear(MPI_Status *statuses, MPI_Count count)
+{
+    if (count > 0)
+        memset(statuses, 0, (size_t) count * sizeof *statuses);
+}
+
+static inline void vmi_abi_whole_status_store(const MPI_Status *native,
+                                              struct vmi_abi_status *status)
+{
+    int source = native->MPI_SOURCE, tag = native->MPI_TAG, error = native->MPI_ERROR;
+    status->count_lo = native->count_lo;
+    status->count_hi_and_cancelled = native->count_hi_and_cancelled;
+    status->source = source;
+    status->tag = tag;
+    status->error = error;
+    if (VMI_UNLIKELY((source | tag) < 0 || error != MPI_SUCCESS))
+        vmi_abi_status_store_fields(native, status);
 }
 
 #endif

@@ -36,6 +36,12 @@ test_callbacks_see_the_standard_abi_in_any_thread_and_leak_nothing() {
     on_both_layouts 2 program_says_ok
 }
 
+test_bad_values_and_too_many_callbacks_are_refused() {
+    assert_fails mpirun -np 1 "$(abi_program refusals)"
+    assert_equal 'operation 256' "$(tail -n 1 stdout)"
+    assert_contains stderr 'at most 256 different functions'
+}
+
 test_a_profiler_sees_the_calls_of_the_program_and_none_of_the_library() {
     mpicc_abi "${flags[@]}" -shared -fPIC "$inputs/profiler.c" -o profiler.so
     assert_succeeds mpirun -np 2 env "LD_PRELOAD=$PWD/profiler.so" "$(abi_program values)"
