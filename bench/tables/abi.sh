@@ -5,10 +5,10 @@ table() { in_bed netns -- rows; }
 
 rows() {
     CONTENDERS=(vmi vmi-abi)
-    measure self 'blocking window' launch_built 1 self
+    measure self 'blocking window ignored' launch_built 1 self
     measure shm 'latency/8 rate/8' launch_built 2 micro
     if command -v valgrind >/dev/null; then
-        BENCH_ROUNDS=1 measure instructions 'blocking window' count_instructions
+        BENCH_ROUNDS=1 measure instructions 'blocking window ignored' count_instructions
     fi
 }
 
