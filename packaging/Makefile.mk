@@ -31,7 +31,7 @@ uninstall-packaging:
 	for name in $(WRAPPER_PAGES); do rm -f '$(DESTDIR)$(mandir)/man1'/$$name.1; done
 
 if BUILD_LIBMPI
-WRAPPERS = mpicc mpicxx mpifort
+WRAPPERS = mpicc mpicxx mpifort mpicc_abi mpicxx_abi
 WRAPPER_ALIASES = mpicxx:mpiCC mpicxx:mpic++ mpifort:mpif77 mpifort:mpif90
 FROM_BINDIR = realpath -ms --relative-to='$(bindir)'
 INSTALL_HOOKS += install-wrappers

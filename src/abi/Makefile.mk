@@ -7,7 +7,7 @@ ABI_GENERATED = abi/interface abi/mpi.h abi/functions.c abi/native_names abi/nat
 CLEANFILES += $(ABI_GENERATED) lib/$(ABI_LIBRARY) lib/$(ABI_CORE)
 ALL_HOOKS += abi/mpi.h lib/$(ABI_LIBRARY)
 EXTRA_DIST += src/abi/core.map src/abi/exports.map src/abi/functions.awk src/abi/header.awk \
-    src/abi/interface.awk src/abi/mpi.h.in src/abi/rules src/abi/wrapper.in
+    src/abi/interface.awk src/abi/mpi.h.in src/abi/rules
 dist_man_MANS += man/mpicc_abi.1
 
 abi/interface: src/abi/interface.awk src/netmod/ch4/api/mpi5_proto.h mpich.stamp
@@ -54,32 +54,24 @@ lib/$(ABI_CORE): mpich.stamp $(filter %.a,$(GLUE_LIBS)) abi/native_names.ld src/
 	@$(MKDIR_P) lib
 	$(AM_V_CCLD)$(LINK_ABI) -Wl,--wrap=ADIO_Open -Wl,--version-script=$(srcdir)/src/abi/core.map \
 	    abi/native_names.ld -Wl,--whole-archive mpich/lib/libmpi.a libglue.a -Wl,--no-whole-archive \
-	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm -Wl,--disable-new-dtags
+	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm $(LIBS) -Wl,--disable-new-dtags
 lib/$(ABI_LIBRARY): libabi.a $(filter %.a,$(UTIL_LIBS)) src/abi/exports.map | lib/$(ABI_CORE)
 	$(AM_V_CCLD)$(LINK_ABI) -Wl,--version-script=$(srcdir)/src/abi/exports.map \
-	    -Wl,--whole-archive libabi.a -Wl,--no-whole-archive lib/$(ABI_CORE) $(UTIL_LIBS) \
+	    -Wl,--whole-archive libabi.a -Wl,--no-whole-archive lib/$(ABI_CORE) $(UTIL_LIBS) $(LIBS) \
 	    -Wl,--disable-new-dtags
 
 abi_includedir = $(includedir)/mpi_abi
-FILL_IN_ABI_WRAPPER = $(SED) -e 's|@version@|$(VERSION)|' \
-    -e "s|@to_include@|$$(realpath -ms --relative-to='$(bindir)' '$(abi_includedir)')|" \
-    -e "s|@to_lib@|$$(realpath -ms --relative-to='$(bindir)' '$(libdir)')|" $(srcdir)/src/abi/wrapper.in
 
 INSTALL_HOOKS += install-abi
 install-abi: abi/mpi.h lib/$(ABI_LIBRARY) lib/$(ABI_CORE)
-	$(MKDIR_P) '$(DESTDIR)$(bindir)' '$(DESTDIR)$(libdir)' '$(DESTDIR)$(abi_includedir)' \
+	$(MKDIR_P) '$(DESTDIR)$(libdir)' '$(DESTDIR)$(abi_includedir)' \
 	    '$(DESTDIR)$(mandir)/man1'
 	$(INSTALL_PROGRAM) lib/$(ABI_LIBRARY) lib/$(ABI_CORE) '$(DESTDIR)$(libdir)'
 	ln -sf $(ABI_LIBRARY) '$(DESTDIR)$(libdir)/libmpi_abi.so'
 	$(INSTALL_DATA) abi/mpi.h '$(DESTDIR)$(abi_includedir)'
-	$(FILL_IN_ABI_WRAPPER) -e 's|@VARIABLE@|CC|; s|@compiler@|$(CC)|' >'$(DESTDIR)$(bindir)/mpicc_abi'
-	$(FILL_IN_ABI_WRAPPER) -e 's|@VARIABLE@|CXX|; s|@compiler@|$(CXX)|' \
-	    >'$(DESTDIR)$(bindir)/mpicxx_abi'
-	chmod 755 '$(DESTDIR)$(bindir)/mpicc_abi' '$(DESTDIR)$(bindir)/mpicxx_abi'
 	ln -sf mpicc_abi.1 '$(DESTDIR)$(mandir)/man1/mpicxx_abi.1'
 
 UNINSTALL_HOOKS += uninstall-abi
 uninstall-abi:
 	for name in $(ABI_LIBRARY) $(ABI_CORE) libmpi_abi.so; do rm -f '$(DESTDIR)$(libdir)'/$$name; done
-	rm -f '$(DESTDIR)$(bindir)/mpicc_abi' '$(DESTDIR)$(bindir)/mpicxx_abi' \
-	    '$(DESTDIR)$(abi_includedir)/mpi.h' '$(DESTDIR)$(mandir)/man1/mpicxx_abi.1'
+	rm -f '$(DESTDIR)$(abi_includedir)/mpi.h' '$(DESTDIR)$(mandir)/man1/mpicxx_abi.1'

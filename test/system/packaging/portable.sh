@@ -59,7 +59,8 @@ test_the_tarball_builds_and_runs_programs_from_a_path_with_a_space() {
     mpicc "$TEST_TOP/examples/cpi.c" -o by-wrapper
     eval "cc '$TEST_TOP/examples/cpi.c' -o by-pkg-config \
         $(PKG_CONFIG_PATH=$tree/lib/pkgconfig pkg-config --cflags --libs mpich-vmi)"
-    for program in by-wrapper by-pkg-config; do
+    mpicc_abi "$TEST_TOP/examples/cpi.c" -o by-standard-abi
+    for program in by-wrapper by-pkg-config by-standard-abi; do
         assert_succeeds mpirun -np 2 "./$program"
         assert_count stdout '^rank [01] of 2 ' 2
         assert_empty stderr
