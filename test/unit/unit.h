@@ -7,8 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* cmocka 2 has new names for assertions, which cmocka 1 lacks. */
+/* cmocka 2 has new names for assertions, which cmocka 1 lacks, and a macro that we do not use. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #include <cmocka.h>
+#undef stop
 
 #endif

@@ -1,7 +1,7 @@
 /* usage: conformance_test [BED...]
  * What every device promises, checked through the links of two ranks in this process. Without
  * arguments, on the beds that need no RDMA adapter. */
-#include "../unit.h"
+#include "../single_copy.h"
 #include "faults.h"
 #include "pattern.h"
 
@@ -378,6 +378,8 @@ static bool put_and_check(size_t size, size_t offset)
 static void a_put_lands_just_where_it_is_aimed_before_the_next_frame(VMI_UNUSED void **state)
 {
     static const size_t shapes[][2] = {{1, 0}, {1, REGION - 1}, {4097, 4095}, {REGION, 0}};
+    if (bed->device.kind == VMI_DEVICE_SHM)
+        skip_without_single_copy();
     start();
     for (size_t i = 0; i < VMI_COUNT_OF(shapes); i++)
         assert_int_equal(put_and_check(shapes[i][0], shapes[i][1]),

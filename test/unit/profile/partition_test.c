@@ -93,8 +93,11 @@ static void plant(const uint32_t *sizes, uint32_t count, uint32_t size, uint32_t
             add_edge(group[i], group[(i + 1) % sizes[part]], 1000000 + below(1000000));
             add_edge(group[i], group[below(sizes[part])], 1000000);
         }
-    for (uint32_t i = 0; i < size; i++)
-        add_edge(below(size), below(size), 1 + below(100));
+    for (uint32_t i = 0; i < size; i++) {
+        /* As arguments, these would be drawn in another order on another processor. */
+        uint32_t weight = 1 + below(100), to = below(size), from = below(size);
+        add_edge(from, to, weight);
+    }
 }
 
 static void planted_groups_are_found(void **state VMI_UNUSED)

@@ -2,7 +2,7 @@
  * what has arrived when. */
 #include "netmod/protocol/protocol.h"
 
-#include "../unit.h"
+#include "../single_copy.h"
 #include "netmod/device/frame.h"
 #include "netmod/process/own_process.h"
 #include "util/memory.h"
@@ -147,6 +147,7 @@ static void receive_takes_over_a_message_that_is_half_here(void **state VMI_UNUS
 
 static void receiver_finishes_a_transfer_whose_sender_is_away(void **state VMI_UNUSED)
 {
+    skip_without_single_copy();
     struct vmi_send send;
     struct vmi_receive receive;
     start_send(&send, 1, LARGE, 0);
@@ -202,6 +203,7 @@ static void finish_run(struct run *run)
 
 static void receiver_finishes_a_run_whose_sender_is_away(void **state VMI_UNUSED)
 {
+    skip_without_single_copy();
     struct run run;
     start_run(&run);
     while (vmi_progress(pair.engines[RECEIVER]) > 0)
@@ -212,6 +214,7 @@ static void receiver_finishes_a_run_whose_sender_is_away(void **state VMI_UNUSED
 
 static void put_that_fails_amid_a_run_loses_none_of_the_others(void **state VMI_UNUSED)
 {
+    skip_without_single_copy();
     struct run run;
     start_run(&run);
     assert_true(vmi_progress(pair.engines[RECEIVER]) > 0);
