@@ -19,7 +19,7 @@ compile_once() {
 # mpi_program NAME [FLAG...]: prints the path of test/programs/NAME.c, compiled.
 mpi_program() {
     compile_once "$1" mpicc -std=c11 -D_GNU_SOURCE -O1 -g -Wall -Wextra -Werror -pthread \
-        -I"$TEST_TOP/test/programs" "$TEST_TOP/test/programs/$1.c" "${@:2}" -lm
+        -I"$TEST_TOP/test/programs" "$TEST_TOP/test/programs/$1.c" "${@:2}" -lm -ldl
 }
 
 # cxx_program NAME: likewise for test/programs/NAME.cc.

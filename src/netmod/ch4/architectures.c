@@ -42,25 +42,31 @@ bool vmi_ch4_architectures_meet(const struct vmi_peer *guest)
     return differs;
 }
 
-/* The predefined datatype with a long double that this one is built from, or MPI_DATATYPE_NULL. */
-static MPI_Datatype long_double_in(MPI_Datatype datatype)
+/* The name of a predefined datatype with a long double that this one is built from, or NULL. */
+static const char *long_double_in(MPI_Datatype datatype)
 {
-    if (datatype == MPI_LONG_DOUBLE || datatype == MPI_LONG_DOUBLE_INT ||
-        datatype == MPI_C_LONG_DOUBLE_COMPLEX || datatype == MPI_CXX_LONG_DOUBLE_COMPLEX)
-        return datatype;
+    if (datatype == MPI_LONG_DOUBLE)
+        return "MPI_LONG_DOUBLE";
+    if (datatype == MPI_LONG_DOUBLE_INT)
+        return "MPI_LONG_DOUBLE_INT";
+    if (datatype == MPI_C_LONG_DOUBLE_COMPLEX)
+        return "MPI_C_LONG_DOUBLE_COMPLEX";
+    if (datatype == MPI_CXX_LONG_DOUBLE_COMPLEX)
+        return "MPI_CXX_LONG_DOUBLE_COMPLEX";
     if (MPIR_DATATYPE_IS_PREDEFINED(datatype))
-        return MPI_DATATYPE_NULL;
+        return NULL;
     MPIR_Datatype *derived;
     MPIR_Datatype_get_ptr(datatype, derived);
     if (derived->basic_type != MPI_DATATYPE_NULL && derived->basic_type != datatype)
         return long_double_in(derived->basic_type);
     if (!derived->contents)
-        return MPI_DATATYPE_NULL;
+        return NULL;
     int *integers;
     MPI_Aint *addresses, *counts;
-    MPI_Datatype *parts, found = MPI_DATATYPE_NULL;
+    MPI_Datatype *parts;
+    const char *found = NULL;
     MPIR_Datatype_access_contents(derived->contents, &integers, &addresses, &counts, &parts);
-    for (MPI_Aint i = 0; i < derived->contents->nr_types && found == MPI_DATATYPE_NULL; i++)
+    for (MPI_Aint i = 0; i < derived->contents->nr_types && !found; i++)
         found = long_double_in(parts[i]);
     return found;
 }
@@ -82,13 +88,13 @@ static bool has_unlike_member(MPIR_Comm *comm)
 
 int vmi_ch4_check_portable(MPI_Datatype datatype, MPIR_Comm *comm)
 {
-    MPI_Datatype found = long_double_in(datatype);
-    if (found == MPI_DATATYPE_NULL || !has_unlike_member(comm))
+    const char *found = long_double_in(datatype);
+    if (!found || !has_unlike_member(comm))
         return MPI_SUCCESS;
     struct vmi_error error;
     vmi_error_set(&error,
                   "%s differs between the processors in this communicator, such as x86-64 and "
                   "aarch64. Use MPI_DOUBLE, or MPI_Pack_external",
-                  MPIR_Datatype_builtin_to_string(found));
+                  found);
     return vmi_ch4_error(MPI_ERR_TYPE, error.text);
 }

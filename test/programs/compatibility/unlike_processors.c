@@ -17,7 +17,8 @@ static void expect_refusal(int code, const char *name)
     int class = 0;
     MPI_Error_class(code, &class);
     MPI_Error_string(code, text, &(int){0});
-    CHECK(class == MPI_ERR_TYPE && strstr(text, name));
+    if (class != MPI_ERR_TYPE || !strstr(text, name))
+        check_failed(__FILE__, __LINE__, text);
 }
 
 static MPI_Datatype vector_of_records(void)
