@@ -76,10 +76,6 @@ static void a_flush_may_be_watched_and_outlive_its_buffer(void)
     }
 }
 
-#if !__GLIBC_PREREQ(2, 33)
-#define mallinfo2 mallinfo
-#endif
-
 static size_t allocated(void)
 {
     struct mallinfo2 heap = mallinfo2();

@@ -126,7 +126,7 @@ test_wrappers_find_a_tree_that_has_moved() {
         assert_contains stdout "$tree/lib/libvmi_abi_core.so"
         assert_succeeds "$tree/bin/mpirun" -np 2 ./cpi
         assert_succeeds ./link -show
-        assert_contains stdout "\"-I$tree/include/mpi_abi\""
+        assert_contains stdout "-I\"$tree/include/mpi_abi\""
         rm link
     done
 }

@@ -35,6 +35,8 @@ test_debians_scalapack_passes_its_residual_checks() {
     folder=$(echo "$root"/usr/lib/*/scalapack/mpich-tests) programs=(xdlu)
     ! is_long || programs=(x{s,d,c,z}{lu,llt,qr,inv})
     use_libraries_of "$root"
+    ldd "$folder/xdlu" >libraries
+    ! grep -q 'liblapack.*not found' libraries || skip "LAPACK is not installed"
     cp -L "$folder"/*.dat .
     # Its condition estimator branches on an uninitialised variable, so ranks can part and deadlock.
     sed -i '/Test Cond. Est./s/^T/F/' LU.dat LLT.dat

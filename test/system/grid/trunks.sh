@@ -159,9 +159,9 @@ test_wan_compress_shrinks_what_crosses_a_slow_link_and_is_off_by_default() {
     use_bed lab 2 2 1 100
     local crossed
     bytes_for "$(mpi_program grid/transfer)" 8
-    assert test $crossed -gt $((16 << 20))
+    assert test "$crossed" -gt $((16 << 20))
     bytes_for -wan-compress "$(mpi_program grid/transfer)" 8
-    assert test $crossed -lt $((8 << 20))
+    assert test "$crossed" -lt $((8 << 20))
     bytes_for -wan-compress "$(mpi_program link/traffic)" once
     assert_contains s1h1.out 'traffic ok'
 }
