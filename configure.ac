@@ -30,7 +30,7 @@ VMI_REQUIRE([BLOSC], [Blosc], [blosc], [1.21], [libblosc-dev])
 VMI_REQUIRE([EVENT], [libevent], [libevent_core], [2.1], [libevent-dev], [libevent_pthreads])
 VMI_REQUIRE([SQLITE], [SQLite], [sqlite3], [3], [libsqlite3-dev])
 dnl Before glibc 2.34, these have libraries of their own.
-AC_SEARCH_LIBS([dlopen], [dl])
+AC_SEARCH_LIBS([dladdr], [dl])
 AC_SEARCH_LIBS([aio_write], [rt])
 dnl In a conda environment, iconv.h is that of GNU libiconv.
 AC_SEARCH_LIBS([libiconv_open], [iconv])

@@ -85,6 +85,7 @@ test_an_unknown_transport_is_named() {
 test_a_job_runs_on_current_ucx() {
     require_module ucx
     local ucx version transport
+    in_bed netns -- true # skips where there can be no bed
     ucx=$(fetch_software ucx)
     mkdir build
     assert_succeeds env -C build "$TEST_TOP/configure" --disable-libmpi --enable-werror \

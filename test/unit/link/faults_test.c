@@ -127,7 +127,8 @@ static void every_stream_that_either_site_asks_for_carries_data(void **state VMI
     rig_until (saboteur_count_connections(saboteur, VMI_MIB) == 4) {
         rig_exchange(rig, 100, 1);
     }
-    assert_int_equal(saboteur_count_connections(saboteur, 1), 4);
+    /* Where both ends dial at once, one more connection gets as far as its handshake. */
+    assert_int_equal(saboteur_count_connections(saboteur, 32 * VMI_KIB), 4);
     rig_free(rig);
     saboteur_stop(saboteur);
 }
