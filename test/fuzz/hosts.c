@@ -1,5 +1,5 @@
 /* A libFuzzer target: a host file, the value of -host, and Slurm's lists of nodes and counts. */
-#include "launch/hosts.h"
+#include "launch/batch.h"
 
 #include "util/memory.h"
 

@@ -23,7 +23,7 @@ test_no_control_message_breaks_the_crm_or_a_gateway() {
     seed '\x0d\x00\x00\x0e\x08\x00\x19\x01\x03\x05\x01\x00\x00\x00\x01\x02\x04\x09\x00' \
         '\x13\x00\x00\x14\x01\x00\x1f\x03\x06\x00' "$gateway"
     fuzz control 1500 grid/crm/{crm,failure,job,job_record,join,store}.c \
-        grid/gateway/{gateway,pending_relay}.c grid/{meeting,messages,splice}.c launch/control.c \
+        grid/gateway/{gateway,pending_relay}.c grid/{meeting,messages,splice}.c launch/{control,policy}.c \
         util/job/program.c \
         net/{address,interfaces,key,path_mtu,relay_wire,secret,socket,tls}.c profile/database.c \
         net/control/{channel,loop,server,switchboard}.c
@@ -32,7 +32,7 @@ test_no_control_message_breaks_the_crm_or_a_gateway() {
 test_no_host_file_breaks_its_parser() {
     seed 'a:2\r\nb slots=4 max_slots=8 # c\n[::1]:3\nme@d\n' '\xff\xfea\x00\n\x00' \
         'n[01-03,7],m\n2(x4),1'
-    fuzz hosts 20000 launch/hosts.c
+    fuzz hosts 20000 launch/{batch,hosts,number_list,text_file}.c
 }
 
 test_no_uri_or_endpoint_breaks_its_parser() {

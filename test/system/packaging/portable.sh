@@ -84,6 +84,9 @@ test_the_tarball_leaves_a_program_its_own_libraries_and_takes_the_hosts_ucx() {
     mpicc "$TEST_TOP/examples/cpi.c" -o cpi -Wl,--no-as-needed -lcrypto -lhwloc
     UCX_TLS=self,sm assert_succeeds mpirun -np 2 -v -specfile ucx-only ./cpi
     assert_contains stderr 'use ucx'
+    assert_succeeds ldd -r 'a tree/lib/mpich-vmi/verbs.so'
+    assert_matches stdout 'libibverbs.so.1 => /(usr/)?lib/'
+    assert_lacks stdout 'not found|undefined'
 }
 
 run_at_two_paths() {
