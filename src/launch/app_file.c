@@ -42,6 +42,9 @@ static vmi_status read_line(void *context, char *text, unsigned number, struct v
     struct reading *reading = context;
     struct vmi_app_file *file = reading->file;
     bool has_line = reading->continues;
+    if (has_line && is_blank(text))
+        return vmi_fail(error, VMI_INVALID,
+                        "an empty line follows a backslash; remove one of them");
     for (text += strspn(text, VMI_BLANKS); *text && *text != '#';
          text += strspn(text, VMI_BLANKS)) {
         const char *word = text;

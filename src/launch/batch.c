@@ -117,10 +117,9 @@ vmi_status vmi_batch_read_hosts(struct vmi_hosts *hosts, struct vmi_error *error
         const char *value = getenv(systems[i].hosts);
         if (!value || !*value || !getenv(systems[i].job))
             continue;
-        if (systems[i].read(hosts, value, error) != VMI_OK)
-            return vmi_fail(error, VMI_INVALID, "%s: %s", systems[i].hosts, error->text);
-        vmi_hosts_merge(hosts);
-        break;
+        vmi_status status = systems[i].read(hosts, value, error);
+        return status == VMI_OK ? VMI_OK
+                                : vmi_fail(error, status, "%s: %s", systems[i].hosts, error->text);
     }
     return VMI_OK;
 }

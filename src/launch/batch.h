@@ -4,7 +4,8 @@
 
 #include "launch/hosts.h"
 
-/* Fills an empty list from the environment. Outside an allocation it stays empty. */
+/* Fills an empty list from the environment. Outside an allocation it stays empty. VMI_NOT_FOUND:
+ * the file of hosts cannot be opened. */
 vmi_status vmi_batch_read_hosts(struct vmi_hosts *hosts, struct vmi_error *error);
 
 /* Adds Slurm's "n[01-03,7],m" with its counts "2(x4),1", which may be NULL. */

@@ -89,13 +89,16 @@ static vmi_status parse_map(struct vmi_policy *policy, char *rest, struct vmi_er
     const char *first = next_field(&rest);
     /* Qualifiers may stand alone, as in ":oversubscribe". */
     int word = SLOT;
-    if (*first || !rest)
+    if (*first || !rest) {
         word = vmi_parse_keyword(first, LEVEL_WORDS " slot node seq ppr rankfile", error);
-    if (word < 0)
-        return VMI_INVALID;
-    policy->map = (struct vmi_objects){level_of(word), 0};
-    policy->ranks_per_object = 0;
-    policy->spread = VMI_SPREAD_FILL;
+        if (word < 0)
+            return VMI_INVALID;
+        /* A count from -npersocket or -pernode holds, if it is for the same objects. */
+        if (policy->map.level != level_of(word))
+            policy->ranks_per_object = 0;
+        policy->map = (struct vmi_objects){level_of(word), 0};
+        policy->spread = VMI_SPREAD_FILL;
+    }
     if (word == NODE || word == SEQUENCE)
         policy->spread = word == NODE ? VMI_SPREAD_HOSTS : VMI_SPREAD_ENTRIES;
     const char *earlier_file = policy->rank_file;

@@ -220,6 +220,22 @@ static bool parse_parts(struct parser *parser, int count, char **words)
     }
 }
 
+static void take_defaults(struct vmi_program *program, const struct vmi_program *defaults)
+{
+    struct vmi_words settings = {0};
+    vmi_words_add_all(&settings, defaults->settings.items);
+    for (size_t i = 0; i < program->settings.count; i++)
+        vmi_words_put(&settings, program->settings.items[i]);
+    vmi_words_free(&program->settings);
+    program->settings = settings;
+    if (program->count == 0)
+        program->count = defaults->count;
+    if (!*program->search_path)
+        program->search_path = defaults->search_path;
+    if (program->inheritance.kind == VMI_INHERIT_AS_JOB)
+        program->inheritance = defaults->inheritance;
+}
+
 static void parse_app_file(struct parser *parser)
 {
     const char *name = parser->command.name, *path = parser->app_file;
@@ -231,6 +247,9 @@ static void parse_app_file(struct parser *parser)
     struct vmi_error error;
     if (vmi_app_file_load(path, &file, &error) != VMI_OK)
         vmi_usage_error(&parser->command, "%s", error.text);
+    /* What the command line says of a program holds for every line that does not. */
+    struct vmi_program *first = parser->arguments->programs, defaults = *first;
+    *first = (struct vmi_program){.directory = defaults.directory, .search_path = ""};
     parser->in_app_file = true;
     parser->part_has_hosts = false; /* those of the first line replace the command line's */
     for (size_t i = 0; i < file.count; i++) {
@@ -245,6 +264,9 @@ static void parse_app_file(struct parser *parser)
         parser->command.name = name;
         free(place);
     }
+    for (uint32_t i = 0; i < parser->arguments->program_count; i++)
+        take_defaults(&parser->arguments->programs[i], &defaults);
+    vmi_words_free(&defaults.settings);
 }
 
 static uint64_t timeout_from_environment(const struct parser *parser)

@@ -22,7 +22,8 @@ static void count_slots(struct vmi_hosts *hosts)
     }
     if (policy->ranks_per_object == 0 && policy->cpus_per_rank == 0)
         return;
-    vmi_hosts_merge(hosts);
+    if (policy->spread != VMI_SPREAD_ENTRIES)
+        vmi_hosts_merge(hosts);
     for (struct vmi_host_entry *entry = hosts->entries; entry < hosts->entries + hosts->count;
          entry++) {
         uint64_t slots = policy->ranks_per_object;

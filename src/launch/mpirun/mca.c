@@ -67,9 +67,17 @@ static bool set_transports(struct parser *parser, const char *list)
     return set_tunable(parser, "specfile", lists(list, "sm vader smcuda") ? "tcp" : "tcp-only");
 }
 
+static bool is_given_by_any_name(const struct parser *parser, int id)
+{
+    bool is_given = parser->given[id] || (id == MAP_BY && parser->given[RANKS_PER_PACKAGE]);
+    for (int old = ONE_PER_HOST; old <= BIND_TO_NONE; old++)
+        is_given |= parser->given[old] && id == (old >= BIND_TO_CORE ? BIND_TO : MAP_BY);
+    return is_given;
+}
+
 static bool set_option(struct parser *parser, int id, const char *value)
 {
-    if (parser->given[id])
+    if (is_given_by_any_name(parser, id))
         return false;
     const struct vmi_option option = {"mca", "a value", NULL, id};
     const struct vmi_option_match setting = parser->match;

@@ -60,16 +60,30 @@ static void make_folders(char *path)
     }
 }
 
+/* Which of our standard descriptors leads to this file, as /dev/stdout does; or -1. */
+static int own_descriptor_of(const struct stat *file)
+{
+    struct stat own;
+    for (int descriptor = STDOUT_FILENO; descriptor <= STDERR_FILENO; descriptor++)
+        if (fstat(descriptor, &own) == 0 && own.st_dev == file->st_dev &&
+            own.st_ino == file->st_ino)
+            return descriptor;
+    return -1;
+}
+
 /* It appends, because the sites of a grid job may share the file. A pipe is refused, since its
  * reader could hold up the loop. */
 static vmi_status open_file(struct output_file *file, struct vmi_error *error)
 {
     make_folders(file->path);
     struct stat status;
-    if (stat(file->path, &status) == 0 && S_ISFIFO(status.st_mode))
+    bool exists = stat(file->path, &status) == 0;
+    if (exists && S_ISFIFO(status.st_mode))
         return vmi_fail(error, VMI_FAILED, "cannot send output to %s, which is a pipe", file->path);
     int flags = O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY;
-    file->descriptor = open(file->path, flags | (file->was_opened ? 0 : O_TRUNC), 0666);
+    int own = exists ? own_descriptor_of(&status) : -1;
+    file->descriptor = own >= 0 ? fcntl(own, F_DUPFD_CLOEXEC, 0)
+                                : open(file->path, flags | (file->was_opened ? 0 : O_TRUNC), 0666);
     if (file->descriptor < 0)
         return vmi_fail(error, VMI_FAILED, "cannot write %s: %s", file->path,
                         vmi_cause_of(errno).text);

@@ -82,8 +82,14 @@ static struct vmi_hosts *default_hosts(void)
 {
     struct vmi_hosts *hosts = vmi_allocate_zeroed(1, sizeof *hosts);
     struct vmi_error error;
-    if (vmi_batch_read_hosts(hosts, &error) != VMI_OK)
+    vmi_status status = vmi_batch_read_hosts(hosts, &error);
+    /* As in a container, which has the job's variables and not its files. */
+    if (status == VMI_NOT_FOUND)
+        say("%s. Only this host is used.", error.text);
+    else if (status != VMI_OK)
         reject("%s", error.text);
+    if (launcher->arguments.policy.spread != VMI_SPREAD_ENTRIES)
+        vmi_hosts_merge(hosts);
     if (hosts->count == 0)
         vmi_hosts_add(hosts, "localhost", count_own_slots());
     return hosts;

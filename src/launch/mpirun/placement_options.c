@@ -98,8 +98,9 @@ bool apply_to_placement(const struct parser *parser)
     return true;
 }
 
-static const char *find_conflict(const struct arguments *arguments)
+static const char *find_conflict(const struct parser *parser)
 {
+    const struct arguments *arguments = parser->arguments;
     const struct vmi_policy *policy = &arguments->policy;
     bool maps = policy->map.level != VMI_LEVEL_HOST || policy->spread != VMI_SPREAD_FILL ||
                 policy->ranks_per_object || policy->cpus_per_rank || arguments->ranks_per_host;
@@ -108,6 +109,9 @@ static const char *find_conflict(const struct arguments *arguments)
     if (policy->cpus_per_rank && policy->binding >= VMI_BIND_OBJECT &&
         (policy->bind.level < VMI_LEVEL_CORE || policy->bind.width > 1))
         return "PE=N binds each rank to N cores or hwthreads; leave out -bind-to";
+    if ((parser->given[RANKS_PER_PACKAGE] || parser->given[ONE_PER_HOST]) &&
+        policy->ranks_per_object == 0)
+        return "-map-by would undo -npersocket or -pernode; write -map-by ppr:N:OBJECT";
     if (policy->oversubscribes && policy->keeps_to_slots)
         return "-oversubscribe and -nooversubscribe are both given";
     return NULL;
@@ -116,7 +120,7 @@ static const char *find_conflict(const struct arguments *arguments)
 void finish_placement(const struct parser *parser)
 {
     struct arguments *arguments = parser->arguments;
-    const char *conflict = find_conflict(arguments);
+    const char *conflict = find_conflict(parser);
     if (conflict)
         vmi_usage_error(&parser->command, "%s", conflict);
     const char *text = getenv("MPIEXEC_UNIVERSE_SIZE");

@@ -52,12 +52,26 @@ static bool is_listed(const struct vmi_words *names, const char *assignment)
     return false;
 }
 
+static const struct vmi_inheritance *inheritance_of(const struct vmi_launch *launch,
+                                                    const struct vmi_program *program)
+{
+    return program->inheritance.kind == VMI_INHERIT_AS_JOB ? &launch->inheritance
+                                                           : &program->inheritance;
+}
+
+/* srun gives this daemon all of mpirun's variables, which must not pass for those of a login. */
+static bool came_from_mpirun(const struct vmi_launch *launch, const char *assignment)
+{
+    for (size_t i = 0; !MATCHES(assignment, of_a_login) && i < launch->environment.count; i++)
+        if (strcmp(launch->environment.items[i], assignment) == 0)
+            return true;
+    return false;
+}
+
 static bool is_passed_on(const struct vmi_launch *launch, const struct vmi_program *program,
                          const char *assignment)
 {
-    const struct vmi_inheritance *inheritance = &program->inheritance;
-    if (inheritance->kind == VMI_INHERIT_AS_JOB)
-        inheritance = &launch->inheritance;
+    const struct vmi_inheritance *inheritance = inheritance_of(launch, program);
     if (MATCHES(assignment, of_other_launchers))
         return false;
     if (inheritance->kind != VMI_INHERIT_LISTED)
@@ -71,9 +85,11 @@ static bool is_passed_on(const struct vmi_launch *launch, const struct vmi_progr
 static void carry_over(struct vmi_words *environment, const struct vmi_launch *launch,
                        const struct vmi_program *program)
 {
+    bool withholds = inheritance_of(launch, program)->kind == VMI_INHERIT_LISTED;
     /* A tunable from this host's login scripts would set its ranks apart from the others. */
     for (size_t i = 0; launch->remote && i < host->environment.count; i++)
-        if (strncmp(host->environment.items[i], "VMI_", strlen("VMI_")) != 0)
+        if (strncmp(host->environment.items[i], "VMI_", strlen("VMI_")) != 0 &&
+            !(withholds && came_from_mpirun(launch, host->environment.items[i])))
             vmi_words_add(environment, host->environment.items[i]);
     for (size_t i = 0; i < launch->environment.count; i++)
         if (is_passed_on(launch, program, launch->environment.items[i]))

@@ -153,6 +153,6 @@ int main(void)
     check_all(MPI_COMM_SELF, ROUNDS);
     size_t before = mallinfo2().uordblks;
     check_all(MPI_COMM_SELF, LEAK_ROUNDS);
-    CHECK(mallinfo2().uordblks < before + 8 * LEAK_ROUNDS);
+    CHECK((size_t) mallinfo2().uordblks < before + 8 * LEAK_ROUNDS);
     return finish();
 }

@@ -136,3 +136,29 @@ test_hosts_and_slots_come_from_pbs_lsf_and_grid_engine() {
     assert_status 2
     assert_contains stderr 'PE_HOSTFILE: nodes:1: bad number of slots'
 }
+
+test_batch_hosts_keep_their_order_for_seq_and_may_be_out_of_reach() {
+    printf '%s\n' a a b a >nodes
+    export PBS_JOBID=1 PBS_NODEFILE=nodes
+    assert_succeeds mpirun -launcher fork -map-by seq:PE=1 -prepend-pattern '%r %h' -oversubscribe echo
+    assert_equal 'a a b a' "$(sort -n stdout | cut -d' ' -f2 | paste -sd' ')"
+    rm nodes
+    assert_succeeds mpirun -np 1 true
+    assert_matches stderr 'PBS_NODEFILE: cannot read nodes.*Only this host'
+}
+
+test_command_line_gives_defaults_to_every_line_of_a_config_file() {
+    printf '%s\n' 'printenv A' '-n 1 -env A own printenv A' 'printenv A' >programs
+    assert_succeeds mpirun -n 2 -env A all -configfile programs
+    assert_equal 'all all all all own' "$(sort stdout | paste -sd' ')"
+    printf '%s\n' "echo a \\" '' 'echo b' >programs
+    assert_fails mpirun -configfile programs
+    assert_contains stderr 'programs:2: an empty line follows a backslash'
+}
+
+test_environment_is_withheld_even_by_a_launcher_that_exports_it() {
+    printf '#!/bin/sh\nexec sh -c "$2"\n' >shell
+    chmod +x shell
+    A=a B=b assert_succeeds mpirun -rsh ./shell -host far -genvlist B sh -c 'echo "$A:$B:$HOME"'
+    assert_equal ":b:$HOME" "$(<stdout)"
+}

@@ -88,3 +88,11 @@ test_spawned_ranks_get_files_of_their_own_job() {
     assert_contains out.1 child
     assert_lacks out.0 '^child'
 }
+
+test_pattern_that_names_our_own_output_loses_none_of_it() {
+    echo earlier >log
+    mpirun -np 1 -errfile-pattern /dev/stdout sh -c 'echo error >&2; echo output' >>log
+    assert_equal 'earlier error output' "$(sort log | paste -sd' ')"
+    assert_fails mpirun -merge-stderr-to-stdout -errfile-pattern errors true
+    assert_contains stderr 'cannot be merged'
+}

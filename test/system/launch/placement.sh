@@ -186,3 +186,11 @@ test_each_site_of_a_grid_job_keeps_the_order_that_it_asks_for() {
         --report-bindings true
     assert_equal 'a:- b:- a:- b:- a:- b:- a:-' "$(read_report stderr)"
 }
+
+test_no_option_of_placement_silently_undoes_another() {
+    use_made_up_hosts
+    assert_placed '0-7 8-15' -npersocket 1 -map-by :oversubscribe
+    assert_placed 'a:- b:-' -host a:2,b:2 -pernode -map-by node -bind-to none
+    assert_refused 'would undo -npersocket' -npersocket 1 -map-by core
+    assert_placed '0-1' -np 1 -bind-to-core -mca hwloc_base_binding_policy none
+}
