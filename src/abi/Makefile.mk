@@ -32,7 +32,8 @@ libabi_a_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS) -include abi/native_names.h -
     -include $(srcdir)/src/netmod/ch4/api/mpi5_proto.h
 ## A wide load of two fields that the library has just stored one by one would stall the processor.
 ## GCC takes an array of no elements for one that is not filled in.
-libabi_a_CFLAGS = $(AM_CFLAGS) -fno-lto -Wno-maybe-uninitialized -fno-tree-vectorize
+libabi_a_CFLAGS = $(AM_CFLAGS) -fno-lto -ftree-loop-vectorize -fvect-cost-model=dynamic \
+    -Wno-maybe-uninitialized -fno-tree-vectorize
 libabi_a_SOURCES = \
     src/abi/arrays.c src/abi/arrays.h \
     src/abi/callbacks.c src/abi/callbacks.h \

@@ -55,6 +55,9 @@ function store(place, native,    null) {
         return "vmi_abi_" kind "_store(&" native ", &" place ")"
     if (form == "out")
         return "if (" native " != " unset() ") " place " = vmi_abi_" kind "_out(" native ")"
+    # With no branch, a loop over requests becomes vector instructions.
+    if (kind == "request")
+        return place " = vmi_abi_request_out(" native ")"
     null = kind == "keyval" ? "MPI_KEYVAL_INVALID" : "MPI_" toupper(kind) "_NULL"
     return "if (" native " == " null ") " place " = vmi_abi_" kind "_out(" null ")"
 }

@@ -4,12 +4,12 @@
 
 #include "abi/values.h"
 
+#include <stddef.h>
 #include <string.h>
 
 struct vmi_abi_status {
     int source, tag, error;
-    /* Apart, or one wide load would copy them, and wait for the two stores that made them. */
-    int count_lo, unused[3], count_hi_and_cancelled;
+    int count_lo, count_hi_and_cancelled, unused[3];
 };
 
 /* For the calls that only read a status. They hand its public fields back as they are. */
@@ -31,7 +31,8 @@ void vmi_abi_status_store_fields(const MPI_Status *native, struct vmi_abi_status
 static inline void vmi_abi_status_store(const MPI_Status *native, struct vmi_abi_status *status)
 {
     int source = native->MPI_SOURCE, tag = native->MPI_TAG, error = native->MPI_ERROR;
-    status->count_lo = native->count_lo;
+    /* Atomic, or one wide load would copy both, and wait for the two stores that made them. */
+    status->count_lo = __atomic_load_n(&native->count_lo, __ATOMIC_RELAXED);
     status->count_hi_and_cancelled = native->count_hi_and_cancelled;
     /* The usual cases need no conversion: a message was received, or was sent, without error. */
     if ((source | tag) >= 0) {
@@ -56,13 +57,15 @@ static inline void vmi_abi_statuses_clear(MPI_Status *statuses, MPI_Count count)
 static inline void vmi_abi_whole_status_store(const MPI_Status *native,
                                               struct vmi_abi_status *status)
 {
-    int source = native->MPI_SOURCE, tag = native->MPI_TAG, error = native->MPI_ERROR;
-    status->count_lo = native->count_lo;
-    status->count_hi_and_cancelled = native->count_hi_and_cancelled;
-    status->source = source;
-    status->tag = tag;
-    status->error = error;
-    if (VMI_UNLIKELY((source | tag) < 0 || error != MPI_SUCCESS))
+    const uint64_t signs = UINT64_C(0x8000000080000000);
+    uint64_t source_and_tag;
+    memcpy(&source_and_tag, (const char *) native + offsetof(MPI_Status, MPI_SOURCE),
+           sizeof source_and_tag);
+    uint32_t error = (uint32_t) native->MPI_ERROR;
+    memcpy((char *) status + offsetof(struct vmi_abi_status, count_lo), native, 2 * sizeof(int));
+    memcpy(status, &source_and_tag, sizeof source_and_tag);
+    status->error = (int) error;
+    if (VMI_UNLIKELY((source_and_tag & signs) | error))
         vmi_abi_status_store_fields(native, status);
 }
 
