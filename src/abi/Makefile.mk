@@ -54,7 +54,7 @@ LINK_ABI = $(CC) $(AM_CFLAGS) $(CFLAGS) -shared -Wl,-soname,$(@F) -Wl,-z,defs -W
     -Wl,--gc-sections -Wl,-rpath,'$$ORIGIN' $(LDFLAGS) -o $@
 lib/$(ABI_CORE): mpich.stamp $(filter %.a,$(GLUE_LIBS)) abi/native_names.ld src/abi/core.map
 	@$(MKDIR_P) lib
-	$(AM_V_CCLD)$(LINK_ABI) -Wl,--wrap=ADIO_Open -Wl,--version-script=$(srcdir)/src/abi/core.map \
+	$(AM_V_CCLD)$(LINK_ABI) $(IO_LINK_FLAGS) -Wl,--version-script=$(srcdir)/src/abi/core.map \
 	    abi/native_names.ld -Wl,--whole-archive mpich/lib/libmpi.a libglue.a -Wl,--no-whole-archive \
 	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm $(LIBS) -Wl,--disable-new-dtags
 lib/$(ABI_LIBRARY): libabi.a $(filter %.a,$(UTIL_LIBS)) src/abi/exports.map | lib/$(ABI_CORE)

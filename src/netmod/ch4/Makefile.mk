@@ -49,7 +49,6 @@ libglue_a_SOURCES = \
     src/netmod/ch4/fortran/section_type.c \
     src/netmod/ch4/glue.c src/netmod/ch4/glue.h \
     src/netmod/ch4/host_memory.c src/netmod/ch4/host_memory.h \
-    src/netmod/ch4/io/shared_file.c \
     src/netmod/ch4/lifecycle.c \
     src/netmod/ch4/mpich_release.h \
     src/netmod/ch4/p2p/out_of_band.c src/netmod/ch4/p2p/out_of_band.h \
@@ -67,6 +66,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/rma/window.c src/netmod/ch4/rma/window.h \
     src/netmod/ch4/site_split.c \
     src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h
+include src/netmod/ch4/io/Makefile.mk
 $(libglue_a_OBJECTS): mpich.stamp
 GLUE_LIBS = libglue.a $(COLL_LIBS) $(PROTOCOL_LIBS) $(PROCESS_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)
 
@@ -98,7 +98,7 @@ LINK_SHARED = -shared -Wl,-soname,$(@F) -Wl,-z,defs -Wl,--as-needed -Wl,--disabl
 ## Dropping unused sections also drops MPICH's start-up code, whose PMI calls we do not supply.
 lib/libmpi.so.$(MPI_ABI): mpich.stamp $(filter %.a,$(GLUE_LIBS)) src/netmod/ch4/exports.map
 	@$(MKDIR_P) lib && ln -sf $(@F) lib/libmpi.so
-	$(AM_V_CCLD)$(CC) $(AM_CFLAGS) $(CFLAGS) $(LINK_SHARED) -Wl,--wrap=ADIO_Open \
+	$(AM_V_CCLD)$(CC) $(AM_CFLAGS) $(CFLAGS) $(LINK_SHARED) $(IO_LINK_FLAGS) \
 	    -Wl,--gc-sections -Wl,--version-script=$(srcdir)/src/netmod/ch4/exports.map \
 	    -Wl,--whole-archive libglue.a -Wl,--no-whole-archive \
 	    -Wl,--start-group $(GLUE_LIBS) -Wl,--end-group -lm $(LIBS) -Wl,--disable-new-dtags
