@@ -21,6 +21,7 @@ struct vmi_recorder {
     bool prints_stats;
     bool stores; /* false if any site disabled profiling */
     char *server, *secret_file;
+    void (*deliver)(const void *bytes, size_t size);
     struct vmi_error warning;
     struct vmi_error saving_warning; /* the saving thread's */
 };
@@ -44,6 +45,7 @@ struct vmi_recorder *vmi_recorder_create(const struct vmi_recorder_setup *setup)
     recorder->stores = !setup->config->disable_profiling;
     recorder->server = copy_if_given(setup->server);
     recorder->secret_file = copy_if_given(setup->secret_file);
+    recorder->deliver = setup->deliver;
     return recorder;
 }
 
@@ -122,15 +124,56 @@ static void save_in_time(struct vmi_recorder *recorder)
         vmi_log(VMI_LOG_STARTUP, "stored the profile as job %" PRIu64, recorder->profile.job.id);
 }
 
+static void print_and_save(struct vmi_recorder *recorder)
+{
+    if (recorder->prints_stats)
+        print_stats(&recorder->profile);
+    if (recorder->stores)
+        save_in_time(recorder);
+}
+
+static void deliver(const struct vmi_recorder *recorder)
+{
+    struct vmi_writer bytes = {0};
+    vmi_write_u8(&bytes, recorder->stores);
+    vmi_write_u8(&bytes, recorder->prints_stats);
+    vmi_profile_write(&bytes, &recorder->profile);
+    recorder->deliver(bytes.bytes, bytes.size);
+    vmi_writer_free(&bytes);
+}
+
+static void warn(const struct vmi_recorder *recorder)
+{
+    if (*recorder->warning.text)
+        vmi_log(VMI_LOG_ALWAYS, "warning: %s", recorder->warning.text);
+}
+
 void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code)
 {
     struct vmi_job_summary *job = &recorder->profile.job;
     job->wall_microseconds = (vmi_clock_now() - recorder->started) / VMI_MICROSECOND;
     job->exit_code = (uint32_t) exit_code;
-    if (recorder->prints_stats)
-        print_stats(&recorder->profile);
-    if (recorder->stores && job->reported > 0)
-        save_in_time(recorder);
-    if (*recorder->warning.text)
-        vmi_log(VMI_LOG_ALWAYS, "warning: %s", recorder->warning.text);
+    recorder->stores &= job->reported > 0;
+    if (!recorder->deliver)
+        print_and_save(recorder);
+    else if (recorder->stores || recorder->prints_stats)
+        deliver(recorder);
+    warn(recorder);
+}
+
+void vmi_recorder_store(const void *bytes, size_t size, const char *server, const char *secret_file)
+{
+    /* Never freed: a saving thread that is out of time may still use it. */
+    static struct vmi_recorder *recorder;
+    recorder = vmi_allocate_zeroed(1, sizeof *recorder);
+    recorder->server = copy_if_given(server);
+    recorder->secret_file = copy_if_given(secret_file);
+    struct vmi_reader reader = vmi_reader_of(bytes, size);
+    recorder->stores = vmi_read_u8(&reader);
+    recorder->prints_stats = vmi_read_u8(&reader);
+    if (vmi_profile_read(&reader, &recorder->profile))
+        print_and_save(recorder);
+    else
+        vmi_error_set(&recorder->warning, "the profile was not stored: it arrived damaged");
+    warn(recorder);
 }

@@ -15,6 +15,9 @@ struct vmi_recorder_setup {
     char *const *command;    /* the program and its arguments, ended by NULL */
     const char *server;      /* -profile-server, or NULL */
     const char *secret_file; /* -grid-secret, or NULL */
+    /* Optional. It gets the finished profile, for vmi_recorder_store in another process; this one
+     * then prints and stores nothing. It is not called if there is nothing to print or store. */
+    void (*deliver)(const void *bytes, size_t size);
 };
 
 /* Starts the job's clock, so call it just before the ranks start. It lasts as long as the
@@ -32,5 +35,10 @@ void vmi_recorder_add_share(struct vmi_recorder *recorder, const void *share, si
 /* Call it after the ranks' last output. It blocks: for milliseconds as a rule, and for a few
  * seconds if the store or the server does not answer. */
 void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code);
+
+/* Does with delivered bytes what vmi_recorder_finish would have done, and blocks likewise. server
+ * and secret_file may be NULL. */
+void vmi_recorder_store(const void *bytes, size_t size, const char *server,
+                        const char *secret_file);
 
 #endif
