@@ -1,6 +1,7 @@
 noinst_LIBRARIES += libgrid.a
 GRID_LIBS = libgrid.a $(PROFILE_LIBS)
 libgrid_a_SOURCES = \
+    src/grid/crm/builds.c \
     src/grid/crm/crm.c src/grid/crm/crm.h \
     src/grid/crm/failure.c \
     src/grid/crm/job.c \

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct vmi_protocol vmi_crm_protocol = {"vmi_crm", 2, 80 * VMI_MIB};
+const struct vmi_protocol vmi_crm_protocol = {"vmi_crm", 3, 80 * VMI_MIB};
 const struct vmi_protocol vmi_gateway_protocol = {"vmi_gateway", 2, VMI_MIB};
 const struct vmi_protocol vmi_site_protocol = {"subjob", 2, 1024 * VMI_MIB};
 
@@ -69,6 +69,8 @@ void vmi_join_write(struct vmi_writer *writer, const struct vmi_join *join)
         vmi_write_u32(writer, join->host_sizes[host]);
     }
     vmi_write_blob(writer, join->order.bytes, join->order.size);
+    vmi_write_u32(writer, join->position);
+    vmi_write_text(writer, join->build ? join->build : "");
 }
 
 static bool order_fills_hosts(const struct vmi_join *join, uint64_t ranks)
@@ -107,6 +109,8 @@ vmi_status vmi_join_read(struct vmi_reader reader, struct vmi_join *join, struct
         ranks += join->host_sizes[host];
     }
     join->order = vmi_read_blob(&reader);
+    join->position = vmi_read_u32(&reader);
+    join->build = read_bounded_text(&reader);
     if (reader.failed || ranks == 0 || (join->order.size > 0 && !order_fills_hosts(join, ranks)))
         return vmi_fail(error, VMI_INVALID, "the request to join is malformed");
     if (join->total_ranks > VMI_GRID_RANK_LIMIT)

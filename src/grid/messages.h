@@ -82,8 +82,11 @@ struct vmi_join {
     uint32_t host_count;
     const char **host_names;
     uint32_t *host_sizes;
-    uint32_t ranks;          /* their sum; set by the read */
-    struct vmi_reader order; /* as in struct vmi_subjob_request */
+    uint32_t ranks; /* their sum; set by the read */
+    /* As in struct vmi_subjob_request; texts that are NULL there are empty here. */
+    struct vmi_reader order;
+    uint32_t position;
+    const char *build;
 };
 
 void vmi_join_write(struct vmi_writer *writer, const struct vmi_join *join);
@@ -107,7 +110,7 @@ struct vmi_grid_layout {
     struct vmi_roster roster;           /* without rank and gateway */
     struct vmi_relay_pass relay;        /* at the CRM */
     struct vmi_relay_address *gateways; /* one for each site */
-    const char *remark;                 /* of the allocator */
+    const char *remark;                 /* for the user: the allocator's, and any warning */
 };
 
 void vmi_grid_layout_write(struct vmi_writer *writer, const struct vmi_grid_layout *layout);

@@ -4,10 +4,13 @@ LAUNCH_CPPFLAGS = $(AM_CPPFLAGS) -DVMI_BINDIR='"$(bindir)"' -DVMI_LIBDIR='"$(lib
     -DVMI_LIBEXEC='"$(pkglibexecdir)"'
 liblaunch_a_CPPFLAGS = $(LAUNCH_CPPFLAGS)
 liblaunch_a_SOURCES = \
+    src/launch/agent_protocol.c src/launch/agent_protocol.h \
     src/launch/app_file.c src/launch/app_file.h \
     src/launch/batch.c src/launch/batch.h \
     src/launch/binding.c src/launch/binding.h \
     src/launch/control.c src/launch/control.h \
+    src/launch/digest.c src/launch/digest.h \
+    src/launch/folders.c src/launch/folders.h \
     src/launch/hosts.c src/launch/hosts.h \
     src/launch/lines.c src/launch/lines.h \
     src/launch/number_list.c src/launch/number_list.h \
@@ -17,21 +20,43 @@ liblaunch_a_SOURCES = \
     src/launch/rank_file.c src/launch/rank_file.h \
     src/launch/rank_sets.c src/launch/rank_sets.h \
     src/launch/text_file.c src/launch/text_file.h \
-    src/launch/topology.c src/launch/topology.h
+    src/launch/topology.c src/launch/topology.h \
+    src/launch/transfer/catalog.c \
+    src/launch/transfer/copy.c \
+    src/launch/transfer/place.c \
+    src/launch/transfer/records.c \
+    src/launch/transfer/state.h \
+    src/launch/transfer/transfer.c src/launch/transfer/transfer.h
 
-bin_PROGRAMS += mpirun vmieyes
+bin_PROGRAMS += mpirun vmi_agent vmieyes
 ## A debugger needs the types of the MPIR symbols, and finds their names even after stripping.
 mpirun_CFLAGS = $(AM_CFLAGS) -g
 mpirun_LDFLAGS = $(AM_LDFLAGS) -rdynamic
 mpirun_LDADD = liblaunch.a $(GRID_LIBS) $(PROFILE_LIBS) $(LAUNCH_LIBS)
 mpirun_SOURCES = \
     src/launch/mpirun/arguments.c src/launch/mpirun/arguments.h \
+    src/launch/mpirun/complaints.c \
+    src/launch/mpirun/console.c \
+    src/launch/mpirun/copies.c \
     src/launch/mpirun/daemon_table.c \
     src/launch/mpirun/daemons.c \
     src/launch/mpirun/ending.c \
     src/launch/mpirun/failure.c \
+    src/launch/mpirun/file_options.c \
+    src/launch/mpirun/front/front.c \
+    src/launch/mpirun/front/front.h \
+    src/launch/mpirun/front/hang_report.c \
+    src/launch/mpirun/front/keeper.c \
+    src/launch/mpirun/front/login.c \
+    src/launch/mpirun/front/private_crm.c \
+    src/launch/mpirun/front/site_table.c \
+    src/launch/mpirun/front/sites.c \
+    src/launch/mpirun/front/terminal.c \
+    src/launch/mpirun/front/waiting.c \
     src/launch/mpirun/gdb.c \
     src/launch/mpirun/grid.c \
+    src/launch/mpirun/grid_file.c \
+    src/launch/mpirun/host_files.c \
     src/launch/mpirun/input.c \
     src/launch/mpirun/job_table.c \
     src/launch/mpirun/jobs.c \
@@ -62,6 +87,14 @@ mpirun_SOURCES = \
     src/launch/mpirun/variable_options.c \
     src/launch/mpirun/waits.c
 
+vmi_agent_LDADD = liblaunch.a $(GRID_LIBS) $(LAUNCH_LIBS)
+vmi_agent_SOURCES = \
+    src/launch/agent/agent.h \
+    src/launch/agent/children.c \
+    src/launch/agent/crm_port.c \
+    src/launch/agent/handover.c \
+    src/launch/agent/main.c
+
 vmieyes_CPPFLAGS = $(LAUNCH_CPPFLAGS)
 vmieyes_LDADD = $(FORWARDER_LIBS) $(LAUNCH_LIBS) $(PMIX_LIBS)
 vmieyes_SOURCES = \
@@ -83,7 +116,7 @@ vmieyes_SOURCES = \
     src/launch/vmieyes/upcalls.c src/launch/vmieyes/upcalls.h
 
 ## The options of mpirun's page are those that it prints itself.
-dist_man_MANS += man/vmieyes.1
+dist_man_MANS += man/vmi_agent.1 man/vmieyes.1
 nodist_man1_MANS = man/mpirun.1
 EXTRA_DIST += man/mpirun.1.in man/options.awk
 CLEANFILES += man/mpirun.1

@@ -3,6 +3,7 @@
 #include "launch/text_file.h"
 #include "util/memory.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 struct reading {
@@ -65,11 +66,30 @@ static vmi_status read_line(void *context, char *text, unsigned number, struct v
     return VMI_OK;
 }
 
-vmi_status vmi_app_file_load(const char *path, struct vmi_app_file *file, struct vmi_error *error)
+vmi_status vmi_app_file_load(const char *path, const char *subject, struct vmi_app_file *file,
+                             struct vmi_error *error)
 {
+    char *contents = vmi_text_format("%ss", subject);
     vmi_status status =
-        vmi_text_file_read(path, "programs", read_line, &(struct reading){file, false}, error);
+        vmi_text_file_read(path, contents, read_line, &(struct reading){file, false}, error);
+    free(contents);
     if (status == VMI_OK && file->count == 0)
-        return vmi_fail(error, VMI_INVALID, "%s names no program", path);
+        return vmi_fail(error, VMI_INVALID, "%s names no %s", path, subject);
+    return status;
+}
+
+vmi_status vmi_command_split(const char *command, struct vmi_words *words, struct vmi_error *error)
+{
+    struct vmi_app_file file = {0};
+    char *text = vmi_text_copy(command);
+    vmi_status status = read_line(&(struct reading){&file, false}, text, 1, error);
+    if (file.count > 0) {
+        vmi_words_add_all(words, file.lines->words.items);
+        vmi_words_free(&file.lines->words);
+    } else if (status == VMI_OK) {
+        status = vmi_fail(error, VMI_INVALID, "names no command");
+    }
+    free(file.lines);
+    free(text);
     return status;
 }

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-const struct vmi_protocol vmi_control_protocol = {"vmieyes", 4, 1U << 30};
+const struct vmi_protocol vmi_control_protocol = {"vmieyes", 5, 1U << 30};
 
 void vmi_launch_free(struct vmi_launch *launch)
 {

@@ -15,7 +15,7 @@ extern const struct vmi_protocol vmi_control_protocol;
 
 enum vmi_control_message {
     /* From mpirun. */
-    VMI_CONTROL_PREPARE = 1,  /* job, struct vmi_launch */
+    VMI_CONTROL_PREPARE = 1,  /* job, struct vmi_launch, u8: whether to name the build */
     VMI_CONTROL_START,        /* job, namespace, job data blob, count * (rank, program) by rank */
     VMI_CONTROL_ADDRESSES,    /* a blob for each host of job 0: what its daemon gave as ADDRESS */
     VMI_CONTROL_FENCE_DONE,   /* job, bytes of all hosts */
@@ -32,7 +32,7 @@ enum vmi_control_message {
     VMI_CONTROL_SURVEY,       /* struct vmi_policy, of job 0, before it is placed */
 
     /* From vmieyes. */
-    VMI_CONTROL_PREPARED = 64, /* job, exit code or 0, reason */
+    VMI_CONTROL_PREPARED = 64, /* job, exit code and reason, or 0 and any build */
     VMI_CONTROL_SURVEYED,      /* job, exit code or 0, reason, struct vmi_survey */
     VMI_CONTROL_ADDRESS,       /* job, bytes: how the daemons of a grid job reach this one */
     VMI_CONTROL_FENCE,         /* job, bytes */

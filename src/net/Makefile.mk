@@ -21,6 +21,8 @@ libchannel_a_SOURCES = \
     src/net/control/channel.c src/net/control/channel.h \
     src/net/control/connector.c src/net/control/connector.h \
     src/net/control/loop.c src/net/control/loop.h \
+    src/net/control/numbered.c src/net/control/numbered.h \
     src/net/control/server.c src/net/control/server.h \
     src/net/control/service.c src/net/control/service.h \
-    src/net/control/switchboard.c src/net/control/switchboard.h
+    src/net/control/switchboard.c src/net/control/switchboard.h \
+    src/net/control/tunnel.c src/net/control/tunnel.h

@@ -47,6 +47,7 @@ static _Noreturn void become_mpirun(char *const *command, const struct vmi_sweep
 {
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     setenv("VMI_DISABLE_PROFILING", "1", 1);
+    setenv("VMITUNE_TIMES_JOB", "1", 1);
     vmi_sweep_export(sweep, setting);
     /* Every run must read the same input, and only a file can be read again. */
     if (isatty(STDIN_FILENO) || lseek(STDIN_FILENO, 0, SEEK_SET) != 0)
@@ -57,24 +58,29 @@ static _Noreturn void become_mpirun(char *const *command, const struct vmi_sweep
     vmi_fatal("cannot run %s: %s", command[0], strerror(errno));
 }
 
-/* The last figure that the program printed, or 0. */
+static void take_figure(const char *line, const char *label, double *seconds)
+{
+    const char *found = strstr(line, label);
+    double figure = found ? strtod(found + strlen(label), NULL) : 0;
+    if (figure > 0 && isfinite(figure))
+        *seconds = figure;
+}
+
+/* The last figure that the program printed, or else that of mpirun -grid, or 0. */
 static double read_own_timing(int descriptor)
 {
-    static const char label[] = "vmitune-seconds ";
     FILE *output = fdopen(descriptor, "r");
     if (!output)
         vmi_fatal("cannot read mpirun's output: %s", strerror(errno));
-    double seconds = 0;
+    double seconds = 0, job_seconds = 0;
     char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, output) >= 0;) {
-        const char *found = strstr(line, label);
-        double figure = found ? strtod(found + strlen(label), NULL) : 0;
-        if (figure > 0 && isfinite(figure))
-            seconds = figure;
+        take_figure(line, "vmitune-seconds ", &seconds);
+        take_figure(line, "vmitune-job-seconds ", &job_seconds);
     }
     free(line);
     fclose(output);
-    return seconds;
+    return seconds > 0 ? seconds : job_seconds;
 }
 
 /* The cause is in the last lines: the program's own last, and then mpirun's. */

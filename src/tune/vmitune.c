@@ -31,7 +31,7 @@ static struct vmi_command command = {
     .usage = "[OPTION...] [MPIRUN_OPTION...] [PROGRAM [ARGUMENT...]]",
     .summary = "Times PROGRAM, or a built-in benchmark, with every combination of some tunables, "
                "and writes the best as a specfile. It also takes the options of mpirun. For a grid "
-               "job, start the same sweep at every site.",
+               "job, give it -grid, or start the same sweep at every site.",
 };
 
 static const char *const extensions[] = {"csv", "svg", "xml"};
@@ -42,7 +42,7 @@ static struct {
     const char *output;
     struct vmi_words mpirun, program; /* mpirun and its options; the program and its arguments */
     const char *key;                  /* of a grid job */
-    bool has_timeout;
+    bool has_timeout, has_grid_file;
     unsigned timeout, runs;
 } tuner = {.repeats = USUAL_REPEATS, .output = "vmitune"};
 
@@ -89,9 +89,8 @@ static void take_mpirun_option(const struct vmi_option_match *match)
                         match->values[0]);
     } else {
         tuner.has_timeout |= strcmp(flag, "-timeout") == 0;
-        vmi_words_add(&tuner.mpirun, flag);
-        for (size_t i = 0; i < VMI_COUNT_OF(match->values) && match->values[i]; i++)
-            vmi_words_add(&tuner.mpirun, match->values[i]);
+        tuner.has_grid_file |= match->option->id == GRID_FILE;
+        mpirun_option_write(match, &tuner.mpirun);
     }
     free(flag);
 }
@@ -127,7 +126,8 @@ static void add_usual_axes(void)
     const char *const across_sites[] = {"wan-eagerlen=64k,1M,8M", "rdmachunk=64k,256k,1M",
                                         "rdmapipeline=16,256"};
     for (size_t i = 0; i < VMI_COUNT_OF(at_one_site); i++)
-        vmi_sweep_add_axis(&tuner.sweep, (tuner.key ? across_sites : at_one_site)[i], NULL);
+        vmi_sweep_add_axis(
+            &tuner.sweep, (tuner.key || tuner.has_grid_file ? across_sites : at_one_site)[i], NULL);
 }
 
 static void parse(int argc, char **argv)
@@ -138,14 +138,8 @@ static void parse(int argc, char **argv)
     gather_options();
     struct vmi_option_match match;
     int index = 1;
-    while (vmi_options_next(&command, argc, argv, &index, &match)) {
-        /* "-env A=B" is one word short, as it is to mpirun. */
-        if (match.values[1] && strchr(match.values[0], '=')) {
-            match.values[1] = NULL;
-            index--;
-        }
+    while (mpirun_option_next(&command, argc, argv, &index, &match))
         take_option(&match);
-    }
     vmi_words_add_all(&tuner.program, argv + index);
     if (tuner.program.count == 0)
         add_benchmark();

@@ -40,7 +40,7 @@ static void send_layout(const struct vmi_crm_job *job, uint32_t site)
     vmi_channel_send_writer(job->sites[site].client->channel, VMI_CRM_ALLOCATED, &body);
 }
 
-/* The allocator sees the root first, and then the others in order of arrival. */
+/* The allocator sees the root first, and then the others in their order. */
 static uint32_t site_in_position(const struct vmi_crm_job *job, uint32_t position)
 {
     uint32_t root = job->record.site_count - 1;
@@ -139,7 +139,9 @@ static void allocated(void *context, const uint32_t *ranks, const char *message)
                            vmi_crm_failure_find(job->crm, job->record.user, job->record.key));
     vmi_random(&job->account.pass, sizeof job->account.pass);
     tell_namesakes_apart(job);
-    write_layout(job, ranks, message);
+    struct vmi_error remark = vmi_crm_compare_builds(job);
+    vmi_error_set(&remark, "%s%s%s", message, *message && *remark.text ? "; " : "", remark.text);
+    write_layout(job, ranks, remark.text);
     vmi_crm_job_run(job);
     vmi_crm_job_record_event(job, "started, with rank 0 at site \"%s\"%s%s",
                              job->sites[site_in_position(job, 0)].name, message[0] ? "; " : "",
@@ -307,6 +309,8 @@ void vmi_crm_join(struct vmi_crm_client *client, const struct vmi_reader *body)
     snprintf(site.name, sizeof site.name, "%s", join->site);
     uint32_t index = job->record.site_count++;
     job->sites = vmi_reallocate(job->sites, job->record.site_count, sizeof site);
+    for (; index > 0 && job->sites[index - 1].join.position > join->position; index--)
+        job->sites[index] = job->sites[index - 1];
     job->sites[index] = site;
     job->record.joined += join->ranks;
     vmi_crm_job_attach(job, index, client);

@@ -52,7 +52,7 @@ struct vmi_crm_job {
     struct vmi_crm *crm;
     struct vmi_job_record record; /* its texts are the job's own */
     bool check;
-    struct vmi_crm_site *sites; /* record.site_count of them, in order of arrival */
+    struct vmi_crm_site *sites; /* record.site_count of them, by position, then arrival */
     struct vmi_allocator_run *allocator;
     struct vmi_writer layout;
     uint8_t *probes; /* [from][to]; NULL until the job has its ranks */
@@ -92,6 +92,10 @@ void vmi_crm_resume(struct vmi_crm_client *client, struct vmi_reader *body);
 void vmi_crm_take_probe(struct vmi_crm_client *client, struct vmi_reader *body);
 void vmi_crm_take_end(struct vmi_crm_client *client, struct vmi_reader *body);
 uint32_t vmi_crm_site_of(const struct vmi_crm_client *client);
+
+/* builds.c */
+/* A warning if sites run different builds of a program; else empty. */
+struct vmi_error vmi_crm_compare_builds(const struct vmi_crm_job *job);
 
 /* join.c */
 void vmi_crm_join(struct vmi_crm_client *client, const struct vmi_reader *body);

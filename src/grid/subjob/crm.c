@@ -48,6 +48,8 @@ static void connected(void *context)
 
 void vmi_subjob_show_waiting(struct vmi_subjob *subjob)
 {
+    if (subjob->private_crm)
+        return;
     subjob->waiting_shown = true;
     vmi_log(VMI_LOG_ALWAYS, "waiting: %s", subjob->waiting_state);
 }
@@ -114,7 +116,8 @@ static bool take_allocation(struct vmi_subjob *subjob, struct vmi_reader *body)
         return false;
     subjob->join.site = allocation->roster.site_names[allocation->site];
     event_del(subjob->waiting_notice);
-    if (subjob->layout.remark[0])
+    allocation->remark = subjob->layout.remark;
+    if (allocation->remark[0] && !subjob->private_crm)
         vmi_log(VMI_LOG_ALWAYS, "%s", subjob->layout.remark);
     vmi_log(subjob->waiting_shown ? VMI_LOG_ALWAYS : VMI_LOG_STARTUP,
             "job \"%s\" has all its %u ranks", subjob->join.key, allocation->roster.size);
@@ -182,7 +185,7 @@ void vmi_subjob_join(struct vmi_subjob *subjob)
         .title = "the CRM",
         .protocol = &vmi_crm_protocol,
         .host_port = subjob->crm_host_port,
-        .secret = &subjob->secret,
+        .secret = subjob->private_crm ? &subjob->private_crm->secret : &subjob->secret,
         .gateway = &subjob->gateway.inside,
         .patience = subjob->config.link_timeout * VMI_SECOND,
         .is_awaited = subjob->sync_timeout == 0,

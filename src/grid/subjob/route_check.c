@@ -1,6 +1,7 @@
-/* vmi-grid-check HOSTS: what mpirun -grid-check runs in place of the user's program, once on
+/* vmi-grid-check HOSTS PRINTS: what mpirun -grid-check runs in place of the user's program, once on
  * each host, with the ranks in order of site. It is an ordinary MPI program, so it finds the routes
- * that a job would, and fails with the same errors.
+ * that a job would, and fails with the same errors. The first rank of a site prints the findings,
+ * unless PRINTS is 0.
  *
  * Only the rank that opens a link can tell its route, from a counter. So until the routes are known
  * there are no collectives, and the lower rank of each pair speaks first. */
@@ -192,7 +193,7 @@ static void find_site_name(char name[MPI_MAX_OBJECT_NAME])
 int main(int argc, char **argv)
 {
     vmi_log_start("vmi-grid-check", VMI_LOG_ALWAYS);
-    if (argc != 2)
+    if (argc != 3)
         vmi_fatal("this program is for mpirun -grid-check to run");
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -203,9 +204,9 @@ int main(int argc, char **argv)
     bool next_is_relayed = learn_sites(name, (int) strtol(argv[1], NULL, 10));
     struct finding *findings =
         vmi_allocate_zeroed((size_t) site_count * site_count, sizeof *findings);
-    bool leads = false;
+    bool prints = false;
     for (int from = 0; from < site_count; from++) {
-        leads |= rank == sites[from].first;
+        prints |= rank == sites[from].first && *argv[2] != '0';
         for (int to = from + 1; to < site_count; to++)
             try_routes(&sites[from], &sites[to], next_is_relayed,
                        &findings[from * site_count + to]);
@@ -217,12 +218,12 @@ int main(int argc, char **argv)
             time_pair(&sites[from], &sites[to], finding);
             MPI_Allreduce(finding, &sum, (int) (sizeof sum / sizeof(double)), MPI_DOUBLE, MPI_SUM,
                           MPI_COMM_WORLD);
-            if (leads)
+            if (prints)
                 print_pair(&sites[from], &sites[to], &sum);
             fflush(stdout);
         }
     }
-    if (leads)
+    if (prints)
         printf("The secret, the versions and the routes are good; sites: %d, hosts: %d.\n",
                site_count, size);
     free(findings);

@@ -12,10 +12,9 @@
 #include "grid/uplink.h"
 #include "net/control/connector.h"
 #include "net/control/loop.h"
-
+#include "net/control/numbered.h"
 #include "util/log.h"
 #include "util/memory.h"
-#include "util/replay.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,15 +33,6 @@ enum {
 #define REDIAL_PAUSE (50 * VMI_MILLISECOND)
 
 enum state { IDLE, CALLING, OPEN, ENDED };
-enum frame {
-    NUMBERED = 1, /* number, type, body */
-    RECEIPT,      /* how many have arrived; also the heartbeat */
-};
-
-struct kept {
-    struct vmi_list node;
-    struct vmi_writer frame;
-};
 
 struct vmi_site_channel {
     const struct vmi_site_channel_setup *setup;
@@ -53,8 +43,7 @@ struct vmi_site_channel {
     struct vmi_connector connector;
     struct vmi_channel *channel;
     struct event *tick, *redial;
-    struct vmi_replay replay;
-    uint64_t received;
+    struct vmi_numbered numbered;
     uint64_t last_heard, silent_ticks, attempt_ticks, patience_ticks, suspicion_ticks;
     bool ever_met, closing;
     struct vmi_error trouble;
@@ -64,7 +53,7 @@ static void hang_up(struct vmi_site_channel *sibling)
 {
     vmi_connector_cancel(&sibling->connector);
     vmi_channel_reset(sibling->channel);
-    sibling->channel = NULL;
+    sibling->channel = sibling->numbered.carrier = NULL;
 }
 
 static void end(struct vmi_site_channel *sibling, const char *loss)
@@ -82,7 +71,7 @@ static void start_over(struct vmi_site_channel *sibling, const char *trouble)
         vmi_log(VMI_LOG_WARNING, "the channel to site \"%s\" broke (%s); re-opening it",
                 sibling->setup->roster->site_names[sibling->site], trouble);
     vmi_error_set(&sibling->trouble, "%s", trouble);
-    if (sibling->closing && vmi_list_is_empty(&sibling->replay.kept)) {
+    if (sibling->closing && vmi_numbered_all_arrived(&sibling->numbered)) {
         end(sibling, NULL);
         return;
     }
@@ -106,46 +95,14 @@ static void broken(void *context, vmi_status status, const char *reason)
     start_over(sibling, reason);
 }
 
-static void send_receipt(const struct vmi_site_channel *sibling)
-{
-    struct vmi_writer receipt = {0};
-    vmi_write_u64(&receipt, sibling->received);
-    vmi_channel_send_writer(sibling->channel, RECEIPT, &receipt);
-}
-
-static void forget_kept(struct vmi_site_channel *sibling, uint64_t arrived)
-{
-    for (struct vmi_list *node; (node = vmi_replay_take_acknowledged(&sibling->replay, arrived));) {
-        struct kept *kept = VMI_CONTAINER_OF(node, struct kept, node);
-        vmi_writer_free(&kept->frame);
-        free(kept);
-    }
-}
-
-static void send_unsent(struct vmi_site_channel *sibling)
-{
-    for (const struct vmi_list *node; (node = vmi_replay_unsent(&sibling->replay));) {
-        const struct vmi_writer *frame = &VMI_CONTAINER_OF(node, struct kept, node)->frame;
-        vmi_replay_mark_sent(&sibling->replay);
-        vmi_channel_send(sibling->channel, NUMBERED, frame->bytes, frame->size);
-    }
-}
-
-static void take_frame(void *context, uint16_t frame, struct vmi_reader *body)
+static void take_frame(void *context, uint16_t type, struct vmi_reader *body)
 {
     struct vmi_site_channel *sibling = context;
-    const struct vmi_site_channel_setup *setup = sibling->setup;
-    uint64_t number = vmi_read_u64(body);
-    uint16_t type = frame == NUMBERED ? vmi_read_u16(body) : 0;
-    if (body->failed || number > (frame == NUMBERED ? sibling->received : sibling->replay.added)) {
+    vmi_status status = vmi_numbered_take(&sibling->numbered, &type, body);
+    if (status == VMI_INVALID)
         end(sibling, "it sent a malformed message");
-    } else if (frame != NUMBERED) {
-        forget_kept(sibling, number);
-    } else if (number == sibling->received) {
-        sibling->received++;
-        send_receipt(sibling);
-        setup->message(setup->context, sibling->site, type, body);
-    }
+    else if (status == VMI_OK)
+        sibling->setup->message(sibling->setup->context, sibling->site, type, body);
 }
 
 static void opened(void *context)
@@ -153,9 +110,7 @@ static void opened(void *context)
     struct vmi_site_channel *sibling = context;
     sibling->state = OPEN;
     sibling->silent_ticks = 0;
-    send_receipt(sibling);
-    vmi_replay_rewind(&sibling->replay);
-    send_unsent(sibling);
+    vmi_numbered_resume(&sibling->numbered, sibling->channel);
     if (sibling->closing)
         vmi_channel_finish(sibling->channel);
     if (!sibling->ever_met) {
@@ -217,7 +172,7 @@ static void tick(struct vmi_site_channel *sibling)
     else if (sibling->silent_ticks >= sibling->setup->link_timeout * TICKS_PER_SECOND + GRACE_TICKS)
         declare_silent(sibling);
     else if (sibling->state == OPEN && sibling->silent_ticks < sibling->patience_ticks)
-        send_receipt(sibling);
+        vmi_numbered_send_receipt(&sibling->numbered);
     else if (sibling->state == OPEN ||
              (sibling->state == CALLING && ++sibling->attempt_ticks > sibling->patience_ticks + 1))
         start_over(sibling, "no answer");
@@ -241,7 +196,7 @@ struct vmi_site_channel *vmi_site_channel_create(const struct vmi_site_channel_s
     memcpy(sibling->secret.id, pair.bytes, pair.size);
     vmi_writer_free(&pair);
     sibling->secrets = (struct vmi_secrets){&sibling->secret, 1};
-    vmi_replay_init(&sibling->replay);
+    vmi_numbered_init(&sibling->numbered);
     sibling->redial = vmi_event_new(setup->base, -1, 0, call_event, sibling);
     sibling->tick = vmi_event_new(setup->base, -1, 0, tick_event, sibling);
     vmi_event_after(sibling->tick, TICK);
@@ -259,14 +214,8 @@ void vmi_site_channel_connect(struct vmi_site_channel *sibling)
 void vmi_site_channel_send(struct vmi_site_channel *sibling, uint16_t type, const void *body,
                            size_t size)
 {
-    if (sibling->state == ENDED || sibling->closing)
-        return;
-    struct kept *kept = vmi_allocate_zeroed(1, sizeof *kept);
-    vmi_write_u64(&kept->frame, vmi_replay_add(&sibling->replay, &kept->node));
-    vmi_write_u16(&kept->frame, type);
-    vmi_write_raw(&kept->frame, body, size);
-    if (sibling->state == OPEN)
-        send_unsent(sibling);
+    if (sibling->state != ENDED && !sibling->closing)
+        vmi_numbered_send(&sibling->numbered, type, body, size);
 }
 
 void vmi_site_channel_suspect(struct vmi_site_channel *sibling)
@@ -289,6 +238,6 @@ void vmi_site_channel_free(struct vmi_site_channel *sibling)
     vmi_channel_free(sibling->channel);
     vmi_event_free(&sibling->tick);
     vmi_event_free(&sibling->redial);
-    forget_kept(sibling, sibling->replay.added);
+    vmi_numbered_free(&sibling->numbered);
     free(sibling);
 }

@@ -13,6 +13,23 @@ static const char *name_of(const struct vmi_subjob *subjob, uint32_t site)
     return subjob->layout.roster.site_names[site];
 }
 
+static struct vmi_error relay_text(const struct vmi_subjob *subjob, uint32_t site)
+{
+    const struct vmi_private_crm *crm = subjob->private_crm;
+    struct vmi_error relay = {"the CRM"};
+    if (!crm)
+        return relay;
+    bool ours = crm->is_tunnelled[subjob->allocation.site], theirs = crm->is_tunnelled[site];
+    if (ours && theirs)
+        vmi_error_set(&relay, "mpirun -grid, over the remote shell of each");
+    else if (ours || theirs)
+        vmi_error_set(&relay, "mpirun -grid, over the remote shell of \"%s\"",
+                      ours ? subjob->join.site : name_of(subjob, site));
+    else
+        vmi_error_set(&relay, "mpirun -grid, which both dial");
+    return relay;
+}
+
 static struct vmi_error route_text(const struct vmi_subjob *subjob, uint32_t site)
 {
     const struct vmi_subjob_site *other = &subjob->sites[site];
@@ -22,9 +39,9 @@ static struct vmi_error route_text(const struct vmi_subjob *subjob, uint32_t sit
     struct vmi_error route;
     if (other->place == VMI_PLACE_CRM)
         vmi_error_set(&route,
-                      "relayed by the CRM, since neither gateway can dial the other (\"%s\" tried "
-                      "%s)",
-                      ours, other->probe_failure ? other->probe_failure : "nothing");
+                      "relayed by %s, since neither gateway can dial the other (\"%s\" tried %s)",
+                      relay_text(subjob, site).text, ours,
+                      other->probe_failure ? other->probe_failure : "nothing");
     else
         vmi_error_set(&route, "\"%s\" dials \"%s\"", we_dial ? ours : theirs,
                       we_dial ? theirs : ours);
@@ -37,9 +54,11 @@ static void met(void *context, uint32_t site)
     subjob->sites[site].met = true;
     bool is_unexpected =
         subjob->gateway.has_given_address && subjob->sites[site].place == VMI_PLACE_CRM;
-    vmi_log(subjob->join.check || is_unexpected ? VMI_LOG_ALWAYS : VMI_LOG_STARTUP,
-            "gateway's route to site \"%s\": %s", name_of(subjob, site),
-            route_text(subjob, site).text);
+    bool other_tells = subjob->private_crm && site < subjob->allocation.site;
+    if (is_unexpected || !other_tells)
+        vmi_log(subjob->join.check || is_unexpected ? VMI_LOG_ALWAYS : VMI_LOG_STARTUP,
+                "gateway's route to site \"%s\": %s", name_of(subjob, site),
+                route_text(subjob, site).text);
     vmi_subjob_nudge(subjob);
 }
 
@@ -101,7 +120,7 @@ static void ended(void *context, uint32_t site, const char *loss)
     if (loss)
         vmi_subjob_fail(subjob, "site \"%s\" lost site \"%s\": %s%s", subjob->join.site,
                         name_of(subjob, site), loss,
-                        subjob->sites[site].place == VMI_PLACE_CRM
+                        subjob->sites[site].place == VMI_PLACE_CRM && !subjob->private_crm
                             ? ". The CRM was the relay between them."
                             : "");
     vmi_subjob_nudge(subjob);

@@ -41,7 +41,8 @@ struct vmi_subjob {
     struct vmi_config config;
     uint64_t started, sync_timeout;
     char *secret_file;
-    struct vmi_secret secret;
+    struct vmi_secret secret; /* from that file */
+    struct vmi_private_crm *private_crm;
     struct vmi_host_port crm_host_port, gateway_host_port;
     bool standing_gateway;
     struct vmi_writer join_bytes;

@@ -60,6 +60,8 @@ static vmi_status copy_join(struct vmi_subjob *subjob, const struct vmi_subjob_r
         .hint = request->profile,
         .host_count = request->host_count,
         .order = request->order,
+        .position = request->private_crm ? request->private_crm->position : 0,
+        .build = request->build,
     };
     if (join.host_count == 0)
         return vmi_fail(error, VMI_INVALID, "a subjob needs at least one rank");
@@ -170,11 +172,15 @@ VMI_EVENT_CALLBACK(vmi_subjob_show_waiting)
 static void load_secret(struct vmi_subjob *subjob)
 {
     struct vmi_error error;
-    vmi_status status = vmi_secret_load(subjob->secret_file, &subjob->secret, &error);
+    bool is_needed = !subjob->private_crm || subjob->standing_gateway;
+    vmi_status status =
+        is_needed ? vmi_secret_load(subjob->secret_file, &subjob->secret, &error) : VMI_OK;
     if (status == VMI_OK)
         vmi_subjob_open_gateway(subjob);
     else if (status == VMI_NOT_FOUND && vmi_clock_now() - subjob->started < VMI_STARTUP_PATIENCE)
         vmi_event_after(subjob->secret_poll, SECRET_POLL);
+    else if (subjob->private_crm)
+        vmi_subjob_fail(subjob, "cannot use the gateway: %s", error.text);
     else
         vmi_subjob_fail(subjob, "cannot join at the CRM at %s: %s",
                         vmi_host_port_text(&subjob->crm_host_port).text, error.text);
@@ -195,6 +201,8 @@ vmi_status vmi_subjob_start(struct event_base *base, const struct vmi_subjob_req
     made->started = vmi_clock_now();
     made->sync_timeout = request->sync_timeout;
     made->secret_file = request->secret_file ? vmi_text_copy(request->secret_file) : NULL;
+    if (request->private_crm)
+        made->private_crm = vmi_duplicate(request->private_crm, sizeof *made->private_crm);
     made->standing_gateway = request->gateway != NULL;
     made->gateway.socket = -1;
     vmi_list_init(&made->notices);
@@ -268,5 +276,6 @@ void vmi_subjob_free(struct vmi_subjob *subjob)
     vmi_writer_free(&subjob->join_bytes);
     free(subjob->waiting_state);
     free(subjob->secret_file);
+    free(subjob->private_crm);
     free(subjob);
 }

@@ -10,6 +10,7 @@
 #ifndef VMI_GRID_SUBJOB_SUBJOB_H
 #define VMI_GRID_SUBJOB_SUBJOB_H
 
+#include "grid/messages.h"
 #include "util/job/roster.h"
 
 struct event_base;
@@ -18,6 +19,14 @@ struct vmi_subjob;
 struct vmi_subjob_host {
     const char *name;
     uint32_t ranks; /* at least 1 */
+};
+
+/* For a CRM that is inside mpirun -grid, which also tells the user who has joined. */
+struct vmi_private_crm {
+    struct vmi_secret secret;
+    uint32_t position; /* sites are numbered in this order */
+    /* For each site: whether it reaches the CRM over its remote shell's connection. */
+    bool is_tunnelled[VMI_GRID_SITE_LIMIT];
 };
 
 /* Everything is copied. Text that the user did not give is NULL. */
@@ -43,6 +52,8 @@ struct vmi_subjob_request {
      */
     struct vmi_reader order;
     const char *program, *arguments; /* for the allocator and vmi_crm_query */
+    const char *build; /* the program's file name, a slash, and a digest of the file */
+    const struct vmi_private_crm *private_crm;
     /* Why this site cannot take part. The CRM then fails the job for those that wait, and those
      * that join before we finish. */
     const char *failure;
@@ -56,6 +67,7 @@ struct vmi_allocation {
     struct vmi_roster roster;
     uint32_t site;       /* ours */
     uint32_t first_host; /* hosts[i] of the request is host first_host + i of the roster */
+    const char *remark;  /* the CRM's, or empty. The subjob prints it, unless the CRM is private */
 };
 
 struct vmi_subjob_handlers {

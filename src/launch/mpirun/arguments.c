@@ -94,23 +94,9 @@ static void add_mca_setting(struct parser *parser)
     vmi_words_set(&parser->mca, name, parser->match.values[1]);
 }
 
-static void apply_tunable(struct parser *parser, const struct vmi_tunable *tunable)
-{
-    const char *value = parser->match.values[0];
-    /* To other launchers -verbose is a switch, so give back a word that is no level. */
-    if (strcmp(tunable->name, "verbose") == 0 && !parser->match.is_attached &&
-        value[strspn(value, "0123456789")] != '\0') {
-        parser->index--;
-        value = "1";
-    }
-    flag_tunable(parser, tunable, value);
-}
-
 static void apply_to_job(struct parser *parser, struct arguments *arguments)
 {
-    static const char *const levels[] = {"1", "2", "3", "4"};
-    int id = parser->match.option->id;
-    switch (id) {
+    switch (parser->match.option->id) {
     case APP_FILE:
         if (parser->app_file)
             reject(parser, "a job has only one such file");
@@ -136,12 +122,12 @@ static void apply_to_job(struct parser *parser, struct arguments *arguments)
     case GRACE:
         arguments->grace = count_of(parser, 0, SECONDS_LIMIT);
         break;
-    case VERBOSE_1:
-    case VERBOSE_2:
-    case VERBOSE_3:
-    case VERBOSE_4:
-        flag_tunable(parser, vmi_tunable_find("verbose", NULL), levels[id - VERBOSE_1]);
-        break;
+    case GRID_FILE:
+        reject(parser, "belongs on the command line, before the first program");
+    case LOGIN:
+    case LOGIN_SHELL:
+    case SUBMIT:
+        reject(parser, "is for a site of a grid file; name that file with -grid");
     case DEBUGGER:
         arguments->debugger = DEBUGGER_GDB + keyword_of(parser, text_of(parser), "gdb totalview");
         break;
@@ -152,7 +138,7 @@ static void apply_to_job(struct parser *parser, struct arguments *arguments)
         arguments->profile_server = text_of(parser);
         break;
     default:
-        apply_tunable(parser, &vmi_tunables[id - FIRST_TUNABLE]);
+        apply_to_tunables(parser);
     }
 }
 
@@ -162,7 +148,7 @@ static void apply_option(struct parser *parser)
     struct vmi_program *program = &arguments->programs[arguments->program_count];
     if (!apply_to_program(parser, program) && !apply_to_variables(parser, program) &&
         !apply_to_placement(parser) && !apply_to_output(parser) && !apply_to_start(parser) &&
-        !apply_to_grid(parser, &arguments->grid))
+        !apply_to_grid(parser, &arguments->grid) && !apply_to_files(parser, &arguments->files))
         apply_to_job(parser, arguments);
     int id = parser->match.option->id;
     if (id < FIRST_TUNABLE) {
@@ -207,7 +193,7 @@ static bool parse_parts(struct parser *parser, int count, char **words)
     struct arguments *arguments = parser->arguments;
     for (parser->index = 0;; parser->index++) {
         const char *place = parser->index > 0 ? " after the colon" : "";
-        while (vmi_options_next(&parser->command, count, words, &parser->index, &parser->match))
+        while (mpirun_option_next(&parser->command, count, words, &parser->index, &parser->match))
             apply_option(parser);
         if (parser->index == count && !*place)
             return false;
@@ -245,7 +231,7 @@ static void parse_app_file(struct parser *parser)
     /* Options keep pointers to its words. */
     static struct vmi_app_file file;
     struct vmi_error error;
-    if (vmi_app_file_load(path, &file, &error) != VMI_OK)
+    if (vmi_app_file_load(path, "program", &file, &error) != VMI_OK)
         vmi_usage_error(&parser->command, "%s", error.text);
     /* What the command line says of a program holds for every line that does not. */
     struct vmi_program *first = parser->arguments->programs, defaults = *first;
@@ -296,7 +282,8 @@ static void check_services(const struct parser *parser)
         vmi_usage_error(&parser->command, "%s", error.text);
 }
 
-void arguments_parse(const char *name, int argc, char **argv, struct arguments *arguments)
+void arguments_parse(const char *name, int argc, char **argv, bool is_of_site,
+                     struct arguments *arguments)
 {
     *arguments = (struct arguments){
         .timeout = UINT64_MAX,
@@ -308,11 +295,18 @@ void arguments_parse(const char *name, int argc, char **argv, struct arguments *
         .command.usage =
             "[OPTION...] PROGRAM [ARGUMENT...] [: [OPTION...] PROGRAM [ARGUMENT...]]...",
         .command.summary =
-            "Runs an MPI job on this host, on a cluster, or as one site's part of a grid "
+            "Runs an MPI job on this host, on a cluster, across the sites of a grid, or as one "
+            "site's part of a grid "
             "job. Each tunable is also an environment variable: -eagerlen is VMI_EAGERLEN.",
         .arguments = arguments,
+        .is_of_site = is_of_site,
     };
     parser.command.options = mpirun_options(&parser.command.option_count);
+    if (names_grid_file(&parser, argc - 1, argv + 1)) {
+        parse_grid_file(&parser, argc - 1, argv + 1);
+        check_services(&parser);
+        return;
+    }
     open_part(&parser);
     bool has_program = parse_parts(&parser, argc - 1, argv + 1);
     if (parser.app_file)

@@ -26,6 +26,28 @@ struct start_options {
     const char *prefix;     /* NULL: as on this host */
 };
 
+struct file_options {
+    struct vmi_words staged, patterns; /* -stage and -collect */
+};
+
+/* A line of the grid file. Texts that were not given are NULL. */
+struct site_plan {
+    const char *name, *place; /* FILE:LINE */
+    const char *login, *remote_shell, *prefix;
+    const char *directory, *remote_directory; /* as given, and with ~ as a login starts there */
+    struct vmi_words login_shell, submit;
+    struct file_options files;
+    bool has_standing_gateway;
+    struct vmi_config config;
+    struct vmi_words variables, arguments; /* for the site's mpirun */
+};
+
+struct grid_plan {
+    struct site_plan *sites;
+    uint32_t site_count;
+    struct vmi_words command; /* the first program's */
+};
+
 struct arguments {
     /* One for each part between colons. A count of 0 was not given. */
     struct vmi_program *programs;
@@ -38,6 +60,7 @@ struct arguments {
     struct vmi_policy policy;
     struct output_options output;
     struct start_options start;
+    struct file_options files;
     enum debugger debugger;
     const char *profile_server;
     bool preload;
@@ -45,9 +68,12 @@ struct arguments {
     struct vmi_config config;
     bool in_grid;
     struct vmi_subjob_request grid; /* the fields that are options */
+    /* With -grid. There are then no programs, and only what the front needs is set. */
+    struct grid_plan *plan;
 };
 
 /* Puts the tunables into the environment, too. Bad arguments end the process with 2. */
-void arguments_parse(const char *name, int argc, char **argv, struct arguments *arguments);
+void arguments_parse(const char *name, int argc, char **argv, bool is_of_site,
+                     struct arguments *arguments);
 
 #endif

@@ -14,7 +14,6 @@
 #include "util/log.h"
 #include "util/memory.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -31,7 +30,6 @@ enum {
     CLOSING_SECONDS = 2,
     SLOW_START_SECONDS = 10,
     LEAST_SILENCE_SECONDS = 3 * VMI_HEARTBEAT_SECONDS,
-    COMPLAINT_LIMIT = 700,
 };
 
 static bool finishing;
@@ -63,25 +61,9 @@ static void on_errors(VMI_UNUSED int descriptor, VMI_UNUSED short events, void *
     read_errors(daemon);
 }
 
-/* The last of what the process said, as indented lines that each follow a newline. */
 static char *quote_complaints(const struct daemon *daemon)
 {
-    static const char indent[] = "\n        ";
-    const uint8_t *bytes = daemon->complaints.bytes;
-    size_t size = daemon->complaints.size;
-    struct vmi_writer text = {0};
-    bool starts_line = true;
-    for (size_t i = size > COMPLAINT_LIMIT ? size - COMPLAINT_LIMIT : 0; i < size; i++) {
-        if (iscntrl(bytes[i])) {
-            starts_line |= bytes[i] == '\n';
-            continue;
-        }
-        vmi_write_raw(&text, indent, starts_line ? strlen(indent) : 0);
-        vmi_write_u8(&text, bytes[i]);
-        starts_line = false;
-    }
-    vmi_write_u8(&text, '\0');
-    return (char *) text.bytes;
+    return complaints_quote(daemon->complaints.bytes, daemon->complaints.size);
 }
 
 static char *explain_loss(const struct daemon *daemon)
@@ -108,10 +90,8 @@ static void bury(struct daemon *daemon)
         read_errors(daemon);
     close_error_pipe(daemon);
     char *reason = explain_loss(daemon);
-    if (daemon->method == START_BY_SRUN && !daemon->was_ready && !finishing &&
-        launcher->arguments.start.choice != START_ALWAYS_BY_SRUN) {
+    if (!daemon->was_ready && !finishing && daemon_leaves_srun(daemon)) {
         vmi_log(VMI_LOG_STARTUP, "%s", reason);
-        daemon->method = vmi_host_is_local(daemon->host) ? START_HERE : START_BY_SHELL;
         daemon->state = DAEMON_QUEUED;
         daemon->loss.text[0] = '\0';
     } else {
@@ -176,7 +156,7 @@ static void start(struct daemon *daemon)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) != 0 ||
         pipe2(errors, O_CLOEXEC) != 0)
         vmi_fatal("cannot start vmieyes on host %s: %s", daemon->host, vmi_cause_of(errno).text);
-    daemon->process = shell_start(daemon, channel[1], errors[1]);
+    daemon->process = shell_start(daemon, "vmieyes", NULL, channel[1], errors[1]);
     if (daemon->process < 0)
         vmi_fatal("cannot start vmieyes on host %s: %s", daemon->host, vmi_cause_of(errno).text);
     close(channel[1]);

@@ -15,22 +15,31 @@ enum {
     FORCE_MILLISECONDS = 3000,
     FLUSH_MILLISECONDS = 1000,
     SUSPEND_MILLISECONDS = 100, /* for the daemons' channels to send the signal */
-
 };
 
-static enum { RUNNING, CLOSING_DAEMONS, LEAVING_GRID, FLUSHING } step;
+static enum { RUNNING, CLOSING_DAEMONS, LEAVING_GRID, COLLECTING, FLUSHING, CLOSING_CONSOLE } step;
 static bool ranks_told_to_stop;
 static int ending_signal; /* the first SIGINT, SIGTERM or SIGHUP */
 static bool in_a_hurry;   /* a stalled reader of our output is not waited for */
 
-static _Noreturn void leave(void)
+static _Noreturn void exit_now(void)
 {
-    profiling_finish();
-    if (!outcome_failure())
-        parent_spare();
     /* Not exit: a thread of output.c may be in the middle of a write. */
     fflush(NULL);
     _exit(outcome_code());
+}
+
+static void leave(void)
+{
+    if (step == CLOSING_CONSOLE)
+        return;
+    step = CLOSING_CONSOLE;
+    profiling_finish();
+    if (!outcome_failure())
+        parent_spare();
+    if (!console_is_open())
+        exit_now();
+    console_close(outcome_code());
 }
 
 static bool ranks_remain(void)
@@ -57,19 +66,29 @@ static void force_end(void)
 
 static void start_flushing(void)
 {
-    for (struct job *job = first_job(); job; job = job->next)
-        output_files_finish(job);
-    if (step != FLUSHING)
-        ranks_list_exit_codes();
     step = FLUSHING;
     if (in_a_hurry)
         vmi_after(launcher->base, FLUSH_MILLISECONDS, leave);
+    outcome_changed();
+}
+
+static void start_collecting(void)
+{
+    for (struct job *job = first_job(); job; job = job->next)
+        output_files_finish(job);
+    ranks_list_exit_codes();
+    step = COLLECTING;
+    if (console_job() && !console_is_open())
+        start_flushing();
+    else
+        host_files_collect(start_flushing);
 }
 
 static void fail_for_signal(void)
 {
-    fail(VMI_EXIT_SIGNAL_BASE + ending_signal, "the job was ended by SIG%s",
-         vmi_signal_name(ending_signal));
+    struct vmi_error reason;
+    vmi_error_set(&reason, "the job was ended by SIG%s", vmi_signal_name(ending_signal));
+    fail_at_large(VMI_EXIT_SIGNAL_BASE + ending_signal, reason.text);
 }
 
 static void advance(void)
@@ -89,7 +108,7 @@ static void advance(void)
         step = LEAVING_GRID;
         grid_abort_if_failed();
         if (!grid_finish())
-            start_flushing();
+            start_collecting();
     }
     if (step == FLUSHING && output_flush())
         leave();
@@ -98,12 +117,12 @@ static void advance(void)
 static void on_grid_ended(int exit_code)
 {
     if (outcome_code() == 0 && exit_code != 0) {
-        say("a rank at another site ended with code %d", exit_code);
+        if (!console_job())
+            say("a rank at another site ended with code %d", exit_code);
         outcome_set(exit_code, NULL);
     }
     daemons_finish(true);
-    start_flushing();
-    outcome_changed();
+    start_collecting();
 }
 
 static void on_timeout(void)
@@ -113,11 +132,19 @@ static void on_timeout(void)
         outcome_set(EXIT_TIMED_OUT, NULL);
         start_flushing();
     }
-    if (outcome_failure())
+    if (outcome_failure() || step == COLLECTING || step == CLOSING_CONSOLE)
         return;
     grid_signal(SIGQUIT);
-    fail(EXIT_TIMED_OUT, "the job timed out after %" PRIu64 " s", launcher->arguments.timeout);
+    struct vmi_error reason;
+    vmi_error_set(&reason, "the job timed out after %" PRIu64 " s", launcher->arguments.timeout);
+    fail_at_large(EXIT_TIMED_OUT, reason.text);
     waits_ask();
+}
+
+static void start_clock(void)
+{
+    if (launcher->arguments.timeout)
+        vmi_after(launcher->base, launcher->arguments.timeout * 1000, on_timeout);
 }
 
 static void end_by_signal(int signal_number)
@@ -127,7 +154,9 @@ static void end_by_signal(int signal_number)
         ending_signal = signal_number;
     spare_ranks();
     in_a_hurry = true;
-    if (step == FLUSHING)
+    if (step >= COLLECTING && console_is_open() && !is_repeated)
+        return; /* the other sites still have ranks, and the front wants our files */
+    if (step >= COLLECTING)
         _exit(VMI_EXIT_SIGNAL_BASE + signal_number);
     /* Only a person repeats SIGINT; tools often send the others twice. */
     bool insists = is_repeated && signal_number == SIGINT;
@@ -174,6 +203,26 @@ static void on_told(struct vmi_reader message)
         names_on_told(message);
 }
 
+static void on_console_message(uint16_t type, struct vmi_reader *body)
+{
+    if (type == VMI_CONSOLE_JOIN) {
+        start_clock();
+        grid_on_join_message(body);
+    } else if (type == VMI_CONSOLE_SIGNAL) {
+        act_on_signal((int) vmi_read_u32(body));
+    } else if (type == VMI_CONSOLE_STOP && step == RUNNING) {
+        fail_at_large(1, "the job was ended by its front");
+    }
+}
+
+static void on_console_closed(const char *reason)
+{
+    if (step >= COLLECTING)
+        exit_now();
+    in_a_hurry = true;
+    fail(1, "lost the mpirun -grid that started this site: %s", reason);
+}
+
 void ending_start(void)
 {
     outcome_watch(advance);
@@ -183,6 +232,8 @@ void ending_start(void)
         vmi_on_signal(launcher->base, signals[i], on_signal);
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* as under nohup */
         vmi_on_signal(launcher->base, SIGHUP, on_signal);
-    if (launcher->arguments.timeout)
-        vmi_after(launcher->base, launcher->arguments.timeout * 1000, on_timeout);
+    if (console_job())
+        console_open(&(struct console_listeners){on_console_message, on_console_closed});
+    else
+        start_clock();
 }

@@ -22,6 +22,7 @@ static struct grid_listeners listeners;
 static struct vmi_subjob *subjob;
 static const struct vmi_allocation *allocation;
 static uint32_t checked_ranks;
+static char *build;
 static bool has_tried_joining, reports_failure, has_gathered, awaits_shares, has_finished;
 
 static void gather(enum gather_kind kind, const struct vmi_writer *data)
@@ -44,6 +45,9 @@ static void finish(void)
 static void on_allocated(VMI_UNUSED void *context, const struct vmi_allocation *given)
 {
     allocation = given;
+    struct vmi_writer remark = {0};
+    vmi_write_text(&remark, given->site == 0 ? given->remark : "");
+    console_send(VMI_CONSOLE_REMARK, &remark);
     if (!outcome_failure())
         job_start(first_job(), &given->roster, given->first_host);
 }
@@ -111,7 +115,7 @@ static void on_told(VMI_UNUSED void *context, struct vmi_reader message)
 
 static void on_failed(VMI_UNUSED void *context, int exit_code, const char *reason)
 {
-    fail(exit_code, "%s", reason);
+    fail_at_large(exit_code, reason);
     if (reports_failure)
         finish();
 }
@@ -149,6 +153,7 @@ void grid_replace_with_check(struct job *job)
     if (launcher->arguments.start.prefix)
         search_under_prefix(job->programs);
     vmi_words_add(command, hosts);
+    vmi_words_add(command, console_job() && console_job()->position > 0 ? "0" : "1");
     free(hosts);
     free(program);
     checked_ranks = job->rank_count;
@@ -171,8 +176,15 @@ static void write_order(const struct job *job, struct vmi_writer *order)
         vmi_write_u32(order, job->ranks[i].part);
 }
 
-/* failure is NULL, or why this site cannot take part. */
-static vmi_status join(const struct job *job, const char *failure, struct vmi_error *error)
+void grid_note_build(const char *noted)
+{
+    if (*noted && !build && !launcher->arguments.grid.check)
+        build = vmi_text_copy(noted);
+}
+
+/* The request has what the options say, and the allocator's hint. */
+static vmi_status join(const struct job *job, struct vmi_subjob_request request,
+                       struct vmi_error *error)
 {
     static const struct vmi_subjob_handlers handlers = {
         .allocated = on_allocated,
@@ -187,53 +199,79 @@ static vmi_status join(const struct job *job, const char *failure, struct vmi_er
         hosts[i] = (struct vmi_subjob_host){job->parts[i].daemon->host, job->parts[i].rank_count};
     char *const *command = job->programs->command.items;
     char *arguments = vmi_shell_join(command + 1);
-    struct vmi_subjob_request request = launcher->arguments.grid;
     request.checked_ranks = checked_ranks;
     request.hosts = hosts;
     request.host_count = job->part_count;
     request.program = command[0];
     request.arguments = arguments;
-    request.failure = failure;
-    struct vmi_writer hint = {0}, order = {0};
-    if (!failure)
+    request.build = build;
+    struct vmi_writer order = {0};
+    if (!request.failure)
         write_order(job, &order);
     request.order = vmi_reader_of(order.bytes, order.size);
-    const struct vmi_profile_source profiles = {.server = launcher->arguments.profile_server,
-                                                .secret_file = request.secret_file};
-    vmi_status status =
-        failure ? VMI_OK
-                : vmi_allocator_write_hint(request.allocator_uri, command, request.total_ranks,
-                                           &profiles, &hint, error);
-    request.profile = vmi_reader_of(hint.bytes, hint.size);
-    has_tried_joining = status == VMI_OK;
-    if (status == VMI_OK)
-        status = vmi_subjob_start(launcher->base, &request, &handlers, &subjob, error);
+    has_tried_joining = true;
+    vmi_status status = vmi_subjob_start(launcher->base, &request, &handlers, &subjob, error);
     vmi_writer_free(&order);
-    vmi_writer_free(&hint);
     free(arguments);
     free(hosts);
     return status;
+}
+
+static void join_at_crm(const struct job *job)
+{
+    struct vmi_subjob_request request = launcher->arguments.grid;
+    const struct vmi_profile_source profiles = {.server = launcher->arguments.profile_server,
+                                                .secret_file = request.secret_file};
+    struct vmi_writer hint = {0};
+    struct vmi_error error;
+    vmi_status status =
+        vmi_allocator_write_hint(request.allocator_uri, job->programs->command.items,
+                                 request.total_ranks, &profiles, &hint, &error);
+    request.profile = vmi_reader_of(hint.bytes, hint.size);
+    if (status != VMI_OK || join(job, request, &error) != VMI_OK) {
+        fail(1, "%s", error.text);
+        grid_report_failure(error.text);
+    }
+    vmi_writer_free(&hint);
 }
 
 void grid_join(struct job *job)
 {
     job->state = JOB_JOINING;
     output_files_empty_shared(job);
-    struct vmi_error error;
-    if (join(job, NULL, &error) == VMI_OK)
+    if (!console_job()) {
+        join_at_crm(job);
         return;
-    fail(1, "%s", error.text);
-    grid_report_failure(error.text);
+    }
+    struct vmi_writer ready = {0};
+    vmi_write_u32(&ready, checked_ranks ? checked_ranks : job->rank_count);
+    console_send(VMI_CONSOLE_READY, &ready);
+}
+
+void grid_on_join_message(struct vmi_reader *body)
+{
+    struct vmi_private_crm crm = {console_job()->secret, .position = console_job()->position};
+    struct vmi_subjob_request request = launcher->arguments.grid;
+    request.private_crm = &crm;
+    request.total_ranks = vmi_read_u32(body);
+    request.profile = vmi_read_blob(body);
+    for (uint32_t site = 0; site < VMI_GRID_SITE_LIMIT && body->size > 0; site++)
+        crm.is_tunnelled[site] = vmi_read_u8(body);
+    struct vmi_error error;
+    if (!outcome_failure() && join(first_job(), request, &error) != VMI_OK)
+        fail(1, "%s", error.text);
 }
 
 void grid_report_failure(const char *reason)
 {
-    if (!launcher->arguments.in_grid || has_tried_joining)
+    if (!launcher->arguments.in_grid || has_tried_joining || console_job())
         return;
     struct vmi_error shortened, unreported;
     vmi_error_set(&shortened, "%s", reason);
+    struct vmi_subjob_request request = launcher->arguments.grid;
+    request.failure = shortened.text;
     reports_failure = true;
-    join(first_job(), shortened.text, &unreported);
+    join(first_job(), request, &unreported);
     vmi_after(launcher->base, REPORT_MILLISECONDS, finish);
 }
 

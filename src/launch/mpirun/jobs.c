@@ -78,6 +78,7 @@ static void prepare(const struct job *job, uint32_t part)
     struct vmi_writer message = {0};
     vmi_write_u32(&message, job->number);
     vmi_launch_write(&message, &launch);
+    vmi_write_u8(&message, is_grid_job(job) && part == job->ranks->part);
     vmi_channel_send_writer(daemon->channel, VMI_CONTROL_PREPARE, &message);
     vmi_words_free(&slots);
     vmi_words_free(&launch.debugger);
@@ -145,6 +146,8 @@ void job_on_answer(struct job *job, struct part *part, int exit_code, const char
         return;
     }
     part->answered = true;
+    if (job->state == JOB_PREPARING)
+        grid_note_build(reason);
     for (uint32_t i = 0; i < job->part_count; i++)
         if (!job->parts[i].answered)
             return;

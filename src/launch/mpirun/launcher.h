@@ -9,11 +9,16 @@
 #ifndef VMI_LAUNCH_MPIRUN_LAUNCHER_H
 #define VMI_LAUNCH_MPIRUN_LAUNCHER_H
 
+#include "launch/agent_protocol.h"
 #include "launch/binding.h"
 #include "launch/lines.h"
 #include "launch/mpirun/arguments.h"
 #include "launch/pattern.h"
 #include "launch/process.h"
+#include "launch/transfer/transfer.h"
+
+#include <pthread.h>
+#include <stdio.h>
 
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 
@@ -100,6 +105,7 @@ struct job {
 /* What main sets up, once. */
 struct launcher {
     const char *name;
+    const char *speaker; /* starts our messages: the name, and under -grid the site */
     struct arguments arguments;
     struct vmi_words environment; /* for the ranks, as it was before hwloc changed ours */
     struct event_base *base;
@@ -109,11 +115,38 @@ extern const struct launcher *const launcher;
 
 /* Each file calls only those that come before it here. */
 
+/* console.c */
+/* Under mpirun -grid: reads the job from our input, and returns its command line. */
+struct vmi_words console_adopt(void);
+/* NULL unless we are a site's mpirun under mpirun -grid. */
+const struct vmi_site_job *console_job(void);
+struct console_listeners {
+    void (*message)(uint16_t type, struct vmi_reader *body);
+    void (*closed)(const char *reason);
+};
+void console_open(const struct console_listeners *given);
+bool console_is_open(void);
+/* Frees the body. Without a console, that is all. */
+void console_send(enum vmi_agent_message type, struct vmi_writer *body);
+/* `closed` follows, once all has been sent. */
+void console_close(int exit_code);
+
+/* complaints.c */
+/* The last of what a process said, as indented lines that each follow a newline. For free. */
+char *complaints_quote(const uint8_t *bytes, size_t size);
+/* A descriptor for a process's standard error, and what has come there, quoted. */
+int complaints_open(void);
+char *complaints_close(int descriptor);
+
 /* shell.c */
 enum start_method start_method_for(const char *host);
-/* Starts the daemon's process, with these as its standard descriptors. */
-pid_t shell_start(const struct daemon *daemon, int channel, int errors);
+/* Starts one of our programs on the daemon's host, with these as its standard descriptors. argument
+ * may be NULL. */
+pid_t shell_start(const struct daemon *daemon, const char *program, const char *argument,
+                  int channel, int errors);
 const char *shell_name(const struct daemon *daemon);
+/* After a failed start: takes another method, if srun was only our own choice. */
+bool daemon_leaves_srun(struct daemon *daemon);
 
 /* daemon_table.c */
 struct daemon *first_daemon(void);
@@ -191,9 +224,29 @@ void output_text(enum vmi_stream stream, const char *text);
 void output_prompt(const char *text);
 void say(const char *format, ...) PRINTF_LIKE(1);
 bool output_is_broken(void);
+bool output_has_lost_reader(enum vmi_stream stream);
+bool output_is_file(enum vmi_stream stream);
+/* Whether writers should wait. The outcome changes when there is room again. */
+bool output_is_behind(void);
 /* Shows all that is held. The outcome changes when it has been written. */
 bool output_flush(void);
 bool output_is_done_with(const struct job *job);
+
+/* copies.c */
+/* The owner fills in the first three fields. */
+struct copy {
+    struct vmi_transfer transfer;
+    char where[VMI_HOST_NAME_LIMIT + 16]; /* such as: host a */
+    void (*done)(struct copy *copy);
+    struct event *event; /* NULL unless it runs */
+    pthread_t thread;
+    int socket, doorbell;
+    uint64_t started;
+    bool has_shown_progress;
+};
+/* Returns the socket for its far end. It ends soon after that closes. */
+int copy_start(struct copy *copy);
+char *copy_explain_failure(const struct copy *copy);
 
 /* mpir.c */
 /* Replaces this process by TotalView, unless that is what started it. */
@@ -205,7 +258,9 @@ void mpir_announce_abort(const char *reason);
 /* failure.c */
 /* Prints the reason and ends the job at every site. Only the first failure counts. */
 void fail(int exit_code, const char *format, ...) PRINTF_LIKE(2);
-/* The same, but after spare_ranks the others keep their time to end by themselves. */
+/* The same for a reason that is the whole job's, or that names its site. */
+void fail_at_large(int exit_code, const char *reason);
+/* The same as fail, but after spare_ranks the others keep their time to end by themselves. */
 void fail_for_rank(const struct rank *rank, int exit_code, const char *cause);
 void spare_ranks(void);
 
@@ -231,6 +286,8 @@ void rank_give_input(const struct rank *rank, const void *bytes, size_t size);
 /* waits.c */
 /* Prints what each rank waits for, and then the outcome changes. */
 void waits_ask(void);
+/* whose follows "each rank". Ranks whose text is NULL are left out. */
+void waits_print(const char *whose, char *const *texts, uint32_t size);
 void waits_on_answer(struct rank *rank, const char *text);
 bool waits_are_pending(void);
 
@@ -272,7 +329,10 @@ void grid_listen(const struct grid_listeners *given);
 /* With -grid-check, makes a placed job one rank of the checking program on each of its hosts. */
 void grid_replace_with_check(struct job *job);
 /* The rest do nothing outside a grid job. */
+void grid_note_build(const char *build);
 void grid_join(struct job *job);
+/* Under -grid, the front has heard from every site. */
+void grid_on_join_message(struct vmi_reader *body);
 /* After fail: tells the other sites, if this one has not joined. */
 void grid_report_failure(const char *reason);
 void grid_fence(const struct vmi_writer *data);
@@ -288,6 +348,12 @@ void grid_signal(int signal_number);
 void grid_abort_if_failed(void);
 /* False if there is nothing to wait for; else `ended` follows. */
 bool grid_finish(void);
+
+/* host_files.c */
+/* Each calls done when it is, perhaps at once. A failure to stage ends the job instead. */
+void host_files_stage(void (*done)(void));
+bool host_files_are_being_staged(void);
+void host_files_collect(void (*done)(void));
 
 /* names.c */
 void names_on_request(const struct daemon *daemon, enum vmi_control_message type,
@@ -330,5 +396,9 @@ bool daemons_are_gone(void);
 
 /* ending.c */
 void ending_start(void);
+
+/* front/front.c */
+/* With -grid, in place of all from placement.c on but output, input and copies. */
+void front_start(void);
 
 #endif

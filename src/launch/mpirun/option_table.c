@@ -2,7 +2,9 @@
 
 #include "util/base.h"
 #include "util/config/tunables.h"
+#include "util/memory.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const struct vmi_option own_options[] = {
@@ -92,6 +94,16 @@ static const struct vmi_option own_options[] = {
     {"debugger", "gdb|totalview", "Run under a debugger", DEBUGGER},
     {"tv", "", "The same as -debugger totalview", TOTALVIEW},
     {"profile-server", "HOST[:PORT]", "Send the profile to this vmiprofile", PROFILE_SERVER},
+    {"stage", "PATH", "Copy a file or folder to the working directory of every site and host",
+     STAGE},
+    {"collect", "PATTERN", "Bring matching files back from there at the end", COLLECT},
+    {"grid", "FILE", "Start every site of a grid job from here; each line has one site's options",
+     GRID_FILE},
+    {"login", "DESTINATION",
+     "In that file: where the remote shell reaches the site (default: here)", LOGIN},
+    {"login-shell", "COMMAND", "The remote shell for -login (default: that of -rsh)", LOGIN_SHELL},
+    {"submit", "COMMAND", "In that file: what the site's mpirun runs under, such as salloc",
+     SUBMIT},
     {"grid-procs", "N", "Ranks of a grid job, at all its sites", GRID_PROCS},
     {"grid-crm", "HOST[:PORT]", "The CRM at which its subjobs meet (default port: 7777)", GRID_CRM},
     {"key", "NAME", "Its name, the same at every site", GRID_KEY},
@@ -111,4 +123,35 @@ const struct vmi_option *mpirun_options(size_t *count)
     vmi_tunable_options(FIRST_TUNABLE, options + VMI_COUNT_OF(own_options));
     *count = VMI_COUNT_OF(options);
     return options;
+}
+
+bool mpirun_option_next(const struct vmi_command *command, int count, char *const *words,
+                        int *index, struct vmi_option_match *match)
+{
+    if (!vmi_options_next(command, count, words, index, match))
+        return false;
+    int id = match->option->id;
+    const char *value = match->values[0];
+    /* "-env A=B" is one word short, so give back the word that was taken for its value. */
+    if ((id == ENV || id == GLOBAL_ENV) && strchr(value, '=')) {
+        match->values[1] = NULL;
+        --*index;
+    }
+    /* To other launchers -verbose is a switch, so give back a word that is no level. */
+    if (id >= FIRST_TUNABLE && strcmp(vmi_tunables[id - FIRST_TUNABLE].name, "verbose") == 0 &&
+        !match->is_attached && value[strspn(value, "0123456789")] != '\0') {
+        match->values[0] = "1";
+        --*index;
+    }
+    return true;
+}
+
+void mpirun_option_write(const struct vmi_option_match *match, struct vmi_words *words)
+{
+    const char *names = match->option->names;
+    char *flag = vmi_text_format("-%.*s", (int) strcspn(names, " "), names);
+    vmi_words_add(words, flag);
+    for (size_t i = 0; i < VMI_COUNT_OF(match->values) && match->values[i]; i++)
+        vmi_words_add(words, match->values[i]);
+    free(flag);
 }

@@ -3,6 +3,7 @@
 #define VMI_LAUNCH_MPIRUN_OPTION_TABLE_H
 
 #include "util/options.h"
+#include "util/words.h"
 
 enum option_id {
     /* Of one program. */
@@ -61,6 +62,14 @@ enum option_id {
     LAUNCHER_PROGRAM,
     PREFIX,
 
+    STAGE,
+    COLLECT,
+    /* For -grid. */
+    GRID_FILE,
+    LOGIN,
+    LOGIN_SHELL,
+    SUBMIT,
+
     APP_FILE,
     MCA,
     QUIET,
@@ -92,5 +101,10 @@ enum option_id {
 
 /* With a row for each tunable, from FIRST_TUNABLE on. */
 const struct vmi_option *mpirun_options(size_t *count);
+/* vmi_options_next, for a command that has these options. It allows for other launchers' forms. */
+bool mpirun_option_next(const struct vmi_command *command, int count, char *const *words,
+                        int *index, struct vmi_option_match *match);
+/* Adds words that give the same match. */
+void mpirun_option_write(const struct vmi_option_match *match, struct vmi_words *words);
 
 #endif

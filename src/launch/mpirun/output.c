@@ -18,7 +18,7 @@
 
 struct sink {
     int descriptor;
-    bool is_file, has_thread, failure_seen;
+    bool is_file, has_thread, failure_seen, has_lost_reader;
     struct vmi_lines lines;
     struct vmi_line_source own;
     struct vmi_writer fresh; /* emitted, and not yet given to the thread */
@@ -142,15 +142,20 @@ void output_end(enum vmi_stream stream, struct vmi_line_source *source)
     push(sink_of[stream]);
 }
 
+bool output_is_behind(void)
+{
+    bool is_behind = unwritten() >= VMI_CONTROL_WINDOW;
+    debts_are_due |= is_behind;
+    return is_behind;
+}
+
 void output_repay(struct daemon *daemon, size_t size)
 {
     daemon->output_owed += (uint32_t) size;
     if (daemon->output_owed < VMI_CONTROL_WINDOW / 4 || daemon->state != DAEMON_READY)
         return;
-    if (unwritten() >= VMI_CONTROL_WINDOW) {
-        debts_are_due = true;
+    if (output_is_behind())
         return;
-    }
     vmi_control_send(daemon->channel, VMI_CONTROL_OUTPUT_TAKEN, daemon->output_owed, NULL, 0);
     daemon->output_owed = 0;
 }
@@ -163,6 +168,7 @@ static void check_failure(struct sink *sink)
     if (!failure || sink->failure_seen)
         return;
     sink->failure_seen = true;
+    sink->has_lost_reader = failure == EPIPE;
     /* The ranks then meet a closed pipe, as they would have without us in between. */
     for (uint32_t stream = 0; stream < VMI_STREAMS; stream++)
         if (sink_of[stream] == sink && failure == EPIPE)
@@ -189,6 +195,16 @@ bool output_is_broken(void)
     return sinks[VMI_STDOUT].failure_seen || sinks[VMI_STDERR].failure_seen;
 }
 
+bool output_has_lost_reader(enum vmi_stream stream)
+{
+    return sink_of[stream]->has_lost_reader;
+}
+
+bool output_is_file(enum vmi_stream stream)
+{
+    return sink_of[stream]->is_file;
+}
+
 void output_text(enum vmi_stream stream, const char *text)
 {
     struct sink *sink = own_sink_of[stream];
@@ -212,7 +228,7 @@ void say(const char *format, ...)
     va_end(arguments);
     if (length < 0)
         return;
-    char *line = vmi_text_format("%s: %s\n", launcher->name, message);
+    char *line = vmi_text_format("%s: %s\n", launcher->speaker, message);
     output_text(VMI_STDERR, line);
     free(line);
     free(message);
@@ -261,6 +277,7 @@ void output_start(void)
         sink->descriptor = STDOUT_FILENO + stream;
         sink->is_file =
             fstat(sink->descriptor, &files[stream]) == 0 && S_ISREG(files[stream].st_mode);
+        sink->is_file |= console_job() && console_job()->writes_to_file[stream];
         vmi_lines_init(&sink->lines, emit, sink);
         pthread_mutex_init(&sink->lock, NULL);
         pthread_cond_init(&sink->filled, NULL);

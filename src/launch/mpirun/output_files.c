@@ -2,6 +2,7 @@
  * which their lines never mix. A file is open only while some rank may write to it. */
 #include "launch/mpirun/launcher.h"
 
+#include "launch/folders.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -51,13 +52,11 @@ static struct output_file *file_at(char *path)
 }
 
 /* What goes wrong here shows when the file is opened. */
-static void make_folders(char *path)
+static void make_folders(const char *path)
 {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
+    char *folder = vmi_text_format("%.*s", (int) (basename(path) - path), path);
+    vmi_folder_make(folder);
+    free(folder);
 }
 
 /* Which of our standard descriptors leads to this file, as /dev/stdout does; or -1. */

@@ -13,6 +13,7 @@ struct parser {
     struct vmi_option_match match;
     const char *app_file;
     bool in_app_file, part_has_hosts, quiet;
+    bool is_of_site; /* the words come from mpirun -grid */
     /* The last value of each option that was given, and the program that it came with. */
     const char *given[FIRST_TUNABLE];
     uint32_t given_with[FIRST_TUNABLE];
@@ -39,6 +40,7 @@ const char *text_of(const struct parser *parser);
 /* variable_options.c */
 bool apply_to_variables(struct parser *parser, struct vmi_program *program);
 void flag_tunable(struct parser *parser, const struct vmi_tunable *tunable, const char *value);
+bool apply_to_tunables(struct parser *parser);
 void load_tunables(struct parser *parser);
 
 /* placement_options.c */
@@ -49,11 +51,20 @@ void finish_placement(const struct parser *parser);
 bool apply_to_output(const struct parser *parser);
 
 /* start_options.c */
+/* -rsh may be a path, or a command with options and quotes of its own. */
+void add_shell_command(struct vmi_words *words, const char *command);
 bool apply_to_start(struct parser *parser);
 void finish_start(const struct parser *parser);
 
 /* mca.c */
 /* After all other options, which beat these settings. */
 void apply_mca_settings(struct parser *parser);
+
+/* file_options.c */
+bool apply_to_files(const struct parser *parser, struct file_options *files);
+
+/* grid_file.c */
+bool names_grid_file(struct parser *parser, int count, char **words);
+void parse_grid_file(struct parser *parser, int count, char **words);
 
 #endif

@@ -10,7 +10,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-#define reject(...) vmi_usage_error(&(struct vmi_command){.name = launcher->name}, __VA_ARGS__)
+#define reject(...) vmi_usage_error(&(struct vmi_command){.name = launcher->speaker}, __VA_ARGS__)
 
 static struct vmi_hosts *usual_hosts; /* for programs that name none */
 static struct vmi_rank_file rank_file;

@@ -5,6 +5,13 @@
 
 static struct vmi_recorder *recorder;
 
+static void give_to_front(const void *bytes, size_t size)
+{
+    struct vmi_writer body = {0};
+    vmi_write_raw(&body, bytes, size);
+    console_send(VMI_CONSOLE_PROFILE, &body);
+}
+
 void profiling_start(const struct vmi_roster *roster, uint32_t site)
 {
     const struct arguments *arguments = &launcher->arguments;
@@ -15,6 +22,7 @@ void profiling_start(const struct vmi_roster *roster, uint32_t site)
         .command = arguments->programs->command.items,
         .server = arguments->profile_server,
         .secret_file = arguments->grid.secret_file,
+        .deliver = console_job() ? give_to_front : NULL,
     });
 }
 

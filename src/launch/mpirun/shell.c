@@ -30,6 +30,14 @@ const char *shell_name(const struct daemon *daemon)
     return daemon->method == START_BY_SRUN ? launcher->arguments.start.srun : "vmieyes";
 }
 
+bool daemon_leaves_srun(struct daemon *daemon)
+{
+    if (daemon->method != START_BY_SRUN || launcher->arguments.start.choice == START_ALWAYS_BY_SRUN)
+        return false;
+    daemon->method = vmi_host_is_local(daemon->host) ? START_HERE : START_BY_SHELL;
+    return true;
+}
+
 static void add_srun(struct vmi_words *command, const char *host)
 {
     vmi_words_add(command, launcher->arguments.start.srun);
@@ -46,24 +54,27 @@ static void add_remote_shell(struct vmi_words *command, const char *host)
     vmi_words_add(command, host);
 }
 
-static char *path_of_vmieyes(const struct daemon *daemon)
+static char *path_of(const struct daemon *daemon, const char *program)
 {
     const char *prefix = launcher->arguments.start.prefix;
     if (prefix && daemon->method != START_HERE && !vmi_host_is_local(daemon->host))
-        return vmi_text_format("%s/bin/vmieyes", prefix);
-    return vmi_text_format("%s/vmieyes", vmi_process_folder());
+        return vmi_text_format("%s/bin/%s", prefix, program);
+    return vmi_text_format("%s/%s", vmi_process_folder(), program);
 }
 
-static struct vmi_words command_for(const struct daemon *daemon)
+static struct vmi_words command_for(const struct daemon *daemon, const char *program,
+                                    const char *argument)
 {
     struct vmi_words command = {0};
-    char *path = path_of_vmieyes(daemon);
+    char *path = path_of(daemon, program);
     char *quoted = vmi_shell_join((char *[]){path, NULL});
     if (daemon->method == START_BY_SRUN)
         add_srun(&command, daemon->host);
     else if (daemon->method == START_BY_SHELL)
         add_remote_shell(&command, daemon->host);
     vmi_words_add(&command, daemon->method == START_BY_SHELL ? quoted : path);
+    if (argument)
+        vmi_words_add(&command, argument);
     free(quoted);
     free(path);
     return command;
@@ -102,9 +113,11 @@ static _Noreturn void become_shell(const struct daemon *daemon, char *const *com
     _exit(VMI_EXIT_NOT_FOUND);
 }
 
-pid_t shell_start(const struct daemon *daemon, int channel, int errors)
+pid_t shell_start(const struct daemon *daemon, const char *program, const char *argument,
+                  int channel, int errors)
 {
-    struct vmi_words command = command_for(daemon), environment = environment_for(daemon);
+    struct vmi_words command = command_for(daemon, program, argument),
+                     environment = environment_for(daemon);
     char *line = vmi_shell_join(command.items);
     vmi_log(VMI_LOG_STARTUP, "host %s: running %s", daemon->host, line);
     free(line);

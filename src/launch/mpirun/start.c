@@ -97,6 +97,9 @@ void job_start(struct job *job, const struct vmi_roster *roster, uint32_t first_
     if (job->requester)
         return;
     profiling_start(roster, roster->site_of_host[first_host]);
+    struct vmi_writer started = {0};
+    vmi_write_u8(&started, job->rank_numbered[0] != NULL);
+    console_send(VMI_CONSOLE_STARTED, &started);
     if (gdb_has_rank(job->ranks))
         gdb_start(job);
     else if (job->rank_numbered[0])

@@ -33,8 +33,7 @@ bool apply_to_start(struct parser *parser)
     return true;
 }
 
-/* -rsh may be a path, or a command with options and quotes of its own. */
-static void add_shell_command(struct vmi_words *words, const char *command)
+void add_shell_command(struct vmi_words *words, const char *command)
 {
     if (strpbrk(command, " \t") && access(command, X_OK) != 0) {
         char *script = vmi_text_format("exec %s \"$@\"", command);

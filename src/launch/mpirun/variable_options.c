@@ -6,14 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void add_setting(struct parser *parser, struct vmi_words *settings)
+static void add_setting(const struct parser *parser, struct vmi_words *settings)
 {
     const char *name = parser->match.values[0], *value = parser->match.values[1];
     if (*name == '\0' || *name == '=')
         reject(parser, "the variable has no name");
     if (strchr(name, '=')) {
-        /* "-env A=B" is one word short, so give back the word that was taken for its value. */
-        parser->index -= value != NULL;
         vmi_words_put(settings, name);
     } else if (value || getenv(name)) {
         vmi_words_set(settings, name, value ? value : getenv(name));
@@ -64,6 +62,19 @@ void flag_tunable(struct parser *parser, const struct vmi_tunable *tunable, cons
     parser->flags[tunable - vmi_tunables] = value;
 }
 
+bool apply_to_tunables(struct parser *parser)
+{
+    static const char *const levels[] = {"1", "2", "3", "4"};
+    int id = parser->match.option->id;
+    if (id >= FIRST_TUNABLE)
+        flag_tunable(parser, &vmi_tunables[id - FIRST_TUNABLE], parser->match.values[0]);
+    else if (id >= VERBOSE_1 && id <= VERBOSE_4)
+        flag_tunable(parser, vmi_tunable_find("verbose", NULL), levels[id - VERBOSE_1]);
+    else
+        return false;
+    return true;
+}
+
 /* mpirun has to see the tunables that its ranks will. */
 static void adopt_tunables(struct vmi_words *settings)
 {
@@ -105,6 +116,7 @@ void load_tunables(struct parser *parser)
         if (parser->flagged[i])
             flag_tunable(parser, &vmi_tunables[i], parser->flags[i]);
     struct vmi_error error;
-    if (vmi_config_load_and_carry(&arguments->config, &error) != VMI_OK)
+    if ((parser->is_of_site ? vmi_config_load_and_pass_on
+                            : vmi_config_load_and_carry)(&arguments->config, &error) != VMI_OK)
         vmi_usage_error(&parser->command, "%s", error.text);
 }

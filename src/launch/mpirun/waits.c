@@ -27,25 +27,44 @@ static char *text_for(const struct rank *rank)
                        : "has not called MPI_Init";
 }
 
+void waits_print(const char *whose, char *const *texts, uint32_t size)
+{
+    char *merged = vmi_rank_texts_merge(texts, size);
+    say("what each rank%s is waiting for:", whose);
+    output_text(VMI_STDERR, merged);
+    free(merged);
+}
+
 static void print_job(const struct job *job)
 {
     char **texts = vmi_allocate_zeroed(job->size, sizeof *texts);
     for (uint32_t i = 0; i < job->rank_count; i++)
         texts[job->ranks[i].number] = text_for(&job->ranks[i]);
-    char *merged = vmi_rank_texts_merge(texts, job->size);
-    if (job->number > 0)
-        say("what each rank of spawned job %" PRIu32 " is waiting for:", job->number);
-    else
-        say("what each rank%s is waiting for:", launcher->arguments.in_grid ? " at this site" : "");
-    output_text(VMI_STDERR, merged);
-    free(merged);
+    char *whose = job->number > 0
+                      ? vmi_text_format(" of spawned job %" PRIu32, job->number)
+                      : vmi_text_copy(launcher->arguments.in_grid ? " at this site" : "");
+    waits_print(whose, texts, job->size);
+    free(whose);
     free(texts);
+}
+
+static void tell_front(const struct job *job)
+{
+    struct vmi_writer body = {0};
+    vmi_write_u8(&body, job->most_joins > 0);
+    for (uint32_t i = 0; i < job->rank_count && job->state == JOB_STARTED; i++) {
+        vmi_write_u32(&body, job->ranks[i].number);
+        vmi_write_text(&body, text_for(&job->ranks[i]));
+    }
+    console_send(VMI_CONSOLE_WAITS, &body);
 }
 
 static void print(void)
 {
     for (const struct job *job = first_job(); job; job = job->next) {
-        if (job->running > 0 && job->most_joins > 0)
+        if (job == first_job() && console_is_open())
+            tell_front(job);
+        else if (job->running > 0 && job->most_joins > 0)
             print_job(job);
         for (uint32_t i = 0; i < job->rank_count; i++) {
             free(job->ranks[i].waits);
@@ -73,7 +92,9 @@ void waits_ask(void)
             answers_due += job->ranks[i].asked_for_waits;
         }
     if (answers_due == 0) {
-        if (!outcome_failure())
+        if (console_is_open())
+            tell_front(first_job());
+        else if (!outcome_failure())
             say("no rank has called MPI_Init");
         return;
     }

@@ -1,10 +1,13 @@
 /* Checks that a job can run on this host, and later starts its ranks. */
 #include "launch/vmieyes/daemon.h"
 
+#include "launch/digest.h"
 #include "util/log.h"
 #include "util/memory.h"
+#include "util/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -98,10 +101,22 @@ static int prepare_program(struct job *job, uint32_t index, struct vmi_error *er
     return 0;
 }
 
+/* As a subjob gives it to the CRM. A program that may be run and not read has none. */
+static void name_build(const struct job *job, struct vmi_error *build)
+{
+    struct vmi_digest digest;
+    char digits[2 * VMI_DIGEST_SIZE + 1];
+    if (!job->paths[0] || vmi_digest_file(AT_FDCWD, job->paths[0], NULL, NULL, &digest) != 0)
+        return;
+    vmi_hex(digest.bytes, sizeof digest.bytes, digits);
+    vmi_error_set(build, "%s/%s", basename(job->paths[0]), digits);
+}
+
 void jobs_prepare(struct vmi_reader *message)
 {
     struct job *job = job_add(vmi_read_u32(message));
     job->launch = vmi_launch_read(message);
+    bool names_build = vmi_read_u8(message);
     if (message->failed)
         return;
     uint32_t count = job->launch.program_count;
@@ -120,6 +135,10 @@ void jobs_prepare(struct vmi_reader *message)
     for (uint32_t i = 0; i < count && exit_code == 0; i++)
         if (job->launch.programs[i].count > 0)
             exit_code = prepare_program(job, i, &error);
+    if (exit_code == 0)
+        error.text[0] = '\0';
+    if (exit_code == 0 && names_build)
+        name_build(job, &error);
     struct vmi_writer answer = {0};
     vmi_write_u32(&answer, job->number);
     vmi_write_u32(&answer, (uint32_t) exit_code);

@@ -411,6 +411,18 @@ struct vmi_channel *vmi_channel_dial(struct event_base *base, const struct vmi_h
     return channel;
 }
 
+struct vmi_channel *vmi_channel_call(struct event_base *base,
+                                     const struct vmi_ip_addresses *addresses,
+                                     const struct vmi_secret *secret,
+                                     const struct vmi_protocol *protocol,
+                                     const struct vmi_channel_handlers *handlers)
+{
+    struct vmi_channel *channel = create(base, protocol, handlers);
+    channel->secret = *secret;
+    call_server(channel, addresses, NULL);
+    return channel;
+}
+
 struct vmi_channel *vmi_channel_connect(struct event_base *base, int descriptor,
                                         const struct vmi_secret *secret,
                                         const struct vmi_protocol *protocol,

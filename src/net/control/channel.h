@@ -33,7 +33,7 @@ struct vmi_channel_handlers {
     void (*drained)(void *context);
 };
 
-/* Each of these four copies the handlers, and takes over its descriptors. Messages may be sent at
+/* Each of these five copies the handlers, and takes over its descriptors. Messages may be sent at
  * once. A TLS channel that is not ready in VMI_HANDSHAKE_SECONDS closes. */
 enum { VMI_HANDSHAKE_SECONDS = 10 };
 
@@ -44,6 +44,12 @@ struct vmi_channel *vmi_channel_open(struct event_base *base, int input, int out
                                      const struct vmi_channel_handlers *handlers);
 /* Looks the host up, connects, and proves the secret, to a net/control/server.h. */
 struct vmi_channel *vmi_channel_dial(struct event_base *base, const struct vmi_host_port *host_port,
+                                     const struct vmi_secret *secret,
+                                     const struct vmi_protocol *protocol,
+                                     const struct vmi_channel_handlers *handlers);
+/* The same for a listener whose addresses are known. */
+struct vmi_channel *vmi_channel_call(struct event_base *base,
+                                     const struct vmi_ip_addresses *addresses,
                                      const struct vmi_secret *secret,
                                      const struct vmi_protocol *protocol,
                                      const struct vmi_channel_handlers *handlers);

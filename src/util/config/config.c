@@ -98,7 +98,7 @@ static vmi_status apply_specfile(const char *name, const char *carried, bool to_
         return vmi_specfile_parse(name, text, strlen(text), config, error);
     struct vmi_writer bytes = {0};
     vmi_status status = VMI_OK;
-    if (to_carry || !read_carried(carried, name, &bytes))
+    if (!read_carried(carried, name, &bytes))
         status = read_file(name, &bytes, error);
     if (status == VMI_OK)
         status = vmi_specfile_parse(name, bytes.bytes, bytes.size, config, error);
@@ -150,10 +150,15 @@ vmi_status vmi_config_load_from(const struct vmi_words *environment, struct vmi_
     return load(environment, false, config, error);
 }
 
+vmi_status vmi_config_load_and_pass_on(struct vmi_config *config, struct vmi_error *error)
+{
+    return load(NULL, true, config, error);
+}
+
 vmi_status vmi_config_load_and_carry(struct vmi_config *config, struct vmi_error *error)
 {
     unsetenv(carried_variable);
-    return load(NULL, true, config, error);
+    return vmi_config_load_and_pass_on(config, error);
 }
 
 char *vmi_config_describe(const struct vmi_config *config)

@@ -84,6 +84,8 @@ vmi_status vmi_config_load_from(const struct vmi_words *environment, struct vmi_
  * but always from the file, whose bytes it adds to the environment for hosts that lack it. Ranks
  * need every VMI_* variable. */
 vmi_status vmi_config_load_and_carry(struct vmi_config *config, struct vmi_error *error);
+/* The same, but a specfile that was carried here stands for the file of its name. */
+vmi_status vmi_config_load_and_pass_on(struct vmi_config *config, struct vmi_error *error);
 
 /* Every tunable as "name=value", with spaces between. Release with free. */
 char *vmi_config_describe(const struct vmi_config *config);

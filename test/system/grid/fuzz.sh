@@ -22,7 +22,7 @@ test_no_control_message_breaks_the_crm_or_a_gateway() {
     # Two sites join, get their ranks, probe and end; a job resumes; a gateway is summoned.
     seed '\x0d\x00\x00\x0e\x08\x00\x19\x01\x03\x05\x01\x00\x00\x00\x01\x02\x04\x09\x00' \
         '\x13\x00\x00\x14\x01\x00\x1f\x03\x06\x00' "$gateway"
-    fuzz control 1500 grid/crm/{crm,failure,job,job_record,join,store}.c \
+    fuzz control 1500 grid/crm/{builds,crm,failure,job,job_record,join,store}.c \
         grid/gateway/{gateway,pending_relay}.c grid/{meeting,messages,splice}.c launch/{control,policy}.c \
         util/job/program.c \
         net/{address,interfaces,key,path_mtu,relay_wire,secret,socket,tls}.c profile/database.c \
