@@ -17,7 +17,7 @@ test_destdir_receives_the_whole_tree_and_uninstall_empties_it() {
 test_every_tool_has_help_a_version_and_a_clean_manual_page() {
     require_command man
     local tool
-    for tool in mpicc mpicxx mpiCC mpifort mpif77 mpif90 mpirun mpiexec vmieyes vmi_crm \
+    for tool in mpicc mpicxx mpiCC mpifort mpif77 mpif90 mpirun mpiexec vmieyes vmi_agent vmi_crm \
         vmi_crm_query vmi_gateway vmiprofile vmicollect mincut vmitune; do
         assert_succeeds "$TEST_PREFIX/bin/$tool" -help
         assert_matches stdout '^ *-[a-z]'

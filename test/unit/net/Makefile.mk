@@ -11,3 +11,5 @@ test_unit_net_switchboard_test_LDADD = $(CHANNEL_LIBS) $(CMOCKA_LIBS)
 
 check_PROGRAMS += test/unit/net/in_flight_test
 test_unit_net_in_flight_test_LDADD = $(NET_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/net/tunnel_test
+test_unit_net_tunnel_test_LDADD = $(CHANNEL_LIBS) $(CMOCKA_LIBS)
