@@ -5,9 +5,13 @@
 source "$(dirname "${BASH_SOURCE[0]}")/script.sh"
 MAINT=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 
-# Trying sudo without the right to use it would be reported to the administrators.
+# Trying sudo without the right to use it would be reported to the administrators. Asking for the
+# list of rights is not, and without micromamba there is no other way.
 may_become_root() {
-    ((EUID == 0)) || { command -v sudo >/dev/null && [[ " $(id -nG) " =~ \ (sudo|wheel|admin)\  ]]; }
+    ((EUID != 0)) || return 0
+    command -v sudo >/dev/null || return
+    [[ " $(id -nG) " =~ \ (sudo|wheel|admin)\  ]] || sudo -n -l apt-get &>/dev/null ||
+        ! command -v micromamba >/dev/null
 }
 
 has_system_toolchain() {

@@ -24,7 +24,7 @@ struct vmi_digest vmi_digest_finish(EVP_MD_CTX *context)
     return digest;
 }
 
-int vmi_digest_file(int folder, const char *path, void (*on_piece)(void *), void *context,
+int vmi_digest_file(int folder, const char *path, bool (*goes_on)(void *), void *context,
                     struct vmi_digest *digest)
 {
     int file = openat(folder, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -35,10 +35,10 @@ int vmi_digest_file(int folder, const char *path, void (*on_piece)(void *), void
     ssize_t size;
     while ((size = read(file, piece, sizeof piece)) > 0) {
         EVP_DigestUpdate(sum, piece, (size_t) size);
-        if (on_piece)
-            on_piece(context);
+        if (goes_on && !goes_on(context))
+            break;
     }
-    int failure = size < 0 ? errno : 0;
+    int failure = size < 0 ? errno : size > 0 ? ECANCELED : 0;
     close(file);
     *digest = vmi_digest_finish(sum);
     return failure;

@@ -3,6 +3,7 @@
 #define VMI_LAUNCH_DIGEST_H
 
 #include <openssl/evp.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { VMI_DIGEST_SIZE = 32 };
@@ -15,8 +16,8 @@ struct vmi_digest {
 EVP_MD_CTX *vmi_digest_start(void);
 struct vmi_digest vmi_digest_finish(EVP_MD_CTX *context);
 
-/* Returns 0 or an errno. on_piece, unless NULL, is called now and then. */
-int vmi_digest_file(int folder, const char *path, void (*on_piece)(void *), void *context,
+/* Returns 0 or an errno. goes_on, unless NULL, is asked now and then. */
+int vmi_digest_file(int folder, const char *path, bool (*goes_on)(void *), void *context,
                     struct vmi_digest *digest);
 
 #endif

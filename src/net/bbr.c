@@ -80,14 +80,12 @@ static bool restart(struct vmi_bbr *bbr, int descriptor, const struct tcp_info *
     bool filled_a_queue = info->tcpi_rtt > 2 * info->tcpi_min_rtt + DELAYED_ACK_MICROSECONDS &&
                           rate * info->tcpi_rtt / (VMI_SECOND / VMI_MICROSECOND) >= window / 2;
     bool knows_path = rate > 0 && (model.bbr_pacing_gain < GAIN_OF_TWO || filled_a_queue);
-    if (bbr->held_bytes == 0)
-        bbr->own_cap = info->tcpi_max_pacing_rate;
     uint64_t pace = knows_path ? rate + rate / 4 : info->tcpi_pacing_rate;
-    vmi_socket_cap_rate(descriptor, VMI_MIN(pace, bbr->own_cap));
+    vmi_socket_cap_rate(descriptor, pace);
     bool restarted = reset(descriptor);
     bbr->held_bytes = restarted && knows_path ? WINDOWS_HELD * window : 0;
     if (bbr->held_bytes == 0)
-        vmi_socket_cap_rate(descriptor, bbr->own_cap);
+        vmi_socket_cap_rate(descriptor, UINT64_MAX);
     return restarted;
 }
 
@@ -96,7 +94,7 @@ void vmi_bbr_forestall_pause(struct vmi_bbr *bbr, int descriptor, size_t size, u
     if (bbr->held_bytes > 0) {
         bbr->held_bytes -= VMI_MIN(size, bbr->held_bytes);
         if (bbr->held_bytes == 0)
-            vmi_socket_cap_rate(descriptor, bbr->own_cap);
+            vmi_socket_cap_rate(descriptor, UINT64_MAX);
     }
     if (now < bbr->restart_from || size <= SMALL_WRITE)
         return;

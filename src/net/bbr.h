@@ -11,7 +11,6 @@
 struct vmi_bbr {
     uint64_t restart_from; /* VMI_NEVER under another congestion control */
     uint64_t held_bytes;   /* still to go at the pace from before a restart */
-    uint64_t own_cap;      /* the socket's SO_MAX_PACING_RATE, to put back then */
 };
 
 /* For a new connection. */

@@ -6,7 +6,7 @@ source "$TEST_TOP/test/beds/sshd.sh"
 source "$TEST_TOP/test/lib/networks.sh"
 
 prepare_ssh() {
-    ((EUID == 0)) && grep -q '^ *0 *0 *4294967295' /proc/self/uid_map || skip "sshd needs root"
+    grep -q '^ *0 *0 *4294967295' /proc/self/uid_map || skip "sshd needs root"
     PATH=$PATH:/usr/sbin
     require_command ssh sshd ss
     [[ ${SSH_BOX_CONFIG:-} ]] || configure_ssh

@@ -31,6 +31,6 @@ void crm_port_probe(void);
 
 /* handover.c */
 /* For a new login: passes all between its channel and the first agent, and exits at the end. */
-void handover_start(struct vmi_channel *login, struct vmi_reader *resume);
+void handover_start(struct vmi_channel *channel, struct vmi_reader *resume);
 
 #endif

@@ -100,6 +100,7 @@ static void on_child(VMI_UNUSED int signal_number, VMI_UNUSED short events,
 static void send_stop_signal(VMI_UNUSED void *context)
 {
     kill(-mpirun, stop_signals[signals_sent]);
+    kill(-mpirun, SIGCONT);
     if (++signals_sent < VMI_COUNT_OF(stop_signals))
         vmi_event_after(stopper, ESCALATION_SECONDS * VMI_SECOND);
 }

@@ -41,7 +41,7 @@ static const struct vmi_command command = {
 
 static struct vmi_channel *first_login, *console;
 static struct event *tick;
-static bool is_abandoned, console_has_ended;
+static bool is_abandoned, console_has_ended, must_stop, front_is_suspended;
 
 static void abandon(void)
 {
@@ -61,23 +61,43 @@ static void on_termination(VMI_UNUSED int signal_number, VMI_UNUSED short events
     abandon();
 }
 
+/* An mpirun that was told to stop may still collect files for long, but not in silence. */
+static void check_console(void)
+{
+    static uint64_t last_heard, silent_ticks;
+    if (!console)
+        return;
+    silent_ticks = vmi_channel_last_heard(console) == last_heard ? silent_ticks + 1 : 0;
+    last_heard = vmi_channel_last_heard(console);
+    if (must_stop && silent_ticks > (uint64_t) ENDING_SECONDS * VMI_AGENT_TICKS_PER_SECOND)
+        children_stop_mpirun(0);
+}
+
 static void check_front(VMI_UNUSED void *context)
 {
     vmi_event_after(tick, VMI_SECOND / VMI_AGENT_TICKS_PER_SECOND);
     uint64_t limit = (uint64_t) own.setup.patience * VMI_AGENT_TICKS_PER_SECOND + GRACE_TICKS;
-    if (vmi_tunnel_tick(own.tunnel) > limit && own.setup.patience > 0)
+    static uint64_t excused_ticks;
+    uint64_t silent_ticks = vmi_tunnel_tick(own.tunnel);
+    excused_ticks = front_is_suspended ? silent_ticks : VMI_MIN(excused_ticks, silent_ticks);
+    if (silent_ticks - excused_ticks > limit && own.setup.patience > 0)
         abandon();
+    check_console();
 }
 VMI_EVENT_CALLBACK(check_front)
 
 static void on_broken(VMI_UNUSED void *context, vmi_status status, VMI_UNUSED const char *reason)
 {
+    front_is_suspended = false;
     if (status == VMI_REFUSED || status == VMI_INVALID || own.setup.patience == 0)
         abandon();
 }
 
 static void on_front_message(VMI_UNUSED void *context, uint16_t type, struct vmi_reader *body)
 {
+    struct vmi_reader peeked = *body;
+    front_is_suspended = type == VMI_CONSOLE_SIGNAL && vmi_read_u32(&peeked) == SIGTSTP;
+    must_stop |= type == VMI_AGENT_STOP;
     if (type == VMI_AGENT_START) {
         struct vmi_words submit = vmi_words_read(body);
         children_start_mpirun(&submit);
@@ -97,6 +117,8 @@ static int on_stream(VMI_UNUSED void *context, uint16_t purpose)
 
 static void on_console_message(VMI_UNUSED void *context, uint16_t type, struct vmi_reader *body)
 {
+    if (type == VMI_NUMBERED_RECEIPT)
+        return; /* its heartbeat */
     struct vmi_writer copy = {0};
     vmi_write_raw(&copy, body->bytes, body->size);
     vmi_tunnel_send(own.tunnel, VMI_MIN(type, VMI_TUNNEL_TYPE_LIMIT - 1), &copy);
@@ -162,12 +184,11 @@ static vmi_status enter_directory(struct vmi_agent_contact *contact, struct vmi_
         failure = errno;
     if (*directory == '/')
         setenv("PWD", directory, 1);
-    if (!failure && !(contact->directory = get_current_dir_name()))
-        failure = errno;
-    if (failure)
+    contact->directory = failure ? NULL : get_current_dir_name();
+    if (!contact->directory)
         return vmi_fail(error, VMI_FAILED,
                         "cannot enter the directory %s: %s. Choose another with -wdir", directory,
-                        strerror(failure));
+                        strerror(failure ? failure : errno));
     setenv("PWD", contact->directory, 1);
     return VMI_OK;
 }

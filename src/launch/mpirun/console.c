@@ -87,6 +87,13 @@ static void on_closed(VMI_UNUSED void *context, VMI_UNUSED vmi_status status, co
     vmi_channel_free(closed);
 }
 
+static void on_heartbeat(VMI_UNUSED int descriptor, VMI_UNUSED short events,
+                         VMI_UNUSED void *context)
+{
+    if (channel)
+        vmi_channel_send(channel, VMI_NUMBERED_RECEIPT, NULL, 0);
+}
+
 void console_open(const struct console_listeners *given)
 {
     listeners = *given;
@@ -95,6 +102,7 @@ void console_open(const struct console_listeners *given)
                        &(struct vmi_channel_handlers){.message = on_message, .closed = on_closed});
     vmi_channel_send(channel, VMI_AGENT_CONSOLE, NULL, 0);
     vmi_channel_send(channel, VMI_CONSOLE_OPENED, NULL, 0);
+    vmi_every(launcher->base, VMI_HEARTBEAT_SECONDS, on_heartbeat);
 }
 
 bool console_is_open(void)

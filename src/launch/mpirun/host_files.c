@@ -74,15 +74,13 @@ static void on_done(struct copy *copy)
     char *complaints = complaints_close(own->complaints);
     running--;
     own->needs_none = transfer->is_shared && own != copies;
+    struct vmi_writer names = {0};
+    vmi_words_write(&names, &transfer->renamed);
+    console_send(VMI_CONSOLE_RENAMED, &names);
     if (transfer->troubles.count > 0 && *complaints && daemon_leaves_srun(&own->host))
         start_copy(own);
     else if (transfer->troubles.count > 0)
         report_failure(copy, complaints);
-    else if (transfer->renamed.count > 0) {
-        struct vmi_writer names = {0};
-        vmi_words_write(&names, &transfer->renamed);
-        console_send(VMI_CONSOLE_RENAMED, &names);
-    }
     free(complaints);
     start_more();
 }

@@ -116,7 +116,8 @@ void load_tunables(struct parser *parser)
         if (parser->flagged[i])
             flag_tunable(parser, &vmi_tunables[i], parser->flags[i]);
     struct vmi_error error;
-    if ((parser->is_of_site ? vmi_config_load_and_pass_on
-                            : vmi_config_load_and_carry)(&arguments->config, &error) != VMI_OK)
+    vmi_status status = parser->is_of_site ? vmi_config_load_and_pass_on(&arguments->config, &error)
+                                           : vmi_config_load_and_carry(&arguments->config, &error);
+    if (status != VMI_OK)
         vmi_usage_error(&parser->command, "%s", error.text);
 }

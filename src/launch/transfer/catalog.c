@@ -172,7 +172,7 @@ static void add_tree(struct entries *entries, const char *top, const char *name,
         vmi_party_report(party, RECORD_TROUBLE, "cannot read %s: %s", top, strerror(errno));
         return;
     }
-    for (const FTSENT *file; (file = fts_read(tree)); vmi_party_stay_alive(party)) {
+    for (const FTSENT *file; vmi_party_stay_alive(party) && (file = fts_read(tree));) {
         int kind = file->fts_info, failure = 0;
         if (kind == FTS_DP ||
             strncmp(file->fts_name, OWN_FILE_PREFIX, strlen(OWN_FILE_PREFIX)) == 0)
@@ -184,7 +184,7 @@ static void add_tree(struct entries *entries, const char *top, const char *name,
         else
             vmi_party_report(party, RECORD_NOTE, "left out %s, which leads to no file or folder",
                              file->fts_path);
-        if (failure)
+        if (failure && !party->is_broken)
             vmi_party_report(party, RECORD_TROUBLE, "cannot read %s: %s", file->fts_path,
                              strerror(failure));
     }

@@ -20,7 +20,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The digest of each file that was staged into the working directory, one a line. */
+/* For each file that was staged here, a line with the digest of its path and contents. */
 static const char staged_list[] = OWN_FILE_PREFIX "staged";
 
 enum { LINE_SIZE = 2 * VMI_DIGEST_SIZE + 1, PERMISSIONS = 0777 };
@@ -120,9 +120,14 @@ bool vmi_place_is_up_to_date(const struct place *place)
     return true;
 }
 
-static void digest_line(const struct vmi_digest *digest, char line[LINE_SIZE + 1])
+static void digest_line(const char *path, const struct vmi_digest *contents,
+                        char line[LINE_SIZE + 1])
 {
-    vmi_hex(digest->bytes, sizeof digest->bytes, line);
+    EVP_MD_CTX *sum = vmi_digest_start();
+    EVP_DigestUpdate(sum, contents, sizeof *contents);
+    EVP_DigestUpdate(sum, path, strlen(path));
+    struct vmi_digest both = vmi_digest_finish(sum);
+    vmi_hex(both.bytes, sizeof both.bytes, line);
     memcpy(line + LINE_SIZE - 1, "\n", 2);
 }
 
@@ -135,7 +140,7 @@ static bool was_staged(const struct place *place)
         vmi_digest_file(place->folder, place->name, vmi_party_stay_alive, place->party, &digest))
         return false;
     char wanted[LINE_SIZE + 1], line[LINE_SIZE + 1];
-    digest_line(&digest, wanted);
+    digest_line(place->entry->path, &digest, wanted);
     FILE *list = fopen(staged_list, "re");
     bool found = false;
     while (list && !found && fgets(line, sizeof line, list))
@@ -149,7 +154,7 @@ static bool was_staged(const struct place *place)
 static void remember_staged(const struct entry *entry)
 {
     char line[LINE_SIZE + 1];
-    digest_line(&entry->digest, line);
+    digest_line(entry->path, &entry->digest, line);
     FILE *list = fopen(staged_list, "ae");
     if (list) {
         fputs(line, list);
@@ -181,6 +186,8 @@ static int fill(const struct place *place, const char *draft)
     /* Another host that shares this folder may have been faster. */
     if (vmi_place_is_up_to_date(place))
         return unlinkat(place->folder, draft, 0) == 0 ? 0 : errno;
+    if (place->party->is_broken)
+        return ECANCELED;
     char renamed[PATH_MAX];
     const char *name = place->name;
     if (must_yield_name(place)) {
@@ -211,7 +218,9 @@ int vmi_place_fill(const struct place *place, const char *draft)
 int vmi_place_make_folder(const struct place *place)
 {
     struct stat file;
-    if (fstatat(place->folder, place->name, &file, 0) == 0 && S_ISDIR(file.st_mode))
+    /* A link that an earlier -stage left would lead the new folder's files elsewhere. */
+    int links = is_staged(place->party) ? AT_SYMLINK_NOFOLLOW : 0;
+    if (fstatat(place->folder, place->name, &file, links) == 0 && S_ISDIR(file.st_mode))
         return 0;
     int failure = move_aside(place, place->name);
     if (failure)

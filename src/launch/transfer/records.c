@@ -115,13 +115,16 @@ bool vmi_party_receive(struct party *party, enum record type, struct vmi_reader 
     return false;
 }
 
-void vmi_party_stay_alive(void *context)
+bool vmi_party_stay_alive(void *context)
 {
     struct party *party = context;
-    if (party->is_near || vmi_clock_now() - party->last_sent < VMI_SECOND)
-        return;
-    vmi_party_send(party, RECORD_ALIVE, NULL);
-    vmi_party_flush(party);
+    if (!party->is_near && vmi_clock_now() - party->last_sent >= VMI_SECOND) {
+        vmi_party_send(party, RECORD_ALIVE, NULL);
+        vmi_party_flush(party);
+    }
+    if (party->is_near ? party->transfer->is_cancelled : party->cannot_send)
+        vmi_party_break(party, "it was cut short");
+    return !party->is_broken;
 }
 
 void vmi_party_report(struct party *party, enum record note_or_trouble, const char *format, ...)

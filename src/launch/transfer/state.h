@@ -59,8 +59,8 @@ void vmi_party_send(struct party *party, enum record type, struct vmi_writer *bo
 void vmi_party_flush(struct party *party);
 /* True for a record of this type, whose body lasts until the next; false for END, or a break. */
 bool vmi_party_receive(struct party *party, enum record type, struct vmi_reader *body);
-/* For long work: takes a party, and keeps the other end patient. */
-void vmi_party_stay_alive(void *party);
+/* For long work: takes a party, and keeps the other end patient. False after a break. */
+bool vmi_party_stay_alive(void *context);
 void vmi_party_report(struct party *party, enum record note_or_trouble, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void vmi_party_break(struct party *party, const char *cause);

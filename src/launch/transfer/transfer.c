@@ -34,7 +34,7 @@ static bool ask(struct party *party)
     vmi_write_text(&request, transfer->far_folder);
     vmi_write_text(&request, marker ? basename(marker) : "");
     vmi_write_u64(&request, vmi_clock_now() - transfer->job_start);
-    vmi_words_write(&request, transfer->catalog ? &(struct vmi_words){0} : transfer->patterns);
+    vmi_words_write(&request, transfer->patterns);
     vmi_party_send(party, RECORD_REQUEST, &request);
     struct vmi_reader answer;
     bool has_answered = vmi_party_receive(party, RECORD_ANSWER, &answer);

@@ -37,7 +37,8 @@ struct vmi_transfer {
     const char *shared_folder;
     unsigned patience; /* seconds of silence after which it fails; 0 for none */
 
-    /* For any thread to read. */
+    /* For any thread. Whoever cancels also shuts the socket down. */
+    atomic_bool is_cancelled;
     _Atomic uint64_t bytes_wanted, bytes_moved;
 
     /* The outcome. */

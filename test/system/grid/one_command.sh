@@ -114,6 +114,7 @@ logins_of() { pgrep -P "$(pgrep -d, -P "$1")"; }
 test_a_login_that_drops_is_made_again_and_nothing_is_lost() {
     use_bed lab 3 2 2 1000
     only_ssh
+    echo 'echo a script: Permission denied >&2' >"$HOME/.bashrc"
     mkfifo input
     front -link-timeout 12 sh -c 'if [ "$PMI_RANK" = 0 ]; then exec 3<&0; cat <&3 & fi; "$0" until-stop; wait' \
         "$(mpi_program link/traffic)" <input >stdout 2>stderr &
@@ -218,6 +219,60 @@ test_a_failure_at_any_site_gives_one_message_and_one_code() {
         assert_matches stderr 'lost (the mpirun|site)'
         assert_nothing_is_left
     done
+}
+
+test_a_site_whose_mpirun_is_stuck_is_ended_by_force() {
+    use_bed netns
+    two_local_sites
+    mpirun -grid sites -link-timeout 2 "$(mpi_program launch/misbehave)" 0 pause >stdout 2>stderr &
+    wait_for_line stdout 'last words'
+    kill -STOP "$(processes_named mpirun | sort -n | tail -n 1)"
+    wait_for_exit $!
+    assert_status 1
+    assert_nothing_is_left
+}
+
+test_a_suspended_front_keeps_its_sites_and_a_killed_group_does_not() {
+    use_bed lab 3 1 2 1000
+    two_remote_sites
+    front -link-timeout 2 "$(mpi_program launch/misbehave)" 0 pause >stdout 2>stderr &
+    wait_for_line stdout 'last words'
+    kill -TSTP $!
+    sleep 6
+    kill -CONT $!
+    touch disks/east/go
+    wait_for_exit $!
+    assert_status 0
+    rm disks/east/go stdout
+    setsid nsenter -t "$(<"$LAB/s1h1.pid")" --net --uts mpirun -grid sites \
+        "$(mpi_program launch/misbehave)" 0 pause >stdout 2>stderr &
+    wait_for_line stdout 'last words'
+    kill -KILL -- -$!
+    assert_nothing_is_left
+}
+
+test_prompts_are_shown_and_a_stalled_login_splits_no_line() {
+    use_bed lab 3 1 2 1000
+    two_remote_sites
+    mkfifo input output
+    cat output >stdout &
+    front sh -c 'if [ $PMI_RANK = 0 ]; then seq 5000; printf "go on? "; read -r _; echo; touch ../asked; fi
+        until [ -e ../asked ]; do sleep 0.1; done
+        if [ $PMI_RANK = 0 ]; then yes "$(printf %0999d 0)" | head -n 100000; else
+        until [ -e ../stop ]; do echo other; sleep 0.2; done; fi' <input >output 2>stderr &
+    local job=$! logins
+    exec 4>input
+    wait_for_line stdout 'go on\? '
+    echo >&4
+    wait_for_line stdout ^000
+    mapfile -t logins < <(pgrep -f 'ssh .* s2h1 ')
+    kill -STOP "${logins[@]}"
+    sleep 4
+    kill -CONT "${logins[@]}"
+    touch stop
+    wait_for_exit $job
+    wait
+    assert_count stdout '^0{999}$' 100000
 }
 
 test_one_hang_report_covers_all_sites() {
@@ -358,7 +413,7 @@ queue_is() { [[ $(squeue -h -o %t | sort | paste -sd' ') == "$1" ]]; }
 # Logins to loopback, beside Slurm. A first job holds all of node n2.
 site_with_a_queue() {
     prepare_ssh
-    $(sshd_command localhost)
+    sh -c "$(sshd_command localhost)"
     wait_until has_sshd env
     BLOCKER=$(sbatch --parsable -w n2 --exclusive -o /dev/null --wrap 'sleep 300')
     wait_until queue_is R
@@ -372,7 +427,7 @@ test_a_site_waits_in_its_queue_and_then_runs_on_its_allocation() {
     echo text >input.dat
     mpirun -grid sites -timeout 60 -stage input.dat -collect 'out.*' sh -c \
         'echo "$SLURMD_NODENAME $(wc -c)" >out.$PMI_RANK; exec "$0"' "$(mpi_program launch/where)" \
-        <input.dat >stdout 2>stderr &
+        <<<text >stdout 2>stderr &
     wait_for_line stderr '"east" is in its queue; "here" is ready with 1 rank'
     assert_matches stderr '^mpirun: site "east": salloc: job [0-9]+ queued'
     scancel "$BLOCKER"

@@ -61,6 +61,16 @@ test_nothing_of_the_users_is_overwritten_silently() {
     assert_count stdout '^other$' 4
     assert_empty stderr
     assert test ! -e disks/east/input.~2~
+    cp disks/east/{input,copy}
+    mkdir -p outside job/folder
+    ln -s ../../outside job/folder/data
+    assert_succeeds at_front -stage folder true
+    rm job/folder/data
+    mkdir job/folder/data
+    echo new | tee job/copy >job/folder/data/file
+    assert_succeeds at_front -stage copy -stage folder true
+    assert_equal 'other new' "$(cat disks/east/{copy.~1~,folder/data/file} | paste -sd' ')"
+    assert test ! -e outside/file
 }
 
 test_files_come_back_after_a_crash_a_timeout_and_an_interrupt() {
@@ -75,8 +85,8 @@ test_files_come_back_after_a_crash_a_timeout_and_an_interrupt() {
     assert_status 139
     run at_front -timeout 3 -collect 'late.*' sh -c "$script" "$misbehave" pause late
     assert_status 124
-    front -collect 'ended.*' sh -c "$script" "$misbehave" pause ended >ended 2>stderr &
-    wait_for_line ended 'last words'
+    front -collect 'ended.*' sh -c "$script" "$misbehave" pause ended >said 2>stderr &
+    wait_for_line said 'last words'
     kill -INT $!
     wait_for_exit $!
     assert_status 130
@@ -110,6 +120,22 @@ test_a_long_transfer_shows_progress_survives_a_drop_and_leaves_no_part() {
     wait_for_exit $!
     assert_status 130
     assert_equal '' "$(ls -A job)"
+}
+
+test_comparing_a_huge_file_can_be_interrupted() {
+    use_bed lab 3 1 2 1000
+    two_remote_sites
+    truncate -s 1T job/here disks/east/there
+    local option
+    for option in -stage=here -collect=there; do
+        : >stderr
+        front "$option" true 2>stderr &
+        wait_for_line stderr 'comparing the files'
+        kill -INT $!
+        wait_for_exit $!
+        assert_status 130
+        assert_nothing_is_left
+    done
 }
 
 test_a_full_disk_is_named_and_leaves_no_part() {

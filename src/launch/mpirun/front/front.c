@@ -106,7 +106,7 @@ static void on_signal(int signal_number, VMI_UNUSED short events, VMI_UNUSED voi
         logins_reap();
     else if (signal_number == SIGINT || signal_number == SIGTERM || signal_number == SIGHUP)
         end_by_signal(signal_number);
-    else if (sites_have_joined())
+    else if (sites_have_joined() || signal_number == SIGTSTP || signal_number == SIGCONT)
         pass_on(signal_number);
     else if (signal_number == SIGQUIT)
         say("the job has not started");

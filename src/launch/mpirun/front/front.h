@@ -35,6 +35,7 @@ struct login {
 struct site_output {
     struct event *readable; /* NULL after its end */
     struct vmi_line_source source;
+    size_t burst, burst_at_tick; /* bytes since it was last known to have paused */
 };
 
 struct site {
@@ -85,6 +86,8 @@ void terminal_connect(struct site *site, const struct vmi_writer *opening);
 /* From now on its standard error is not only a batch system's. */
 void terminal_on_mpirun(struct site *site);
 void terminal_give_input(struct site *site);
+/* At each tick in which the site was heard. */
+void terminal_on_sign_of_life(struct site *site);
 /* Goes on reading where our readers have caught up; in a hurry, regardless. */
 void terminal_advance(bool in_a_hurry);
 bool terminal_is_done_with(const struct site *site);

@@ -7,6 +7,7 @@
 #include "util/descriptors.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -70,6 +71,9 @@ pid_t keeper_start(char *const *command, int our_end, int its_end, int errors)
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
+    /* With no terminal to ask at, both can leave our group, and outlive a SIGKILL to all of it. */
+    if (open("/dev/tty", O_RDONLY | O_CLOEXEC) < 0)
+        setsid();
     pid_t shell = fork();
     if (shell == 0)
         become_shell(command, its_end, errors);

@@ -293,7 +293,8 @@ static void on_exit_of_shell(struct site *site, int wait_status)
     if (*complaints && login->attempts > 0)
         vmi_error_set(&login->trouble, "the last attempt said:%s", complaints);
     /* An agent that is gone stays so, and more wrong passwords could lock the account. */
-    bool is_hopeless = !site->plan->login || strstr(complaints, "Permission denied") ||
+    bool is_hopeless = !site->plan->login ||
+                       (login->attempts > 0 && strstr(complaints, ": Permission denied (")) ||
                        strstr(complaints, "the job's agent has ended");
     login->pause_ticks = VMI_MIN(login->attempts, (unsigned) LONGEST_PAUSE_TICKS);
     if (login->is_over)
@@ -350,6 +351,8 @@ void logins_tick(void)
 {
     for_each_site (site) {
         uint64_t silent_ticks = site->tunnel ? vmi_tunnel_tick(site->tunnel) : 0;
+        if (site->tunnel && silent_ticks == 0)
+            terminal_on_sign_of_life(site);
         if (site->login.is_over || !site->plan->login || site->state == SITE_NEW)
             continue;
         if (site->tunnel)

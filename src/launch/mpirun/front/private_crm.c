@@ -53,8 +53,9 @@ struct vmi_ip_addresses private_crm_addresses(const struct site *site)
 {
     if (!site->plan->login)
         return (struct vmi_ip_addresses){1, {own_address}};
-    bool is_hidden = vmi_ip_address_is_loopback(&listener.addresses.items[0]);
-    return is_hidden ? (struct vmi_ip_addresses){0} : listener.addresses;
+    if (vmi_ip_address_is_loopback(&listener.addresses.items[0]))
+        return (struct vmi_ip_addresses){0};
+    return listener.addresses;
 }
 
 int private_crm_dial(void)

@@ -346,8 +346,10 @@ bool sites_advance(void)
         collect_next();
     }
     for_each_site (site) {
-        if (site->state == SITE_DONE)
+        if (site->state == SITE_DONE) {
+            site->copy.transfer.is_cancelled = true;
             login_end(site);
+        }
         are_done &= site->state == SITE_DONE && !site->copy.event;
     }
     return have_ended && are_done;

@@ -11,6 +11,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* Less than this crosses the tunnel in one piece. */
+enum { UNCUT_BYTES = 4096 };
+
 static struct site *reader;
 static bool input_has_ended, hurries;
 
@@ -32,6 +35,29 @@ static void end_output(enum vmi_stream stream, struct site_output *output)
     outcome_changed();
 }
 
+/* An unfinished line is a prompt only if the rest of it cannot be on its way. */
+static void take_output(struct site *site, enum vmi_stream stream, const char *bytes, size_t size)
+{
+    struct site_output *output = &site->outputs[stream];
+    output->burst += size;
+    output->source.prompts =
+        site == reader && !output_is_file(stream) && output->burst < UNCUT_BYTES;
+    output_write(stream, &output->source, bytes, size);
+}
+
+void terminal_on_sign_of_life(struct site *site)
+{
+    for (int stream = 0; stream < VMI_STREAMS; stream++) {
+        struct site_output *output = &site->outputs[stream];
+        if (output->readable && output->burst == output->burst_at_tick &&
+            event_pending(output->readable, EV_READ, NULL)) {
+            output->burst = 0;
+            take_output(site, stream, "", 0);
+        }
+        output->burst_at_tick = output->burst;
+    }
+}
+
 static void on_output(int socket, VMI_UNUSED short events, void *context)
 {
     struct site *site = context;
@@ -46,7 +72,7 @@ static void on_output(int socket, VMI_UNUSED short events, void *context)
         return;
     }
     if (size > 0)
-        output_write(stream, &output->source, bytes, (size_t) size);
+        take_output(site, stream, bytes, (size_t) size);
     if (hurries || !output_is_behind())
         event_add(output->readable, NULL);
 }
@@ -85,8 +111,6 @@ void terminal_give_input(struct site *site)
     if (reader)
         return;
     reader = site;
-    site->outputs[VMI_STDOUT].source.prompts = !output_is_file(VMI_STDOUT);
-    site->outputs[VMI_STDERR].source.prompts = !output_is_file(VMI_STDERR);
     input_start(forward);
     input_resume(true);
 }
