@@ -4,9 +4,13 @@
 #include "util/memory.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* Adapters translate addresses more slowly as their tables grow. */
 enum { ENTRY_LIMIT = 8192 };
@@ -23,10 +27,24 @@ struct vmi_cache {
     struct vmi_registration *entries[ENTRY_LIMIT]; /* by start; they may overlap */
 };
 
+/* The kernel honours the capability only in the first user namespace, whose inode is fixed. */
+static bool may_pin_any_amount(void)
+{
+    static const ino_t first_user_namespace = 0xeffffffd;
+    struct __user_cap_header_struct self = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct stat user_namespace;
+    return syscall(SYS_capget, &self, sets) == 0 &&
+           (sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK)) &&
+           stat("/proc/self/ns/user", &user_namespace) == 0 &&
+           user_namespace.st_ino == first_user_namespace;
+}
+
 size_t vmi_pinning_limit(void)
 {
     struct rlimit limit;
-    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
+        may_pin_any_amount())
         return SIZE_MAX;
     return limit.rlim_cur;
 }

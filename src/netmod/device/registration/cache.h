@@ -50,7 +50,7 @@ void vmi_cache_release(struct vmi_cache *cache, struct vmi_registration *registr
 /* Unpins all that is idle, to make room under ulimit -l. Whether there was any. */
 bool vmi_cache_drop_idle(struct vmi_cache *cache);
 
-/* What ulimit -l lets this process pin, or SIZE_MAX. */
+/* What ulimit -l lets this process pin. SIZE_MAX if there is no limit, or with CAP_IPC_LOCK. */
 size_t vmi_pinning_limit(void);
 /* Takes that limit in KiB. */
 #define VMI_PINNING_ADVICE                                                                         \

@@ -3,8 +3,10 @@
  * holding malloc's lock, so the listener allocates nothing and lasts as long as the process. */
 #include "netmod/device/registration/watch.h"
 
+#include "netmod/device/registration/gpu.h"
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/log.h"
 #include "util/thread.h"
 
 #include <errno.h>
@@ -22,6 +24,8 @@
 #ifndef UFFD_USER_MODE_ONLY
 #define UFFD_USER_MODE_ONLY 1
 #endif
+
+#define GPU_CONFLICT "the program has code for a GPU, which could not use watched memory"
 
 enum { LOG_LENGTH = 256 };
 
@@ -92,11 +96,18 @@ static void start_listener(void)
 
 vmi_status vmi_watch_start(struct vmi_memory_watch *watch, struct vmi_error *error)
 {
+    *watch = (struct vmi_memory_watch){.host_has_gpu = vmi_gpu_may_use_heap()};
+    if (watch->host_has_gpu && vmi_gpu_code_is_loaded(&watch->loads_seen))
+        return vmi_fail(error, VMI_UNSUPPORTED, GPU_CONFLICT);
     pthread_once(&listener.once, start_listener);
+    if (listener.failure == ENOTSUP)
+        return vmi_fail(error, VMI_UNSUPPORTED,
+                        "this kernel's userfaultfd has no write-protect mode; arm64 has it from "
+                        "Linux 6.10");
     if (listener.failure != 0)
         return vmi_fail(error, VMI_UNSUPPORTED, "userfaultfd: %s", strerror(listener.failure));
     pthread_mutex_lock(&listener.lock);
-    *watch = (struct vmi_memory_watch){.changes_seen = listener.changes};
+    watch->changes_seen = listener.changes;
     pthread_mutex_unlock(&listener.lock);
     return VMI_OK;
 }
@@ -191,9 +202,41 @@ static bool next_change(struct vmi_memory_watch *watch, struct vmi_page_range *s
     return unread > 0;
 }
 
+/* A mapping's figures follow it, on lines that start with a capital. Asking again spares those
+ * that another userfaultfd watches, for which that fails. */
+static void let_all_mappings_go(void)
+{
+    FILE *maps = fopen("/proc/self/smaps", "re");
+    if (!maps)
+        return;
+    struct vmi_page_range mapping = {0, 0};
+    bool is_private = false;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, maps) > 0) {
+        if (*line < 'A' || *line > 'Z')
+            mapping = parse_mapping(line, &is_private);
+        else if (is_private && strstr(line, "VmFlags:") && strstr(line, " uw") &&
+                 ask_for_notices(mapping))
+            ioctl(listener.descriptor, UFFDIO_UNREGISTER,
+                  &(struct uffdio_range){mapping.start, mapping.end - mapping.start});
+    }
+    free(line);
+    (void) fclose(maps);
+}
+
 bool vmi_watch_collect(struct vmi_memory_watch *watch,
                        void (*changed)(void *context, struct vmi_page_range), void *context)
 {
+    if (watch->has_yielded_to_gpu)
+        return false;
+    if (watch->host_has_gpu && vmi_gpu_code_is_loaded(&watch->loads_seen)) {
+        vmi_log(VMI_LOG_WARNING, "registrations are no longer cached, as " GPU_CONFLICT);
+        watch->has_yielded_to_gpu = true;
+        changed(context, (struct vmi_page_range){0, UINTPTR_MAX});
+        let_all_mappings_go();
+        return false;
+    }
     bool complete = !change_is_under_way();
     struct vmi_page_range span;
     while (next_change(watch, &span)) {

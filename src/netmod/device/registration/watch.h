@@ -33,9 +33,12 @@ struct vmi_memory_watch {
     unsigned next_known;
     struct vmi_page_range refused;
     uint64_t refused_until;
+    bool host_has_gpu, has_yielded_to_gpu;
+    unsigned long long loads_seen;
 };
 
-/* VMI_UNSUPPORTED where the kernel or a container's policy does not allow it. */
+/* VMI_UNSUPPORTED where the kernel or a container's policy does not allow it, or where it would
+ * keep a GPU from the program's memory. */
 vmi_status vmi_watch_start(struct vmi_memory_watch *watch, struct vmi_error *error);
 
 /* Whether every later change to span will be reported. Never true of shared or file memory, whose
@@ -43,7 +46,8 @@ vmi_status vmi_watch_start(struct vmi_memory_watch *watch, struct vmi_error *err
 bool vmi_watch_cover(struct vmi_memory_watch *watch, struct vmi_page_range span);
 
 /* Reports the changes since the last call. False: another thread is in the middle of one that
- * cannot be named yet, so nothing learnt earlier may be relied on for now. */
+ * cannot be named yet, so nothing learnt earlier may be relied on for now. False for good, with all
+ * memory reported and let go, once the program has loaded code for a GPU. */
 bool vmi_watch_collect(struct vmi_memory_watch *watch,
                        void (*changed)(void *context, struct vmi_page_range), void *context);
 
