@@ -9,7 +9,11 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { SEND_BUFFERS_PER_BLOCK = 16 };
+enum {
+    SEND_BUFFERS_PER_BLOCK = 16,
+    LEAST_RECEIVE_BUFFERS = 256,
+    RECEIVE_BUFFERS_BESIDE_CREDITS = 128,
+};
 
 vmi_status vmi_verbs_explain(const struct vmi_verbs *verbs, const char *action,
                              struct vmi_error *error)
@@ -23,6 +27,14 @@ vmi_status vmi_verbs_explain(const struct vmi_verbs *verbs, const char *action,
                     verbs->port.name, limit / VMI_KIB);
 }
 
+/* AMD's processors need relaxed ordering for full bandwidth. Where the kernel or the adapter lacks
+ * it, the flag is ignored. */
+struct ibv_mr *vmi_verbs_register(const struct vmi_verbs *verbs, void *memory, size_t size,
+                                  int access)
+{
+    return ibv_reg_mr(verbs->domain, memory, size, access | IBV_ACCESS_RELAXED_ORDERING);
+}
+
 struct ibv_mr *vmi_verbs_block_create(struct vmi_verbs *verbs, size_t size, int access)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -30,9 +42,9 @@ struct ibv_mr *vmi_verbs_block_create(struct vmi_verbs *verbs, size_t size, int 
         return NULL;
     /* A child has no use for it, and fork would otherwise copy every pinned page. */
     madvise(memory, size, MADV_DONTFORK);
-    struct ibv_mr *region = ibv_reg_mr(verbs->domain, memory, size, access);
+    struct ibv_mr *region = vmi_verbs_register(verbs, memory, size, access);
     if (!region && vmi_cache_drop_idle(verbs->cache))
-        region = ibv_reg_mr(verbs->domain, memory, size, access);
+        region = vmi_verbs_register(verbs, memory, size, access);
     if (!region) {
         int cause = errno;
         munmap(memory, size);
@@ -100,13 +112,26 @@ void vmi_verbs_receive_into(struct vmi_verbs *verbs, struct vmi_verbs_buffer *bu
                 strerror(failure));
 }
 
-vmi_status vmi_verbs_buffers_start(struct vmi_verbs *verbs, uint32_t receive_count,
-                                   struct vmi_error *error)
+/* A short message takes a buffer too, though it puts nothing there. */
+bool vmi_verbs_buffers_cover_credits(struct vmi_verbs *verbs)
 {
-    struct vmi_verbs_buffer *buffer = make_buffers(verbs, receive_count, IBV_ACCESS_LOCAL_WRITE);
-    if (!buffer || !vmi_verbs_buffers_grow(verbs))
-        return vmi_verbs_explain(verbs, "register buffers", error);
+    uint32_t wish = RECEIVE_BUFFERS_BESIDE_CREDITS + verbs->slot_grants * verbs->credits;
+    uint32_t count = VMI_MIN(VMI_MAX(wish, LEAST_RECEIVE_BUFFERS), verbs->receive_limit) -
+                     verbs->receive_buffers;
+    if (count == 0)
+        return true;
+    struct vmi_verbs_buffer *buffer = make_buffers(verbs, count, IBV_ACCESS_LOCAL_WRITE);
+    if (!buffer)
+        return false;
+    verbs->receive_buffers += count;
     for (; buffer; buffer = buffer->next)
         vmi_verbs_receive_into(verbs, buffer);
+    return true;
+}
+
+vmi_status vmi_verbs_buffers_start(struct vmi_verbs *verbs, struct vmi_error *error)
+{
+    if (!vmi_verbs_buffers_cover_credits(verbs) || !vmi_verbs_buffers_grow(verbs))
+        return vmi_verbs_explain(verbs, "register buffers", error);
     return VMI_OK;
 }

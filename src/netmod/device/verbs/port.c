@@ -1,66 +1,55 @@
 #include "netmod/device/verbs/port.h"
 
+#include "netmod/device/verbs/fabric.h"
+#include "netmod/device/verbs/sysfs.h"
 #include "util/base.h"
+#include "util/log.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { CANDIDATE_LIMIT = 64 };
-
-struct candidate {
-    struct ibv_device *adapter;
-    uint8_t port;
-    unsigned merit;
-    const struct vmi_rail_config *taker;
+enum {
+    DEFAULT_PARTITION = 0xffff,
+    /* DSCP 26 with ECN, which switches are usually set up to carry without loss. UCX uses it too.
+     */
+    LOSSLESS_TRAFFIC_CLASS = 106,
 };
 
 struct survey {
-    struct candidate candidates[CANDIDATE_LIMIT]; /* best first */
-    unsigned count;
+    size_t packet_size;
+    struct vmi_verbs_candidates candidates;
     struct vmi_error found; /* every port seen, for the user */
 };
 
-/* Tenths of a Gbit/s, from the encodings in ibv_port_attr. InfiniBand wins a tie with RoCE. */
-static unsigned merit_of(const struct ibv_port_attr *state)
-{
-    static const unsigned lanes[] = {1, 4, 8, 12, 2};
-    static const unsigned lane_rates[] = {25, 50, 100, 100, 140, 250, 500, 1000};
-    unsigned width = (unsigned) ffs(state->active_width) - 1;
-    unsigned speed = (unsigned) ffs(state->active_speed) - 1;
-    bool known = width < VMI_COUNT_OF(lanes) && speed < VMI_COUNT_OF(lane_rates);
-    return (known ? lanes[width] * lane_rates[speed] : 0) +
-           (state->link_layer != IBV_LINK_LAYER_ETHERNET);
-}
-
-static void add_candidate(struct survey *survey, struct candidate candidate)
-{
-    if (survey->count == CANDIDATE_LIMIT)
-        return;
-    unsigned place = survey->count++;
-    for (; place > 0 && survey->candidates[place - 1].merit < candidate.merit; place--)
-        survey->candidates[place] = survey->candidates[place - 1];
-    survey->candidates[place] = candidate;
-}
-
-static void add_finding(struct survey *survey, struct ibv_device *adapter, const char *finding)
+static void add_finding(struct survey *survey, const struct ibv_device *adapter,
+                        const char *finding)
 {
     vmi_error_set(&survey->found, "%s%s%s %s", survey->found.text, *survey->found.text ? ", " : "",
-                  ibv_get_device_name(adapter), finding);
+                  adapter->name, finding);
 }
 
-static void survey_port(struct survey *survey, struct ibv_context *context, uint8_t number)
+static void survey_port(struct survey *survey, struct ibv_device *adapter,
+                        struct ibv_context *context, uint8_t number)
 {
     struct ibv_port_attr state = {0};
     if (ibv_query_port(context, number, &state) != 0)
         return;
-    char finding[64];
-    (void) snprintf(finding, sizeof finding, "port %d is %s", number,
-                    ibv_port_state_str(state.state));
-    add_finding(survey, context->device, finding);
-    if (state.state == IBV_PORT_ACTIVE)
-        add_candidate(survey, (struct candidate){context->device, number, merit_of(&state), NULL});
+    bool is_active = state.state == IBV_PORT_ACTIVE;
+    bool is_too_small = is_active && state.max_msg_sz < survey->packet_size;
+    char finding[96];
+    (void) snprintf(finding, sizeof finding, "port %d is %s%s", number,
+                    ibv_port_state_str(state.state),
+                    is_too_small ? " but sends only small messages" : "");
+    add_finding(survey, adapter, finding);
+    if (!is_active || is_too_small)
+        return;
+    struct vmi_verbs_candidate candidate = {
+        adapter, .port = number, .is_infiniband = state.link_layer != IBV_LINK_LAYER_ETHERNET};
+    vmi_verbs_sysfs_describe(&candidate);
+    vmi_verbs_candidates_add(&survey->candidates, candidate);
 }
 
 static void survey_adapter(struct survey *survey, struct ibv_device *adapter)
@@ -75,9 +64,13 @@ static void survey_adapter(struct survey *survey, struct ibv_device *adapter)
         return;
     }
     struct ibv_device_attr limits;
-    if (ibv_query_device(context, &limits) == 0)
+    if (ibv_query_device(context, &limits) != 0)
+        add_finding(survey, adapter, "does not tell its limits");
+    else if (limits.max_srq < 1)
+        add_finding(survey, adapter, "has no shared receive queue, so try ucx for it");
+    else
         for (unsigned number = 1; number <= limits.phys_port_cnt; number++)
-            survey_port(survey, context, (uint8_t) number);
+            survey_port(survey, adapter, context, (uint8_t) number);
     ibv_close_device(context);
 }
 
@@ -91,9 +84,10 @@ static int merit_of_gid(const struct ibv_gid_entry *entry)
 }
 
 /* A work request names its GID in one byte. */
-static vmi_status choose_gid(struct vmi_verbs_port *port, int wanted, struct vmi_error *error)
+static vmi_status choose_gid(struct vmi_verbs_port *port, int wanted, bool *is_roce_v2,
+                             struct vmi_error *error)
 {
-    if (wanted < 0 && port->state.link_layer != IBV_LINK_LAYER_ETHERNET)
+    if (wanted < 0 && port->address.is_infiniband)
         wanted = 0;
     int best = -1;
     for (int index = 0; index < VMI_MIN(port->state.gid_tbl_len, UINT8_MAX + 1); index++) {
@@ -103,7 +97,8 @@ static vmi_status choose_gid(struct vmi_verbs_port *port, int wanted, struct vmi
             merit_of_gid(&entry) <= best)
             continue;
         best = merit_of_gid(&entry);
-        port->gid = entry.gid;
+        *is_roce_v2 = entry.gid_type == IBV_GID_TYPE_ROCE_V2;
+        port->address.gid = entry.gid;
         port->gid_index = (uint8_t) index;
     }
     if (best >= 0)
@@ -117,78 +112,124 @@ static vmi_status choose_gid(struct vmi_verbs_port *port, int wanted, struct vmi
 
 static vmi_status choose_mtu(struct vmi_verbs_port *port, int wanted, struct vmi_error *error)
 {
-    port->mtu = port->state.active_mtu;
+    port->address.mtu = port->state.active_mtu;
     if (wanted < 0)
         return VMI_OK;
-    while (port->mtu > IBV_MTU_256 && vmi_verbs_mtu_bytes(port->mtu) > wanted)
-        port->mtu--;
-    if (vmi_verbs_mtu_bytes(port->mtu) == wanted)
+    while (port->address.mtu > IBV_MTU_256 && vmi_verbs_mtu_bytes(port->address.mtu) > wanted)
+        port->address.mtu--;
+    if (vmi_verbs_mtu_bytes(port->address.mtu) == wanted)
         return VMI_OK;
     return vmi_fail(error, VMI_INVALID, "%s takes an MTU that is a power of two from 256 to %d",
                     port->name, vmi_verbs_mtu_bytes(port->state.active_mtu));
 }
 
-static vmi_status open_candidate(const struct candidate *candidate,
+static void add_partitions(struct vmi_verbs_port *port, bool are_full)
+{
+    struct vmi_verbs_partitions *partitions = &port->address.partitions;
+    for (int index = 0;
+         index < port->state.pkey_tbl_len && partitions->count < VMI_VERBS_PARTITION_LIMIT;
+         index++) {
+        __be16 entry = 0;
+        if (ibv_query_pkey(port->context, port->number, index, &entry) != 0)
+            continue;
+        uint16_t key = be16toh(entry);
+        if (key % VMI_VERBS_FULL_MEMBER == 0 || (key > VMI_VERBS_FULL_MEMBER) != are_full)
+            continue;
+        port->partition_indexes[partitions->count] = (uint16_t) index;
+        partitions->keys[partitions->count++] = key;
+    }
+}
+
+static vmi_status list_partitions(struct vmi_verbs_port *port, struct vmi_error *error)
+{
+    if (!port->address.is_infiniband) {
+        port->address.partitions = (struct vmi_verbs_partitions){{DEFAULT_PARTITION}, 1};
+        return VMI_OK;
+    }
+    add_partitions(port, true);
+    add_partitions(port, false);
+    if (port->address.partitions.count > 0)
+        return VMI_OK;
+    return vmi_fail(error, VMI_NOT_FOUND, "the subnet manager has given %s no P_Key", port->name);
+}
+
+static uint8_t traffic_class_of(const struct vmi_verbs_candidate *candidate,
+                                const struct vmi_device_config *config, bool is_roce_v2)
+{
+    if (config->has_traffic_class || !is_roce_v2)
+        return config->traffic_class;
+    int ports_own = vmi_verbs_sysfs_traffic_class(candidate);
+    return ports_own >= 0 ? (uint8_t) ports_own : LOSSLESS_TRAFFIC_CLASS;
+}
+
+static vmi_status open_candidate(const struct vmi_verbs_candidate *candidate,
+                                 const struct vmi_device_config *config,
                                  const struct vmi_rail_config *wanted, struct vmi_verbs_port *port,
                                  struct vmi_error *error)
 {
-    *port = (struct vmi_verbs_port){.number = candidate->port};
-    (void) snprintf(port->name, sizeof port->name, "%s port %d",
-                    ibv_get_device_name(candidate->adapter), candidate->port);
+    *port = (struct vmi_verbs_port){.number = candidate->port,
+                                    .address.is_infiniband = candidate->is_infiniband,
+                                    .service_level = config->service_level};
+    (void) snprintf(port->name, sizeof port->name, "%s port %d", candidate->adapter->name,
+                    candidate->port);
     port->context = ibv_open_device(candidate->adapter);
     if (!port->context)
         return vmi_fail(error, VMI_FAILED, "cannot open %s: %s", port->name,
                         vmi_cause_of(errno).text);
     vmi_status status = VMI_OK;
+    bool is_roce_v2 = false;
     if (ibv_query_device(port->context, &port->limits) != 0 ||
         ibv_query_port(port->context, port->number, &port->state) != 0)
         status = vmi_fail(error, VMI_FAILED, "cannot read the limits of %s", port->name);
     if (status == VMI_OK)
-        status = choose_gid(port, wanted->gid, error);
+        status = choose_gid(port, wanted->gid, &is_roce_v2, error);
     if (status == VMI_OK)
         status = choose_mtu(port, wanted->mtu, error);
+    if (status == VMI_OK)
+        status = list_partitions(port, error);
     if (status != VMI_OK) {
         ibv_close_device(port->context);
-        port->context = NULL;
+        return status;
     }
-    return status;
+    port->address.lid = port->state.lid;
+    port->traffic_class = traffic_class_of(candidate, config, is_roce_v2);
+    return VMI_OK;
 }
 
-static bool fits(const struct candidate *candidate, const struct vmi_rail_config *wanted)
+/* The hosts' first ports are taken to reach each other. So does any port that reaches its host's
+ * first; another may be on a separate fabric, where only some of the peers are. */
+static void move_if_one_fabric(struct vmi_verbs_port *port, const struct vmi_verbs_candidate *own,
+                               const struct vmi_device_config *config,
+                               const struct vmi_rail_config *wanted)
 {
-    return (wanted->port < 0 || wanted->port == candidate->port) &&
-           (!*wanted->adapter ||
-            strcmp(wanted->adapter, ibv_get_device_name(candidate->adapter)) == 0);
+    struct vmi_verbs_port other;
+    struct vmi_error why;
+    vmi_status status = open_candidate(own, config, wanted, &other, &why);
+    if (status == VMI_OK) {
+        status = vmi_verbs_check_one_fabric(&other, port, &why);
+        ibv_close_device(status == VMI_OK ? port->context : other.context);
+    }
+    if (status == VMI_OK)
+        *port = other;
+    else
+        vmi_log(VMI_LOG_WARNING, "verbs stays on %s, as %s does not reach it: %s", port->name,
+                other.name, why.text);
 }
 
-/* Rails that name an adapter choose first. Two of those may share a port, with different GIDs. */
-static const struct candidate *deal_ports(struct survey *survey,
-                                          const struct vmi_rail_config *rails, unsigned rail_count,
-                                          unsigned rail)
+static int local_rank_of(const struct vmi_roster *roster)
 {
-    for (unsigned turn = 0; turn < 2 * rail_count; turn++) {
-        const struct vmi_rail_config *wanted = &rails[turn % rail_count];
-        bool is_named = *wanted->adapter;
-        if (is_named != (turn < rail_count))
-            continue;
-        struct candidate *found = survey->candidates, *end = found + survey->count;
-        while (found < end && (!fits(found, wanted) ||
-                               (found->taker && (!is_named || found->taker->gid == wanted->gid))))
-            found++;
-        if (wanted == &rails[rail])
-            return found < end ? found : NULL;
-        if (found < end)
-            found->taker = wanted;
-    }
-    return NULL;
+    int count = 0;
+    for (uint32_t rank = 0; rank < roster->rank; rank++)
+        count += vmi_roster_link_class(roster, rank) == VMI_LINK_HOST;
+    return count;
 }
 
 static vmi_status explain_absence(const struct survey *survey, const struct vmi_rail_config *wanted,
                                   struct vmi_error *error)
 {
     bool is_taken = false;
-    for (unsigned i = 0; i < survey->count; i++)
-        is_taken |= fits(&survey->candidates[i], wanted);
+    for (unsigned i = 0; i < survey->candidates.count; i++)
+        is_taken |= vmi_verbs_candidate_fits(&survey->candidates.all[i], wanted);
     char port[24] = "";
     if (wanted->port >= 0)
         (void) snprintf(port, sizeof port, " %d", wanted->port);
@@ -199,18 +240,24 @@ static vmi_status explain_absence(const struct survey *survey, const struct vmi_
 }
 
 vmi_status vmi_verbs_port_open(const struct vmi_device_config *config, unsigned rail,
+                               const struct vmi_roster *roster, size_t packet_size,
                                struct vmi_verbs_port *port, struct vmi_error *error)
 {
     static const struct vmi_rail_config any = {.port = -1, .gid = -1, .mtu = -1};
     const struct vmi_rail_config *rails = config->rail_count > 0 ? config->rails : &any;
-    struct survey survey = {0};
+    unsigned rail_count = VMI_MAX(config->rail_count, 1);
+    struct survey survey = {.packet_size = packet_size};
     struct ibv_device **adapters = ibv_get_device_list(NULL);
     for (size_t i = 0; adapters && adapters[i]; i++)
         survey_adapter(&survey, adapters[i]);
-    const struct candidate *chosen =
-        deal_ports(&survey, rails, VMI_MAX(config->rail_count, 1), rail);
-    vmi_status status = chosen ? open_candidate(chosen, &rails[rail], port, error)
-                               : explain_absence(&survey, &rails[rail], error);
+    const struct vmi_verbs_candidate *first =
+        vmi_verbs_deal(&survey.candidates, rails, rail_count, rail, VMI_VERBS_WHOLE_HOST);
+    const struct vmi_verbs_candidate *own =
+        vmi_verbs_deal(&survey.candidates, rails, rail_count, rail, local_rank_of(roster));
+    vmi_status status = first ? open_candidate(first, config, &rails[rail], port, error)
+                              : explain_absence(&survey, &rails[rail], error);
+    if (status == VMI_OK && own && own != first)
+        move_if_one_fabric(port, own, config, &rails[rail]);
     if (adapters)
         ibv_free_device_list(adapters);
     return status;

@@ -1,24 +1,14 @@
-/* Finding the adapter port, GID and MTU that a rail uses, and reading the adapter's limits. */
+/* Finding the adapter port that a rail uses, with its GID, MTU, partitions and traffic class. */
 #ifndef VMI_NETMOD_DEVICE_VERBS_PORT_H
 #define VMI_NETMOD_DEVICE_VERBS_PORT_H
 
-#include "util/config/config.h"
+#include "netmod/device/verbs/path.h"
+#include "util/job/roster.h"
 
-#include <infiniband/verbs.h>
-
-struct vmi_verbs_port {
-    struct ibv_context *context;
-    char name[IBV_SYSFS_NAME_MAX + 16]; /* "mlx5_0 port 1" */
-    struct ibv_device_attr limits;
-    struct ibv_port_attr state;
-    uint8_t number, gid_index;
-    union ibv_gid gid;
-    enum ibv_mtu mtu;
-};
-
-/* Opens the fastest active port that fits the rail, and that no other rail takes. The caller closes
- * port->context. */
+/* Opens one of the fastest active ports that fit the rail, and that no other rail takes. It can
+ * send packets of packet_size. The caller closes port->context. */
 vmi_status vmi_verbs_port_open(const struct vmi_device_config *config, unsigned rail,
+                               const struct vmi_roster *roster, size_t packet_size,
                                struct vmi_verbs_port *port, struct vmi_error *error);
 
 static inline int vmi_verbs_mtu_bytes(enum ibv_mtu mtu)

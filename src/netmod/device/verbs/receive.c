@@ -4,7 +4,10 @@
 #include <endian.h>
 #include <stdlib.h>
 
-enum { COMPLETION_BATCH = 16 };
+enum {
+    COMPLETION_BATCH = 16,
+    POLLS_BETWEEN_EVENTS = 16384, /* reading them is a system call */
+};
 
 /* Credits normally ride on frames going the other way. A full send queue is full of those. */
 static void return_credits(struct vmi_verbs_endpoint *endpoint)
@@ -120,12 +123,30 @@ static unsigned receive(struct vmi_verbs *verbs)
     return count > 0 ? (unsigned) count : 0;
 }
 
+static VMI_NOINLINE unsigned take_events(struct vmi_verbs *verbs)
+{
+    verbs->polls_until_events = POLLS_BETWEEN_EVENTS;
+    vmi_verbs_events_read(verbs);
+    if (!verbs->has_fatal_news)
+        return 0;
+    verbs->has_fatal_news = false;
+    for (uint32_t token = 1; token <= verbs->endpoints.used; token++) {
+        struct vmi_verbs_endpoint *endpoint = vmi_id_table_find(&verbs->endpoints, token);
+        if (!endpoint->ended && (verbs->fatal_event || endpoint->fatal_event))
+            vmi_verbs_fail(endpoint, "a fatal event");
+    }
+    return 1;
+}
+
 unsigned vmi_verbs_poll(struct vmi_device *device)
 {
     struct vmi_verbs *verbs = vmi_verbs_of(device);
     unsigned events = receive(verbs);
-    if (verbs->works > 0)
+    /* Even those that nobody waits for: with one left, NVIDIA's adapters signal at every arm. */
+    if (verbs->completions_due > 0)
         events += vmi_verbs_reap(verbs);
+    if (VMI_UNLIKELY(verbs->polls_until_events-- == 0 || verbs->has_fatal_news))
+        events += take_events(verbs);
     vmi_list_for_each (node, &verbs->finished_puts) {
         struct vmi_verbs_put *put = VMI_CONTAINER_OF(node, struct vmi_verbs_put, node);
         events++;

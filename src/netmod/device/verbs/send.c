@@ -45,9 +45,12 @@ void vmi_verbs_disconnect(struct vmi_endpoint *generic)
 
 void vmi_verbs_fail(struct vmi_verbs_endpoint *endpoint, const char *cause)
 {
-    const struct vmi_verbs *verbs = endpoint->device;
+    struct vmi_verbs *verbs = endpoint->device;
+    vmi_verbs_events_read(verbs);
+    const char *event = verbs->fatal_event ? verbs->fatal_event : endpoint->fatal_event;
     struct vmi_error why;
-    vmi_error_set(&why, "RDMA failed on adapter %s: %s", verbs->port.name, cause);
+    vmi_error_set(&why, "RDMA failed on adapter %s: %s%s", verbs->port.name, event ? event : cause,
+                  verbs->port_is_down ? "; the port is down" : "");
     vmi_verbs_disconnect(&endpoint->endpoint);
     if (!endpoint->probe_deadline)
         verbs->device.owner.ended(verbs->device.owner.context, endpoint->peer, VMI_FAILED, &why);
@@ -60,6 +63,7 @@ unsigned vmi_verbs_reap(struct vmi_verbs *verbs)
     for (int i = 0; i < count; i++) {
         /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
         struct vmi_verbs_endpoint *endpoint = (void *) (uintptr_t) completions[i].wr_id;
+        verbs->completions_due--;
         if (endpoint->ended)
             continue;
         if (completions[i].status == IBV_WC_SUCCESS)
@@ -103,7 +107,9 @@ static void post(struct vmi_verbs_endpoint *endpoint, struct ibv_send_wr *reques
     request->send_flags |= IBV_SEND_SIGNALED;
     struct ibv_send_wr *refused = NULL;
     int failure = ibv_post_send(endpoint->queue_pair, request, &refused);
-    if (VMI_UNLIKELY(failure != 0))
+    if (VMI_LIKELY(failure == 0))
+        verbs->completions_due++;
+    else
         vmi_verbs_fail(endpoint, strerror(failure));
 }
 

@@ -24,6 +24,7 @@ static void make_slots(struct vmi_verbs_endpoint *endpoint)
     if (!region)
         return;
     verbs->slot_grants++;
+    vmi_verbs_buffers_cover_credits(verbs);
     endpoint->slot_memory = region->addr;
     endpoint->incoming = (struct vmi_verbs_slots){.address = (uintptr_t) region->addr,
                                                   .key = region->rkey,

@@ -1,6 +1,7 @@
 /* Opening and closing the verbs device, and sleeping on its completion channel. */
 #include "netmod/device/verbs/verbs.h"
 
+#include "util/clock.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -8,6 +9,8 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
 /* Wishes; the adapter's limits and ulimit -l may lower each. */
 enum {
@@ -15,7 +18,7 @@ enum {
     SEND_COMPLETIONS = 8192,
     LEAST_SEND_COMPLETIONS = 64,
     COMPLETION_BYTES = 64,
-    RECEIVE_BUFFERS = 256,
+    RECEIVE_BUFFERS = 1023,
     SLOT_BYTES = 256 * 1024,
     LEAST_SLOT_BYTES = 4096,
 };
@@ -27,8 +30,7 @@ static void *pin(void *context, void *memory, size_t size, enum vmi_access acces
         [VMI_ACCESS_LOCAL] = IBV_ACCESS_LOCAL_WRITE,
         [VMI_ACCESS_REMOTE_WRITE] = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE,
     };
-    const struct vmi_verbs *verbs = context;
-    return ibv_reg_mr(verbs->domain, memory, size, rights[access]);
+    return vmi_verbs_register(context, memory, size, rights[access]);
 }
 
 static void unpin(VMI_UNUSED void *context, void *handle)
@@ -54,13 +56,16 @@ static void plan_slots(struct vmi_verbs *verbs, const struct vmi_link_config *li
         verbs->credits = (uint32_t) link->short_rdma_credits;
 }
 
+static bool wake_on(const struct vmi_verbs *verbs, int descriptor)
+{
+    return fcntl(descriptor, F_SETFL, O_NONBLOCK) == 0 &&
+           epoll_ctl(verbs->wake, EPOLL_CTL_ADD, descriptor,
+                     &(struct epoll_event){.events = EPOLLIN}) == 0;
+}
+
 static vmi_status make_queues(struct vmi_verbs *verbs, struct vmi_error *error)
 {
     const struct vmi_verbs_port *port = &verbs->port;
-    if (port->limits.max_srq < 1 || port->state.max_msg_sz < VMI_VERBS_PACKET_LIMIT)
-        return vmi_fail(error, VMI_UNSUPPORTED,
-                        "%s has no shared receive queue, or cannot send %d bytes; try ucx",
-                        port->name, VMI_VERBS_PACKET_LIMIT);
     /* Adapters pin a queue, and round it up to a power of two with one entry to spare. */
     size_t fitting = VMI_MAX(vmi_pinning_limit() / 32 / COMPLETION_BYTES, LEAST_SEND_COMPLETIONS);
     int send_completions = VMI_MIN(
@@ -71,10 +76,13 @@ static vmi_status make_queues(struct vmi_verbs *verbs, struct vmi_error *error)
         VMI_MIN((uint32_t) VMI_MIN(QUEUE_DEPTH, port->limits.max_qp_wr), verbs->work_limit));
     uint32_t receives = vmi_verbs_buffers_allowed((uint32_t) VMI_MIN(
         RECEIVE_BUFFERS, VMI_MIN(port->limits.max_srq_wr, port->limits.max_cqe)));
+    verbs->receive_limit = receives;
 
-    verbs->domain = ibv_alloc_pd(port->context);
+    verbs->wake = epoll_create1(EPOLL_CLOEXEC);
+    verbs->domain = verbs->wake >= 0 ? ibv_alloc_pd(port->context) : NULL;
     verbs->channel = verbs->domain ? ibv_create_comp_channel(port->context) : NULL;
-    if (!verbs->channel || fcntl(verbs->channel->fd, F_SETFL, O_NONBLOCK) != 0)
+    if (!verbs->channel || !wake_on(verbs, verbs->channel->fd) ||
+        !wake_on(verbs, port->context->async_fd))
         return vmi_verbs_explain(verbs, "make a completion channel", error);
     verbs->sent = ibv_create_cq(port->context, send_completions, NULL, verbs->channel, 0);
     verbs->received = ibv_create_cq(port->context, (int) receives, NULL, verbs->channel, 0);
@@ -84,7 +92,7 @@ static vmi_status make_queues(struct vmi_verbs *verbs, struct vmi_error *error)
     verbs->receive_queue = ibv_create_srq(verbs->domain, &shape);
     if (!verbs->receive_queue)
         return vmi_verbs_explain(verbs, "make a shared receive queue", error);
-    return vmi_verbs_buffers_start(verbs, receives, error);
+    return vmi_verbs_buffers_start(verbs, error);
 }
 
 static void close_device(struct vmi_device *device)
@@ -109,6 +117,8 @@ static void close_device(struct vmi_device *device)
     if (verbs->domain)
         ibv_dealloc_pd(verbs->domain);
     ibv_close_device(verbs->port.context);
+    if (verbs->wake >= 0)
+        close(verbs->wake);
     free(verbs->silent_hosts);
     vmi_id_table_free(&verbs->endpoints);
     free(verbs);
@@ -132,7 +142,8 @@ static int arm(struct vmi_device *device)
         ibv_ack_cq_events(queue, 1);
     ibv_req_notify_cq(verbs->received, 0);
     ibv_req_notify_cq(verbs->sent, 0);
-    return verbs->channel->fd;
+    verbs->polls_until_events = 0;
+    return verbs->wake;
 }
 
 static void disarm(VMI_UNUSED struct vmi_device *device)
@@ -155,12 +166,38 @@ static const struct vmi_device_ops verbs_ops = {
     .put = vmi_verbs_put,
 };
 
+/* The peer waits -link-timeout for our side of the negotiation. */
+static uint64_t patience_without_fallback(const struct vmi_device_setup *setup)
+{
+    const struct vmi_link_config *link = setup->link;
+    bool has_fallback =
+        setup->device->rail_count > 1 ||
+        (link->device_count > 1 &&
+         vmi_device_has(link->devices[link->device_count - 1].kind, VMI_DEVICE_USES_SOCKETS));
+    return has_fallback ? 0 : setup->context.config->link_timeout * VMI_SECOND / 2;
+}
+
+static void describe(const struct vmi_verbs *verbs)
+{
+    const struct vmi_verbs_port *port = &verbs->port;
+    struct vmi_error particular;
+    if (port->address.is_infiniband)
+        vmi_error_set(&particular, "P_Key %#06x", port->address.partitions.keys[0]);
+    else
+        vmi_error_set(&particular, "traffic class %d", port->traffic_class);
+    vmi_log(vmi_module_news_level(verbs->roster),
+            "verbs uses %s: %s, GID %d, MTU %d, %s, service level %d", port->name,
+            port->address.is_infiniband ? "InfiniBand" : "RoCE", port->gid_index,
+            vmi_verbs_mtu_bytes(port->address.mtu), particular.text, port->service_level);
+}
+
 vmi_status vmi_verbs_open(const struct vmi_device_setup *setup, unsigned index,
                           VMI_UNUSED struct vmi_writer *address, struct vmi_device **device,
                           struct vmi_error *error)
 {
     struct vmi_verbs_port port;
-    vmi_status status = vmi_verbs_port_open(setup->device, index, &port, error);
+    vmi_status status = vmi_verbs_port_open(setup->device, index, setup->context.roster,
+                                            VMI_VERBS_PACKET_LIMIT, &port, error);
     if (status != VMI_OK)
         return status;
     struct vmi_verbs *verbs = vmi_allocate_zeroed(1, sizeof *verbs);
@@ -169,6 +206,7 @@ vmi_status vmi_verbs_open(const struct vmi_device_setup *setup, unsigned index,
     verbs->roster = setup->context.roster;
     verbs->port = port;
     verbs->silent_hosts = vmi_allocate_zeroed(setup->context.roster->host_count, sizeof(bool));
+    verbs->patience_without_fallback = patience_without_fallback(setup);
     vmi_list_init(&verbs->finished_puts);
     bool fork_copies = ibv_is_fork_initialized() == IBV_FORK_UNNEEDED;
     if (!fork_copies)
@@ -184,9 +222,7 @@ vmi_status vmi_verbs_open(const struct vmi_device_setup *setup, unsigned index,
         close_device(&verbs->device);
         return status;
     }
-    vmi_log(vmi_module_news_level(setup->context.roster), "verbs uses %s: %s, GID %d, MTU %d",
-            port.name, port.state.link_layer == IBV_LINK_LAYER_ETHERNET ? "RoCE" : "InfiniBand",
-            port.gid_index, vmi_verbs_mtu_bytes(port.mtu));
+    describe(verbs);
     *device = &verbs->device;
     return VMI_OK;
 }

@@ -6,8 +6,8 @@
  *   chunk   an RDMA write from one user buffer into another
  *
  * Arrival is learnt from completions alone, never by polling memory, so nothing depends on the
- * order in which an adapter places bytes. When the shared queue is empty the adapter has the
- * sender try again, for as long as it takes. */
+ * order in which an adapter places bytes, and memory is registered for relaxed ordering. When the
+ * shared queue is empty the adapter has the sender try again, for as long as it takes. */
 #ifndef VMI_NETMOD_DEVICE_VERBS_H
 #define VMI_NETMOD_DEVICE_VERBS_H
 
@@ -76,6 +76,7 @@ struct vmi_verbs_endpoint {
     uint32_t token, peers_token; /* by which each end knows it */
     uint32_t first_packet;       /* its sequence number */
     bool ended;
+    const char *fatal_event; /* its name, if the queue pair has had one */
     uint64_t probe_deadline; /* 0 unless it is being probed */
 
     struct vmi_verbs_work *works; /* a ring of device->queue_depth */
@@ -100,16 +101,26 @@ struct vmi_verbs {
     struct ibv_cq *sent, *received;
     struct ibv_srq *receive_queue;
     struct vmi_cache *cache;
+    int wake; /* an epoll set of the channel and the adapter's events */
+
+    const char *fatal_event; /* its name, if the whole device has had one */
+    bool has_fatal_news;     /* that or an endpoint's, since the last poll */
+    bool port_is_down;
+    uint32_t polls_until_events;
 
     uint32_t queue_depth;        /* of each endpoint; a power of two */
     uint32_t works, work_limit;  /* on all endpoints together */
+    uint32_t completions_due;    /* also for the work of endpoints that have ended */
     uint32_t credits, slot_size; /* that we grant; no credits: no short path */
     uint32_t slot_grants, send_buffers;
+    uint32_t receive_buffers, receive_limit;
 
     struct vmi_verbs_block *blocks;
     struct vmi_verbs_buffer *free_buffers;
     struct vmi_list finished_puts;
-    bool *silent_hosts; /* that have not answered a probe */
+    bool *silent_hosts; /* that have not answered ARP, or a probe */
+    /* For ARP. 0 where there is another rail, or a socket. */
+    uint64_t patience_without_fallback;
     /* By token. Completions name an endpoint even after its end, so none is removed. */
     struct vmi_id_table endpoints;
 };
@@ -128,13 +139,16 @@ static inline struct vmi_verbs_endpoint *vmi_verbs_endpoint_of(struct vmi_endpoi
 /* For a call that has just set errno. Names ulimit -l where that may be the cause. */
 vmi_status vmi_verbs_explain(const struct vmi_verbs *verbs, const char *action,
                              struct vmi_error *error);
+struct ibv_mr *vmi_verbs_register(const struct vmi_verbs *verbs, void *memory, size_t size,
+                                  int access);
 /* Lasts until the device closes. NULL, with errno set, if it cannot be registered. */
 struct ibv_mr *vmi_verbs_block_create(struct vmi_verbs *verbs, size_t size, int access);
 void vmi_verbs_blocks_destroy(struct vmi_verbs *verbs);
 /* How many buffers, up to wish, fit in their share of ulimit -l. */
 uint32_t vmi_verbs_buffers_allowed(uint32_t wish);
-vmi_status vmi_verbs_buffers_start(struct vmi_verbs *verbs, uint32_t receive_count,
-                                   struct vmi_error *error);
+vmi_status vmi_verbs_buffers_start(struct vmi_verbs *verbs, struct vmi_error *error);
+/* Keeps a receive buffer for each credit that has been granted, as far as it can. */
+bool vmi_verbs_buffers_cover_credits(struct vmi_verbs *verbs);
 bool vmi_verbs_buffers_grow(struct vmi_verbs *verbs);
 void vmi_verbs_receive_into(struct vmi_verbs *verbs, struct vmi_verbs_buffer *buffer);
 
@@ -145,6 +159,10 @@ vmi_status vmi_verbs_join(struct vmi_endpoint *generic, struct vmi_reader *offer
                           struct vmi_error *error);
 vmi_status vmi_verbs_probe(struct vmi_endpoint *generic, struct vmi_error *error);
 void vmi_verbs_endpoints_destroy(struct vmi_verbs *verbs);
+
+/* events.c */
+/* Notes in the device and its endpoints what the adapter has reported. The next poll acts on it. */
+void vmi_verbs_events_read(struct vmi_verbs *verbs);
 
 /* slots.c */
 /* Makes slots for the peer if it has earned them, and writes their description in any case. */
@@ -176,7 +194,7 @@ vmi_status vmi_verbs_expose(struct vmi_endpoint *endpoint, void *memory, size_t 
                             struct vmi_region *region);
 void vmi_verbs_withdraw(struct vmi_endpoint *endpoint, struct vmi_region *region);
 void vmi_verbs_disconnect(struct vmi_endpoint *generic);
-/* Drops the endpoint, and tells the owner unless a probe will. */
+/* Drops the endpoint, and tells the owner unless a probe will. An event is the better cause. */
 void vmi_verbs_fail(struct vmi_verbs_endpoint *endpoint, const char *cause);
 /* Takes the completions of sends. */
 unsigned vmi_verbs_reap(struct vmi_verbs *verbs);
