@@ -41,7 +41,8 @@ static void *pin(void *context, void *memory, size_t size, enum vmi_access acces
     const struct vmi_ucx *ucx = context;
     const ucp_mem_map_params_t request = {
         .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
-                      UCP_MEM_MAP_PARAM_FIELD_PROT,
+                      UCP_MEM_MAP_PARAM_FIELD_PROT | UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE,
+        .memory_type = UCS_MEMORY_TYPE_HOST,
         .address = memory,
         .length = size,
         .prot = UCP_MEM_MAP_PROT_LOCAL_READ |
@@ -133,17 +134,17 @@ static void start_put(struct put *put, uint64_t address)
 {
     const struct mapping *mapping = put->registration->handle;
     ucp_request_param_t how = {
-        .op_attr_mask =
-            UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_MEMH,
+        VMI_UCX_HOST_MEMORY(UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                            UCP_OP_ATTR_FIELD_MEMH),
         .cb.send = request_finished,
         .user_data = put,
         .memh = mapping->handle,
     };
     ucp_ep_h ep = put->endpoint->ep;
     put->requests = 2;
-    put->endpoint->device->unflushed = true;
+    put->endpoint->unflushed = put->endpoint->device->unflushed = true;
     follow(put, ucp_put_nbx(ep, put->chunk->local, put->chunk->size, address, put->key, &how));
-    how.op_attr_mask &= ~(uint32_t) UCP_OP_ATTR_FIELD_MEMH;
+    how.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
     follow(put, ucp_ep_flush_nbx(ep, &how));
 }
 
@@ -154,8 +155,8 @@ static void hand_over(struct vmi_ucx_endpoint *endpoint, struct vmi_chunk *chunk
     put->header =
         vmi_ucx_next_header(endpoint, VMI_UCX_HANDOVER, (struct vmi_head){id, chunk->offset});
     const ucp_request_param_t how = {
-        .op_attr_mask =
-            UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA | UCP_OP_ATTR_FIELD_FLAGS,
+        VMI_UCX_HOST_MEMORY(UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                            UCP_OP_ATTR_FIELD_FLAGS),
         .flags = UCP_AM_SEND_FLAG_RNDV,
         .cb.send = request_finished,
         .user_data = put,
@@ -225,8 +226,9 @@ vmi_status vmi_ucx_get(struct vmi_endpoint *generic, struct vmi_chunk *chunk)
     if (!key)
         return VMI_FAILED;
     vmi_ucx_end_burst(endpoint->device);
-    ucs_status_ptr_t request = ucp_get_nbx(endpoint->ep, chunk->local, chunk->size,
-                                           place + chunk->offset, key, &(ucp_request_param_t){0});
+    ucs_status_ptr_t request =
+        ucp_get_nbx(endpoint->ep, chunk->local, chunk->size, place + chunk->offset, key,
+                    &(ucp_request_param_t){VMI_UCX_HOST_MEMORY(0)});
     ucs_status_t status = UCS_PTR_STATUS(request);
     if (UCS_PTR_IS_PTR(request)) {
         while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS)

@@ -73,6 +73,8 @@ static void learn_transports(struct vmi_ucx_endpoint *endpoint)
     list_transports(endpoint->ep, &transports);
     (void) snprintf(endpoint->transports, sizeof endpoint->transports, "%.95s", transports.text);
     endpoint->medium = medium_of(transports.text);
+    /* EFA's. UCP chooses it although we ask for wake-ups, and ucp_worker_arm still succeeds. */
+    ucx->lacks_events |= strstr(transports.text, "srd/") != NULL;
     endpoint->endpoint.limits.exposes_from = least_chunk[endpoint->medium];
     if (endpoint->medium == VMI_UCX_MEMORY)
         endpoint->endpoint.limits.blocking_exposes_from = 2 * least_chunk[endpoint->medium];
@@ -87,12 +89,6 @@ static void learn_transports(struct vmi_ucx_endpoint *endpoint)
 static void ep_failed(void *endpoint, VMI_UNUSED ucp_ep_h ep, ucs_status_t status)
 {
     vmi_ucx_fail(endpoint, ucs_status_string(status));
-}
-
-/* Asking to hear of a peer's failure would rule out UCX's shared memory. */
-static bool hears_of_failure(const struct vmi_ucx_endpoint *endpoint)
-{
-    return vmi_roster_link_class(endpoint->device->roster, endpoint->peer) != VMI_LINK_HOST;
 }
 
 vmi_status vmi_ucx_join(struct vmi_endpoint *generic, struct vmi_reader *offer,
@@ -112,7 +108,8 @@ vmi_status vmi_ucx_join(struct vmi_endpoint *generic, struct vmi_reader *offer,
         .err_mode = UCP_ERR_HANDLING_MODE_PEER,
         .err_handler = {ep_failed, endpoint},
     };
-    if (hears_of_failure(endpoint))
+    /* Asking to hear of a peer's failure would rule out UCX's shared memory. */
+    if (vmi_ucx_is_remote(endpoint))
         request.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
     ucs_status_t status = ucp_ep_create(endpoint->device->worker, &request, &endpoint->ep);
     if (status != UCS_OK) {
@@ -134,7 +131,7 @@ void vmi_ucx_disconnect(struct vmi_endpoint *generic)
                                                  .flags = UCP_EP_CLOSE_FLAG_FORCE};
     struct vmi_ucx_endpoint *endpoint = vmi_ucx_endpoint_of(generic);
     endpoint->ended = true;
-    if (!endpoint->ep || !hears_of_failure(endpoint))
+    if (!endpoint->ep || !vmi_ucx_is_remote(endpoint))
         return;
     ucs_status_ptr_t request = ucp_ep_close_nbx(endpoint->ep, &by_force);
     endpoint->ep = NULL;
@@ -147,6 +144,8 @@ void vmi_ucx_fail(struct vmi_ucx_endpoint *endpoint, const char *cause)
     if (endpoint->ended)
         return;
     endpoint->ended = true;
+    if (endpoint->probe_turns > 0)
+        return;
     const struct vmi_ucx *ucx = endpoint->device;
     struct vmi_error why;
     vmi_error_set(&why, "UCX failed on %s: %s", endpoint->transports, cause);

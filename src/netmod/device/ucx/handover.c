@@ -67,7 +67,7 @@ ucs_status_t vmi_ucx_handover_arrived(struct vmi_ucx_endpoint *endpoint,
     }
     struct landing *landing = vmi_duplicate(&(struct landing){endpoint, *header}, sizeof *landing);
     const ucp_request_param_t how = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        VMI_UCX_HOST_MEMORY(UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA),
         .cb.recv_am = landed,
         .user_data = landing,
     };

@@ -72,8 +72,8 @@ static void send_in_pieces(struct vmi_ucx_endpoint *endpoint, const struct vmi_u
     *send = (struct vmi_ucx_send){endpoint, *header, body, size, NULL};
     bool packs = size > 0;
     const ucp_request_param_t how = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_DATATYPE |
-                        UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        VMI_UCX_HOST_MEMORY(UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_DATATYPE |
+                            UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA),
         .flags = UCP_AM_SEND_FLAG_EAGER,
         .datatype = packs ? ucx->body_type : ucp_dt_make_contig(1),
         .cb.send = send_finished,
@@ -104,7 +104,7 @@ struct vmi_ucx_header vmi_ucx_next_header(struct vmi_ucx_endpoint *endpoint, enu
         .kind = (uint8_t) kind,
     };
     endpoint->shorts_reported = endpoint->shorts_taken;
-    endpoint->device->unflushed = endpoint->device->sent_lately = true;
+    endpoint->unflushed = endpoint->device->unflushed = endpoint->device->sent_lately = true;
     return header;
 }
 
@@ -112,7 +112,7 @@ void vmi_ucx_transmit(struct vmi_ucx_endpoint *endpoint, enum vmi_ucx_kind kind,
                       struct vmi_head head, const void *body, size_t size)
 {
     static const ucp_request_param_t at_once = {
-        .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL,
+        VMI_UCX_HOST_MEMORY(UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL),
         .flags = UCP_AM_SEND_FLAG_EAGER,
     };
     const struct vmi_ucx_header header = vmi_ucx_next_header(endpoint, kind, head);

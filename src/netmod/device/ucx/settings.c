@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
+#include <ucp/api/ucp.h>
 
 /* A segment holds a whole message and its headers, so UCP need not put pieces together. */
 enum { HEADERS_BYTES = 192 };
@@ -35,7 +36,7 @@ static void add_device(char **list, const char *name, int port)
     free(entry);
 }
 
-/* UCX stripes over several adapters by itself, so the rails become its list of devices. */
+/* UCX stripes over several adapters itself, so the rails become its list of devices. */
 static vmi_status list_rails(const struct vmi_device_config *device, char **list,
                              struct vmi_error *error)
 {
@@ -110,6 +111,27 @@ static vmi_status choose_devices(const struct vmi_device_setup *setup, struct vm
     return status;
 }
 
+/* Left alone, a put takes one rail. The second setting bounds the rails that an endpoint opens. */
+static void stripe_puts(const struct vmi_device_setup *setup)
+{
+    static const char *const limits[] = {"UCX_MAX_RMA_RAILS", "UCX_MAX_RNDV_RAILS"};
+    for (size_t i = 0; i < VMI_COUNT_OF(limits); i++)
+        if (setup->device->rail_count > 1 && !getenv(limits[i]))
+            set_number(setup->context.process, limits[i], (int) setup->device->rail_count);
+}
+
+static void suit_version(const struct vmi_process_hooks *process)
+{
+    const char *version = ucp_get_version_string();
+    /* This one connects through the lane for keepalives, and aborts if it is closed unanswered. */
+    if (strverscmp(version, "1.14") < 0 && !getenv("UCX_KEEPALIVE_INTERVAL"))
+        process->set_variable("UCX_KEEPALIVE_INTERVAL", "inf");
+    /* We have no use for this one's rendezvous. While that is on, an endpoint that reports failures
+     * puts without a copy only where keys can be revoked, and on EFA they cannot. */
+    if (strverscmp(version, "1.20") >= 0 && !getenv("UCX_RNDV_THRESH"))
+        process->set_variable("UCX_RNDV_THRESH", "inf");
+}
+
 bool vmi_fork_copies_pinned_pages(void)
 {
     struct utsname system;
@@ -126,6 +148,12 @@ vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup, struct v
         set_number(process, "UCX_IB_GID_INDEX", setup->device->rails[0].gid);
         set_number(process, "UCX_IB_PATH_MTU", setup->device->rails[0].mtu);
     }
+    stripe_puts(setup);
+    if (setup->device->has_traffic_class)
+        set_number(process, "UCX_IB_TRAFFIC_CLASS", setup->device->traffic_class);
+    if (setup->device->service_level > 0)
+        set_number(process, "UCX_IB_SL", setup->device->service_level);
+    suit_version(process);
     char ports[16];
     (void) snprintf(ports, sizeof ports, "%d-%d", setup->context.config->port_low,
                     setup->context.config->port_high);

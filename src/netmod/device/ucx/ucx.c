@@ -16,6 +16,7 @@
 
 #define SHORTEST_PAUSE (20 * VMI_MICROSECOND)
 #define LONGEST_PAUSE (2 * VMI_MILLISECOND)
+#define LONGEST_PAUSE_WITHOUT_EVENTS (200 * VMI_MICROSECOND)
 
 static unsigned poll_device(struct vmi_device *device)
 {
@@ -42,25 +43,59 @@ static void set_alarm(struct vmi_ucx *ucx, uint64_t nanoseconds)
     ucx->alarm_set = nanoseconds > 0;
 }
 
-/* A transport may still hold bytes of a send that has finished. Only a flush tells. */
+static void flushed(void *request, VMI_UNUSED ucs_status_t status, void *ucx)
+{
+    ((struct vmi_ucx *) ucx)->flushes--;
+    ucp_request_free(request);
+}
+
+/* A transport may still hold bytes of a send that has finished. Only a flush tells. One of the
+ * whole worker would also wait for endpoints that were closed unanswered. */
 static bool is_flushing(struct vmi_ucx *ucx)
 {
-    if (ucx->flush && ucp_request_check_status(ucx->flush) != UCS_INPROGRESS) {
-        ucp_request_free(ucx->flush);
-        ucx->flush = NULL;
+    if (ucx->flushes > 0 || !ucx->unflushed)
+        return ucx->flushes > 0;
+    const ucp_request_param_t how = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .cb.send = flushed,
+        .user_data = ucx,
+    };
+    ucx->unflushed = false;
+    for (uint32_t token = 1; token <= ucx->endpoints.used; token++) {
+        struct vmi_ucx_endpoint *endpoint = vmi_id_table_find(&ucx->endpoints, token);
+        if (endpoint->unflushed && !endpoint->ended) {
+            ucs_status_ptr_t request = ucp_ep_flush_nbx(endpoint->ep, &how);
+            ucx->flushes += UCS_PTR_IS_PTR(request);
+        }
+        endpoint->unflushed = false;
     }
-    if (!ucx->flush && ucx->unflushed) {
-        ucx->unflushed = false;
-        ucs_status_ptr_t request = ucp_worker_flush_nbx(ucx->worker, &(ucp_request_param_t){0});
-        ucx->flush = UCS_PTR_IS_PTR(request) ? request : NULL;
-    }
-    return ucx->flush != NULL;
+    return ucx->flushes > 0;
+}
+
+/* Outside a poll, so the frames that arrive are held, up to most_held bytes. */
+static void run_worker(struct vmi_ucx *ucx, size_t most_held)
+{
+    enum { ROUNDS = 64 };
+    uint32_t waited = ucx->waiting_requests;
+    unsigned round = 0;
+    while (round < ROUNDS && ucx->held_bytes < most_held && ucp_worker_progress(ucx->worker) > 0)
+        round++;
+    /* This has taken the events that a sleeper was to be woken by. */
+    if (ucx->armed && (round > 0 || ucx->waiting_requests != waited))
+        set_alarm(ucx, 1);
+}
+
+static vmi_status probe(struct vmi_endpoint *generic, struct vmi_error *error)
+{
+    struct vmi_ucx_endpoint *endpoint = vmi_ucx_endpoint_of(generic);
+    run_worker(endpoint->device, SIZE_MAX);
+    return vmi_ucx_probe(endpoint, error);
 }
 
 static enum vmi_advance advance(struct vmi_device *device)
 {
     /* The worker cannot send without receiving, and a rank that computes delivers nothing. */
-    enum { ROUNDS = 64, MOST_HELD_BYTES = 8 * VMI_MIB };
+    enum { MOST_HELD_BYTES = 8 * VMI_MIB };
     struct vmi_ucx *ucx = vmi_ucx_of(device);
     vmi_ucx_end_burst(ucx);
     /* A rank that both sends and polls needs no help, and a flush would only slow it. */
@@ -68,25 +103,19 @@ static enum vmi_advance advance(struct vmi_device *device)
     ucx->sent_lately = ucx->polled_lately = false;
     if (is_busy)
         return VMI_ADVANCE_MOVING;
-    uint32_t waited = ucx->waiting_requests;
-    unsigned round = 0;
-    while (round < ROUNDS && ucx->held_bytes < MOST_HELD_BYTES &&
-           ucp_worker_progress(ucx->worker) > 0)
-        round++;
-    /* This has taken the events that a sleeper was to be woken by. */
-    if (ucx->armed && (round > 0 || ucx->waiting_requests != waited))
-        set_alarm(ucx, 1);
+    run_worker(ucx, MOST_HELD_BYTES);
     return ucx->waiting_requests > 0 || is_flushing(ucx) ? VMI_ADVANCE_MOVING : VMI_ADVANCE_DONE;
 }
 
 /* A worker will not be armed while it has work, and some transports count waiting for room as work,
- * having no event for it. Then the sleep is cut short, by less and less. */
+ * having no event for it. EFA's has none at all. Then the sleep is cut short, by less and less. */
 static int arm(struct vmi_device *device)
 {
     struct vmi_ucx *ucx = vmi_ucx_of(device);
     ucx->armed = true;
-    if (ucp_worker_arm(ucx->worker) != UCS_OK || ucx->waiting_requests > 0) {
-        ucx->pause = VMI_MIN(VMI_MAX(2 * ucx->pause, SHORTEST_PAUSE), LONGEST_PAUSE);
+    if (ucp_worker_arm(ucx->worker) != UCS_OK || ucx->waiting_requests > 0 || ucx->lacks_events) {
+        uint64_t longest = ucx->lacks_events ? LONGEST_PAUSE_WITHOUT_EVENTS : LONGEST_PAUSE;
+        ucx->pause = VMI_MIN(VMI_MAX(2 * ucx->pause, SHORTEST_PAUSE), longest);
         set_alarm(ucx, ucx->pause);
     }
     return ucx->wake;
@@ -107,8 +136,6 @@ static void close_worker(struct vmi_ucx *ucx)
     while (ucp_worker_progress(ucx->worker) > 0)
         continue;
     vmi_ucx_finish_puts(ucx);
-    if (ucx->flush)
-        ucp_request_free(ucx->flush);
     if (ucx->identity.address)
         ucp_worker_release_address(ucx->worker, ucx->identity.address);
     ucp_worker_destroy(ucx->worker);
@@ -135,6 +162,7 @@ static void close_device(struct vmi_device *device)
     if (ucx->alarm >= 0)
         close(ucx->alarm);
     free(ucx->spare_send);
+    free(ucx->silent_hosts);
     vmi_id_table_free(&ucx->endpoints);
     free(ucx);
 }
@@ -143,6 +171,7 @@ static const struct vmi_device_ops ucx_ops = {
     .close = close_device,
     .offer = vmi_ucx_offer,
     .join = vmi_ucx_join,
+    .probe = probe,
     .disconnect = vmi_ucx_disconnect,
     .send = vmi_ucx_send,
     .poll = poll_device,
@@ -266,6 +295,7 @@ vmi_status vmi_ucx_open(const struct vmi_device_setup *setup, VMI_UNUSED unsigne
     ucx->device.ops = &ucx_ops;
     ucx->device.owner = setup->owner;
     ucx->roster = setup->context.roster;
+    ucx->silent_hosts = vmi_allocate_zeroed(ucx->roster->host_count, sizeof(bool));
     ucx->credits = setup->link->disable_short_rdma ? 0 : (uint16_t) setup->link->short_rdma_credits;
     ucx->shuns_sockets = !*setup->device->transports && setup->link->device_count > 1 &&
                          vmi_device_has(setup->link->devices[setup->link->device_count - 1].kind,

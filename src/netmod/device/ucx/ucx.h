@@ -64,7 +64,9 @@ struct vmi_ucx_endpoint {
     ucp_ep_h ep;
     uint32_t peer, peers_token;
     enum vmi_ucx_medium medium;
-    bool ended;
+    bool ended, unflushed;
+    unsigned probe_turns; /* 0 unless it is being probed */
+    uint64_t probe_deadline;
     char transports[96]; /* "rc_mlx5/mlx5_0:1, ..." */
     uint32_t next_sent, next_delivered;
     uint32_t waiting_sends; /* that UCP has queued */
@@ -86,11 +88,12 @@ struct vmi_ucx {
     uint16_t credits;
     bool shuns_sockets; /* our TCP device is next in the specfile, and is faster than UCX's */
     bool polling, armed, described;
+    bool lacks_events;  /* a transport in use cannot wake a sleeper */
+    bool *silent_hosts; /* that have not answered a probe */
 
     bool sent_lately, polled_lately; /* since the last advance */
     bool unflushed;                  /* something was sent after the last flush began */
-    void *flush;
-    uint32_t waiting_requests;
+    uint32_t flushes, waiting_requests;
     struct vmi_ucx_send *spare_send;
 
     struct vmi_ucx_endpoint *burst_endpoint; /* took the last frame, and owns the batch */
@@ -118,13 +121,24 @@ static inline struct vmi_ucx_endpoint *vmi_ucx_endpoint_of(struct vmi_endpoint *
     return VMI_CONTAINER_OF(endpoint, struct vmi_ucx_endpoint, endpoint);
 }
 
+static inline bool vmi_ucx_is_remote(const struct vmi_ucx_endpoint *endpoint)
+{
+    return vmi_roster_link_class(endpoint->device->roster, endpoint->peer) != VMI_LINK_HOST;
+}
+
+/* For a ucp_request_param_t. A UCX built for GPUs otherwise asks their driver about each buffer,
+ * and sends nothing inline, as we have turned its memory events off. */
+#define VMI_UCX_HOST_MEMORY(other_fields)                                                          \
+    .op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE | (other_fields),                                \
+    .memory_type = UCS_MEMORY_TYPE_HOST
+
 /* endpoint.c */
 vmi_status vmi_ucx_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
                          struct vmi_endpoint **endpoint, struct vmi_error *error);
 vmi_status vmi_ucx_join(struct vmi_endpoint *generic, struct vmi_reader *offer,
                         struct vmi_error *error);
 void vmi_ucx_disconnect(struct vmi_endpoint *generic);
-/* Ends the endpoint and tells the owner, once. */
+/* Ends the endpoint and tells the owner, once, unless a probe will. */
 void vmi_ucx_fail(struct vmi_ucx_endpoint *endpoint, const char *cause);
 
 /* send.c */
@@ -146,6 +160,10 @@ static inline void vmi_ucx_end_burst(struct vmi_ucx *ucx)
         vmi_ucx_send_batch(ucx);
     ucx->burst = 0;
 }
+
+/* probe.c */
+/* The caller runs the worker between turns. */
+vmi_status vmi_ucx_probe(struct vmi_ucx_endpoint *endpoint, struct vmi_error *error);
 
 /* receive.c */
 /* Delivers it if it is next and this is a poll, or else holds it. */
