@@ -63,12 +63,75 @@ suite_sample_passes() {
     done
 }
 
+# See test/unit/device/adapters.h.
+test_other_adapters_are_played_and_ucx_is_probed() {
+    [[ -x $TEST_BUILD/test/unit/device/verbs_on_adapters ]] || skip "it needs make unit-programs"
+    in_guest verbs_is_right_on_played_adapters a_job_spreads_over_infiniband_adapters \
+        cap_ipc_lock_lifts_a_low_memlock ucx_is_used_only_where_it_is_answered
+}
+
+verbs_is_right_on_played_adapters() {
+    assert_succeeds "$TEST_BUILD/test/unit/device/verbs_on_adapters"
+}
+
+a_job_spreads_over_infiniband_adapters() {
+    job -vvvv -rsh ./rsh -host a:2,b -specfile mst \
+        env "LD_PRELOAD=$TEST_BUILD/test/unit/device/adapters.so" "$(mpi_program rdma/stream)" 2
+    assert_matches stderr 'rank 0: verbs uses mlx5_1 port 1: InfiniBand, .* P_Key 0x8012'
+    assert_contains stderr 'rank 1: verbs uses mlx5_2 port 1'
+    assert_figure 'counter chunks_zero_copy' -gt 0
+}
+
+cap_ipc_lock_lifts_a_low_memlock() {
+    ulimit -l 16
+    job -np 2 -specfile verbs-only "$(mpi_program rdma/memory)" reuse 200000
+    assert_figure 'counter registration_hits' -ge 14
+}
+
+# a and b share rxe0. c has only rxe1, which does not reach it.
+ucx_is_used_only_where_it_is_answered() {
+    pretend_that_the_fabrics_meet
+    write_specfile first.xml '<device type="ucx" transports="rc" adapter="rxe0" gid="1"/><device type="tcp"/>'
+    sed s/rxe0/rxe1/g first.xml >second.xml
+    local stream
+    stream=$(mpi_program rdma/stream)
+    job -v -timeout 120 -rsh ./rsh -host a,b,c -np 2 -env VMI_SPECFILE first.xml "$stream" 1 : \
+        -np 1 -env VMI_SPECFILE second.xml "$stream" 1
+    assert_figure 'device ucx' -gt 0
+    assert_matches stderr 'the link to rank 2 uses tcp; ucx: .*gets no answer'
+    assert_lacks stderr 'rank 0: the link to rank 1 uses tcp'
+}
+
+# With these the queue pairs connect, as on separate InfiniBand fabrics, and only a probe tells.
+pretend_that_the_fabrics_meet() {
+    ip neighbour replace 10.77.1.1 dev rail0 lladdr 02:00:00:00:00:01
+    ip neighbour replace 10.77.0.1 dev rail1 lladdr 02:00:00:00:00:01
+}
+
 test_verbs_survives_faults_and_rc_holds_at_extremes() {
     long_only
     in_guest verbs_survives_faults rc_holds_at_extremes
 }
 
 rc_holds_at_extremes() { holds_at_extreme_tunables "${two_hosts[@]}" "${ucx_rc[@]}"; }
+
+test_current_ucx_stripes_puts_over_its_rails() {
+    long_only
+    CURRENT_UCX=$(fetch_software ucx)
+    export CURRENT_UCX
+    in_guest both_rails_of_ucx_carry_chunks
+}
+
+packets_sent_by() { rdma -j statistic show link "$1/1" | jq '.[0].sent_pkts'; }
+
+# The variable keeps UCX from pairing rxe0 with rxe1.
+both_rails_of_ucx_carry_chunks() {
+    write_specfile two.xml '<device type="ucx" transports="rc"><rail adapter="rxe0" gid="1"/>
+        <rail adapter="rxe1" gid="1"/></device>'
+    job "${two_hosts[@]}" -specfile two.xml -x UCX_IB_ROCE_LOCAL_SUBNET=y \
+        env "LD_LIBRARY_PATH=$CURRENT_UCX/lib" "$(mpi_program rdma/stream)" 10
+    assert test "$(packets_sent_by rxe1)" -gt 300
+}
 
 test_verbs_carries_mpi() {
     in_guest auto_picks_verbs verbs_holds_at_extremes a_chunk_may_exceed_the_largest_message \
@@ -80,7 +143,7 @@ test_verbs_carries_mpi() {
 auto_picks_verbs() {
     carries_all_paths verbs -v "${two_hosts[@]}"
     assert_contains stderr 'links between hosts use verbs'
-    assert_contains stderr 'verbs uses rxe0 port 1: RoCE, GID 1, MTU 4096'
+    assert_contains stderr 'verbs uses rxe0 port 1: RoCE, GID 1, MTU 4096, traffic class 106'
 }
 
 verbs_survives_faults() { survives_faults verbs -specfile verbs-only; }
@@ -181,9 +244,7 @@ ucx_never_sends_stale_pages() {
 
 # a and b share rxe0. c has only rxe1, which does not reach it, and d has no adapter.
 hosts_with_no_fabric_between_them_use_tcp() {
-    # With these the queue pairs connect, as on separate InfiniBand fabrics, and only a probe tells.
-    ip neighbour add 10.77.1.1 dev rail0 lladdr 02:00:00:00:00:01
-    ip neighbour add 10.77.0.1 dev rail1 lladdr 02:00:00:00:00:01
+    pretend_that_the_fabrics_meet
     # shellcheck disable=SC2016 # for the rank's shell
     job -v -rsh ./rsh -host a,b,c,d unshare -m sh -c 'case $(hostname) in
         c) mount --bind /dev/null /dev/infiniband/uverbs0 ;;
@@ -224,4 +285,5 @@ the_last_rail_is_named() {
     assert_fails mpirun "${one_host[@]}" "$(mpi_program rdma/stream)" 4 \
         'ip link set rail1 down'
     assert_matches stderr 'no link from rank . to rank . on .*: RDMA failed on adapter rxe1 port 1: [a-zA-Z]'
+    assert_contains stderr 'the port is down'
 }
