@@ -3,6 +3,7 @@ noinst_LIBRARIES += libregistration.a
 REGISTRATION_LIBS = libregistration.a libutil.a
 libregistration_a_SOURCES = src/netmod/device/module.h \
     src/netmod/device/registration/cache.c src/netmod/device/registration/cache.h \
+    src/netmod/device/registration/gpu.c src/netmod/device/registration/gpu.h \
     src/netmod/device/registration/watch.c src/netmod/device/registration/watch.h
 
 moduleexecdir = $(pkglibdir)
@@ -16,10 +17,15 @@ libverbs_device_a_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CFLAGS:-I%=-isystem %)
 libverbs_device_a_SOURCES = src/netmod/device/verbs/verbs.c src/netmod/device/verbs/verbs.h \
     src/netmod/device/verbs/buffers.c \
     src/netmod/device/verbs/connection.c \
+    src/netmod/device/verbs/events.c \
+    src/netmod/device/verbs/fabric.c src/netmod/device/verbs/fabric.h \
+    src/netmod/device/verbs/path.c src/netmod/device/verbs/path.h \
     src/netmod/device/verbs/port.c src/netmod/device/verbs/port.h \
     src/netmod/device/verbs/receive.c \
+    src/netmod/device/verbs/selection.c src/netmod/device/verbs/selection.h \
     src/netmod/device/verbs/send.c \
-    src/netmod/device/verbs/slots.c
+    src/netmod/device/verbs/slots.c \
+    src/netmod/device/verbs/sysfs.c src/netmod/device/verbs/sysfs.h
 moduleexec_PROGRAMS += lib/mpich-vmi/verbs.so
 lib_mpich_vmi_verbs_so_SOURCES = src/netmod/device/verbs/module.c
 lib_mpich_vmi_verbs_so_LDFLAGS = $(MODULE_LINK_FLAGS)
@@ -36,6 +42,7 @@ libucx_device_a_SOURCES = src/netmod/device/ucx/ucx.c src/netmod/device/ucx/ucx.
     src/netmod/device/ucx/chunks.c \
     src/netmod/device/ucx/endpoint.c \
     src/netmod/device/ucx/handover.c \
+    src/netmod/device/ucx/probe.c \
     src/netmod/device/ucx/quiet.c src/netmod/device/ucx/quiet.h \
     src/netmod/device/ucx/receive.c \
     src/netmod/device/ucx/send.c \

@@ -32,6 +32,8 @@ struct vmi_device_config {
     char transports[VMI_CONFIG_TEXT]; /* ucx: as in UCX_TLS */
     struct vmi_rail_config rails[VMI_RAIL_LIMIT];
     unsigned rail_count;
+    bool has_traffic_class; /* else the device finds one */
+    uint8_t traffic_class, service_level;
 };
 
 /* The tunables that may differ between link classes. A flag sets all three classes, except that

@@ -148,6 +148,14 @@ static void read_device_parameters(struct parser *parser, const char **attribute
         reject(parser, "interface: %s", cause.text);
     if (*device->transports && !vmi_device_has(device->kind, VMI_DEVICE_HAS_TRANSPORTS))
         reject(parser, "only a ucx device has transports");
+    int traffic_class = read_number(parser, attributes, "traffic-class", 0, UINT8_MAX);
+    int service_level = read_number(parser, attributes, "service-level", 0, 15);
+    if ((traffic_class >= 0 || service_level >= 0) && device->kind != VMI_DEVICE_VERBS &&
+        device->kind != VMI_DEVICE_UCX)
+        reject(parser, "only a verbs or ucx device has a traffic-class or a service-level");
+    device->has_traffic_class = traffic_class >= 0;
+    device->traffic_class = (uint8_t) VMI_MAX(traffic_class, 0);
+    device->service_level = (uint8_t) VMI_MAX(service_level, 0);
     if (attribute(attributes, "adapter") || attribute(attributes, "port") ||
         attribute(attributes, "gid") || attribute(attributes, "mtu"))
         start_rail(parser, attributes);
@@ -225,7 +233,9 @@ static const struct {
     [DOCUMENT] = {"", "specfile", "", NULL},
     [SPECFILE] = {"specfile", "link tunable", "version note", start_specfile},
     [LINK] = {"link", "device tunable", "class", start_link},
-    [DEVICE] = {"device", "rail", "type interface transports adapter port gid mtu", start_device},
+    [DEVICE] = {"device", "rail",
+                "type interface transports traffic-class service-level adapter port gid mtu",
+                start_device},
     [RAIL] = {"rail", "", "adapter port gid mtu", start_rail},
     [TUNABLE] = {"tunable", "", "name value", start_tunable},
 };
@@ -266,7 +276,9 @@ static void on_start(void *context, const char *name, const char **attributes)
 
 static bool have_same_settings(const struct vmi_device_config *a, const struct vmi_device_config *b)
 {
-    bool same = a->rail_count == b->rail_count && strcmp(a->transports, b->transports) == 0;
+    bool same = a->rail_count == b->rail_count && strcmp(a->transports, b->transports) == 0 &&
+                a->has_traffic_class == b->has_traffic_class &&
+                a->traffic_class == b->traffic_class && a->service_level == b->service_level;
     for (unsigned i = 0; same && i < a->rail_count; i++)
         same = strcmp(a->rails[i].adapter, b->rails[i].adapter) == 0 &&
                a->rails[i].port == b->rails[i].port && a->rails[i].gid == b->rails[i].gid &&

@@ -150,7 +150,8 @@ static void named_specfiles_choose_their_devices(void **state VMI_UNUSED)
 
 static void devices_keep_their_order_and_rails(void **state VMI_UNUSED)
 {
-    load_text("<specfile><link class='site'><device type='verbs' adapter='mlx5_0' gid='3'>"
+    load_text("<specfile><link class='site'><device type='verbs' adapter='mlx5_0' gid='3' "
+              "traffic-class='160' service-level='5'>"
               "<rail adapter='mlx5_1' port='2'/></device><device type='tcp' interface='ib0'/>"
               "</link></specfile>");
     const struct vmi_link_config *link = &config.links[VMI_LINK_SITE];
@@ -159,6 +160,8 @@ static void devices_keep_their_order_and_rails(void **state VMI_UNUSED)
     assert_int_equal(link->devices[0].rail_count, 2);
     assert_true(rails[0].gid == 3 && rails[0].port == -1 && rails[1].port == 2);
     assert_string_equal(rails[1].adapter, "mlx5_1");
+    assert_true(link->devices[0].has_traffic_class && link->devices[0].traffic_class == 160 &&
+                link->devices[0].service_level == 5);
     assert_string_equal(link->devices[1].interface, "ib0");
     assert_int_equal(config.links[VMI_LINK_HOST].devices[0].kind, VMI_DEVICE_SHM);
 }
@@ -180,6 +183,8 @@ static void error_names_file_line_and_cause(void **state VMI_UNUSED)
         {"<link class='wan'><device type='ucx'/></link>", "only tcp"},
         {"<link class='site'><device type='tcp' port='1'/></link>", "has no rail"},
         {"<link class='site'><device type='verbs' mtu='1500'/></link>", "mtu 1500"},
+        {"<link class='site'><device type='verbs' service-level='16'/></link>", "service-level: "},
+        {"<link class='site'><device type='tcp' traffic-class='0'/></link>", "only a verbs or ucx"},
         {"<link class='site'><device type='verbs'><rail/><rail/><rail/><rail/><rail/>", "at most"},
         {"<device type='tcp'/>", "cannot stand inside <specfile>"},
         {"<link class='host'><device type='ucx' transports='sm'/></link>"
