@@ -2,6 +2,7 @@ noinst_LIBRARIES += libcoll.a
 COLL_LIBS = libcoll.a $(UTIL_LIBS)
 libcoll_a_SOURCES = \
     src/coll/kernels.c src/coll/kernels.h \
+    src/coll/order.c src/coll/order.h \
     src/coll/plan/allreduce.c \
     src/coll/plan/alltoall.c \
     src/coll/plan/blocks.c \

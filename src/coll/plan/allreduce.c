@@ -112,6 +112,39 @@ static void write_shares(const struct vmi_plan *plan, uint64_t index, struct vmi
     vmi_crossing_pass_on(&draft, &crossing, &tree, crossing.home_carrier, value);
 }
 
+static uint32_t carrier_of_other_group(const struct vmi_draft *draft, uint32_t site)
+{
+    struct vmi_draft other = *draft;
+    other.layout = draft->plan->other_group;
+    return draft->layout->size + other.layout->rank_at[vmi_carrier(&other, site)];
+}
+
+/* Each site of a group sends its part to every site of the other group: one latency. */
+static void write_between(const struct vmi_plan *plan, uint64_t index, struct vmi_round *round)
+{
+    struct vmi_draft draft = vmi_draft(plan, round, index);
+    struct vmi_segment segment = vmi_plan_segment(plan, index);
+    struct vmi_tree tree;
+    vmi_tree_find(&draft, vmi_layout_site(plan->layout, plan->site),
+                  vmi_carrier(&draft, plan->site), &tree);
+    struct vmi_value own = vmi_tree_fold(&draft, &tree, input_of(segment)), total = own;
+    for (uint32_t site = 0; tree.parent == VMI_NOBODY && site < plan->other_group->site_count;
+         site++) {
+        uint32_t carrier = carrier_of_other_group(&draft, site);
+        vmi_round_send(round, own, carrier, VMI_CHANNEL_ACROSS);
+        struct vmi_value part =
+            vmi_round_receive(round, segment.length, carrier, VMI_CHANNEL_ACROSS);
+        total = site == 0 ? part : vmi_round_combine(round, total, part);
+    }
+    hand_down(&draft, &tree, total, segment);
+}
+
+void vmi_plan_allreduce_between(struct vmi_plan *plan)
+{
+    vmi_plan_cut(plan);
+    plan->write = write_between;
+}
+
 void vmi_plan_allreduce(struct vmi_plan *plan)
 {
     uint64_t size = plan->call.size, sites = plan->layout->site_count;

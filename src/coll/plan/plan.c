@@ -38,9 +38,9 @@ static bool needs_rank_order(const struct vmi_coll_call *call)
            (collectives[call->collective].reduces && !call->commutative);
 }
 
-void vmi_plan_init(struct vmi_plan *plan, const struct vmi_coll_call *call,
-                   const struct vmi_layout *layout, const struct vmi_plan_limits *limits,
-                   uint32_t rank)
+static inline void place_rank(struct vmi_plan *plan, const struct vmi_coll_call *call,
+                              const struct vmi_layout *layout, const struct vmi_plan_limits *limits,
+                              uint32_t rank)
 {
     plan->call = *call;
     plan->layout = needs_rank_order(call) ? layout->in_rank_order : layout;
@@ -49,7 +49,24 @@ void vmi_plan_init(struct vmi_plan *plan, const struct vmi_coll_call *call,
     plan->position = plan->layout->position_of[rank];
     plan->site = plan->layout->site_at[plan->position];
     plan->by_position = (struct vmi_blocks){0, NULL};
+}
+
+void vmi_plan_init(struct vmi_plan *plan, const struct vmi_coll_call *call,
+                   const struct vmi_layout *layout, const struct vmi_plan_limits *limits,
+                   uint32_t rank)
+{
+    place_rank(plan, call, layout, limits, rank);
+    plan->other_group = NULL;
     collectives[call->collective].plan(plan);
+}
+
+void vmi_plan_init_between(struct vmi_plan *plan, const struct vmi_coll_call *call,
+                           const struct vmi_layout *layout, const struct vmi_layout *other_group,
+                           const struct vmi_plan_limits *limits, uint32_t rank)
+{
+    place_rank(plan, call, layout, limits, rank);
+    plan->other_group = needs_rank_order(call) ? other_group->in_rank_order : other_group;
+    vmi_plan_allreduce_between(plan);
 }
 
 void vmi_plan_round(const struct vmi_plan *plan, uint64_t index, struct vmi_round *round)

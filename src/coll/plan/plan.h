@@ -59,7 +59,7 @@ extern const struct vmi_plan_limits vmi_plan_defaults;
 
 struct vmi_plan {
     struct vmi_coll_call call;
-    const struct vmi_layout *layout;
+    const struct vmi_layout *layout, *other_group;
     const struct vmi_plan_limits *limits;
     uint32_t rank, position, site;
     uint64_t segment, round_count;
@@ -71,6 +71,11 @@ struct vmi_plan {
 void vmi_plan_init(struct vmi_plan *plan, const struct vmi_coll_call *call,
                    const struct vmi_layout *layout, const struct vmi_plan_limits *limits,
                    uint32_t rank);
+/* An Allreduce that gives each group the total of the other. In the steps, the other group's ranks
+ * are numbered after the layout's own. */
+void vmi_plan_init_between(struct vmi_plan *plan, const struct vmi_coll_call *call,
+                           const struct vmi_layout *layout, const struct vmi_layout *other_group,
+                           const struct vmi_plan_limits *limits, uint32_t rank);
 void vmi_plan_round(const struct vmi_plan *plan, uint64_t index, struct vmi_round *round);
 void vmi_plan_free(struct vmi_plan *plan);
 

@@ -10,6 +10,7 @@ void vmi_plan_barrier(struct vmi_plan *plan);
 void vmi_plan_bcast(struct vmi_plan *plan);
 void vmi_plan_reduce(struct vmi_plan *plan);
 void vmi_plan_allreduce(struct vmi_plan *plan);
+void vmi_plan_allreduce_between(struct vmi_plan *plan);
 void vmi_plan_scan(struct vmi_plan *plan);
 void vmi_plan_reduce_scatter(struct vmi_plan *plan);
 void vmi_plan_gather(struct vmi_plan *plan);

@@ -7,7 +7,7 @@ enum { WAN_SEGMENTS = 64 };
 void vmi_plan_choose_segment(struct vmi_plan *plan, uint64_t total)
 {
     const struct vmi_plan_limits *limits = plan->limits;
-    bool wide = plan->layout->site_count > 1;
+    bool wide = plan->layout->site_count > 1 || plan->other_group;
     uint64_t least = wide ? limits->wan_segment_least : limits->site_segment_least;
     uint64_t most = wide ? limits->wan_segment_most : limits->site_segment_most;
     uint64_t element = VMI_MAX(plan->call.element, 1);

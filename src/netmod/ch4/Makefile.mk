@@ -26,12 +26,14 @@ libglue_a_SOURCES = \
     src/netmod/ch4/architectures.c src/netmod/ch4/architectures.h \
     src/netmod/ch4/coll/buffer.c src/netmod/ch4/coll/buffer.h \
     src/netmod/ch4/coll/communicator.c src/netmod/ch4/coll/communicator.h \
+    src/netmod/ch4/coll/context_ids.c \
     src/netmod/ch4/coll/describe.h \
     src/netmod/ch4/coll/entry.c \
     src/netmod/ch4/coll/hooks.h \
     src/netmod/ch4/coll/operation.c src/netmod/ch4/coll/operation.h \
     src/netmod/ch4/coll/progress_thread.c \
     src/netmod/ch4/coll/reducer.c src/netmod/ch4/coll/reducer.h \
+    src/netmod/ch4/coll/reorder.c \
     src/netmod/ch4/coll/shm_coll.c src/netmod/ch4/coll/shm_coll.h \
     src/netmod/ch4/coll/small_input.c src/netmod/ch4/coll/small_input.h \
     src/netmod/ch4/coll/traffic.c src/netmod/ch4/coll/traffic.h \
@@ -63,6 +65,10 @@ libglue_a_SOURCES = \
     src/netmod/ch4/rma/active.c src/netmod/ch4/rma/active.h \
     src/netmod/ch4/rma/atomics.c \
     src/netmod/ch4/rma/copy.c \
+    src/netmod/ch4/rma/far.c src/netmod/ch4/rma/far.h \
+    src/netmod/ch4/rma/fence.c \
+    src/netmod/ch4/rma/locks.c \
+    src/netmod/ch4/rma/visits.c src/netmod/ch4/rma/visits.h \
     src/netmod/ch4/rma/window.c src/netmod/ch4/rma/window.h \
     src/netmod/ch4/site_split.c \
     src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h

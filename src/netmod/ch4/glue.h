@@ -20,7 +20,7 @@ extern struct vmi_ch4 vmi_ch4 __attribute__((visibility("hidden")));
 
 /* What a rank says of itself, at the end of its address. */
 struct vmi_ch4_traits {
-    uint8_t long_double_digits, has_flat_collectives;
+    uint8_t long_double_digits, has_flat_collectives, reorders;
 };
 struct vmi_ch4_traits vmi_ch4_traits_of(uint32_t rank);
 

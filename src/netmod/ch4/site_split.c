@@ -1,4 +1,4 @@
-/* MPI_Comm_split_type, for a communicator of each site. */
+/* MPI_Comm_split_type, for a communicator of each site or host. */
 #include "netmod/ch4/glue.h"
 
 static int (*mpich_split_type)(MPIR_Comm *, int, int, MPIR_Info *, MPIR_Comm **);
@@ -16,6 +16,8 @@ static bool asks_for_sites(int split_type, MPIR_Info *info)
 static int split_by_type(MPIR_Comm *comm, int split_type, int key, MPIR_Info *info,
                          MPIR_Comm **result)
 {
+    if (split_type == MPI_COMM_TYPE_SHARED)
+        return MPIR_Comm_split_type_node_topo(comm, key, info, result);
     if (!asks_for_sites(split_type, info))
         return mpich_split_type(comm, split_type, key, info, result);
     const struct vmi_roster *roster = &vmi_ch4.job->roster;

@@ -71,6 +71,7 @@ struct vmi_config {
     bool wan_compress;
     bool progress_thread;
     bool flat_collectives;
+    bool reorder;
     bool disable_profiling;
     bool stats;
     int verbosity;

@@ -57,6 +57,8 @@ const struct vmi_tunable vmi_tunables[] = {
      .help = "With thread, transfers and collectives advance while the rank computes"},
     {"coll", JOB(flat_collectives), CHOICE("auto|flat", "auto flat"),
      .help = "With flat, collectives use MPICH's own algorithms"},
+    {"reorder", JOB(reorder), SWITCH,
+     .help = "Topologies that allow it renumber their ranks, to cut traffic between sites and hosts"},
     {"iface", .type = VMI_TUNABLE_INTERFACE, .argument = "NAME|CIDR", JOB(iface),
      .help = "The interface or network where the job's listeners bind"},
     {"port-range", .type = VMI_TUNABLE_PORTS, .argument = "LO:HI", JOB(port_low),

@@ -27,7 +27,7 @@ struct vmi_tunable {
     uint64_t defaults[VMI_LINK_CLASSES]; /* the first alone, unless per_class */
 };
 
-enum { VMI_TUNABLES = 27 };
+enum { VMI_TUNABLES = 28 };
 extern const struct vmi_tunable vmi_tunables[VMI_TUNABLES];
 
 /* By name or alias, in any letter case, with - or _. If there is none, the error names the

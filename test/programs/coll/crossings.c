@@ -58,7 +58,7 @@ static int copies_sent(enum call call, MPI_Comm comm)
 static int latencies_taken(enum call call, MPI_Comm comm, double delay)
 {
     double best = 1e9;
-    for (int try = 0; try < TRIES && best >= (call == SPLIT ? 3 : 2); try++) {
+    for (int try = 0; try < TRIES && best >= 2; try++) {
         struct timespec start, end;
         clock_gettime(CLOCK_MONOTONIC, &start);
         run(call, 1, comm);

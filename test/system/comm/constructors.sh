@@ -35,3 +35,17 @@ test_bad_ports_sockets_and_programs_are_errors() {
     assert_succeeds mpirun -np 2 "$(mpi_program comm/ports)"
     assert_count stdout '^ok$' 1
 }
+
+test_groups_may_lie_anywhere_among_the_sites() {
+    time_limit 120
+    local program
+    program=$(mpi_program comm/between_sites)
+    passes_everywhere 4 comm/between_sites
+    passes_quietly grid_job 3,1,2 -eagerlen 0 -wan-eagerlen 0 "$program" threads
+}
+
+test_groups_may_lie_anywhere_among_64_ranks_a_site() {
+    long_only
+    time_limit 900
+    passes_quietly grid_job 64,64 "$(mpi_program comm/between_sites)"
+}

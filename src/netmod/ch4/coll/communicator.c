@@ -9,29 +9,35 @@
 #include "util/log.h"
 #include "util/memory.h"
 
-enum choice { CHOICE_AUTO, CHOICE_FLAT, CHOICE_UNKNOWN };
+static struct {
+    bool is_known;
+    struct vmi_ch4_traits traits;
+} first_rank;
 
-static enum choice job_choice;
-
-/* Subjobs may have been started with different flags, so rank 0's holds for all. */
-static bool job_is_flat(void)
+/* Subjobs may have been started with different flags, so rank 0's hold for all. */
+static const struct vmi_ch4_traits *choices_of_job(void)
 {
-    if (job_choice == CHOICE_UNKNOWN) {
-        job_choice = vmi_ch4_traits_of(0).has_flat_collectives ? CHOICE_FLAT : CHOICE_AUTO;
-        if ((job_choice == CHOICE_FLAT) != vmi_ch4.config.flat_collectives)
-            vmi_log(VMI_LOG_WARNING, "using -coll %s, as rank 0 does",
-                    job_choice == CHOICE_FLAT ? "flat" : "auto");
-    }
-    return job_choice == CHOICE_FLAT;
+    const struct vmi_ch4_traits *traits = &first_rank.traits;
+    if (first_rank.is_known)
+        return traits;
+    first_rank.traits = vmi_ch4_traits_of(0);
+    first_rank.is_known = true;
+    if (traits->has_flat_collectives != vmi_ch4.config.flat_collectives)
+        vmi_log(VMI_LOG_WARNING, "using -coll %s, as rank 0 does",
+                traits->has_flat_collectives ? "flat" : "auto");
+    if (traits->reorders != vmi_ch4.config.reorder)
+        vmi_log(VMI_LOG_WARNING, "running %s -reorder, as rank 0 does",
+                traits->reorders ? "with" : "without");
+    return traits;
 }
 
-/* NULL if the communicator holds a process of another job. */
-static const struct vmi_layout *find_layout(MPIR_Comm *comm)
+struct vmi_place *vmi_ch4_places_of(MPIR_Comm *comm)
 {
+    if (vmi_ch4_has_guests(comm))
+        return NULL;
     const struct vmi_roster *roster = &vmi_ch4.job->roster;
-    uint32_t size = (uint32_t) comm->local_size;
-    struct vmi_place *places = vmi_allocate(size * sizeof *places);
-    for (int rank = 0; rank < comm->local_size; rank++) {
+    struct vmi_place *places = vmi_allocate((size_t) comm->remote_size * sizeof *places);
+    for (int rank = 0; rank < comm->remote_size; rank++) {
         int job = 0, job_rank = 0;
         MPIDIU_comm_rank_to_pid(comm, rank, &job_rank, &job);
         if (job != 0) {
@@ -41,20 +47,67 @@ static const struct vmi_layout *find_layout(MPIR_Comm *comm)
         places[rank] = (struct vmi_place){vmi_roster_site(roster, (uint32_t) job_rank),
                                           roster->host_of_rank[job_rank]};
     }
-    const struct vmi_layout *layout = vmi_layout_share(places, size);
+    return places;
+}
+
+/* Takes over the places. */
+static const struct vmi_layout *layout_of(struct vmi_place *places, int size)
+{
+    const struct vmi_layout *layout = places ? vmi_layout_share(places, (uint32_t) size) : NULL;
     free(places);
     return layout;
+}
+
+static bool are_all_here(const struct vmi_place *places, int size)
+{
+    const struct vmi_roster *roster = &vmi_ch4.job->roster;
+    uint32_t here = vmi_roster_site(roster, roster->rank);
+    for (int rank = 0; rank < size; rank++)
+        if (places[rank].site != here)
+            return false;
+    return true;
+}
+
+static void find_both_groups(MPIR_Comm *comm, struct vmi_ch4_collectives *collectives)
+{
+    struct vmi_place *other = vmi_ch4_places_of(comm), *own = NULL;
+    if (other && (comm->local_comm || MPII_Setup_intercomm_localcomm(comm) == MPI_SUCCESS))
+        own = vmi_ch4_places_of(comm->local_comm);
+    if (!own || (are_all_here(own, comm->local_size) && are_all_here(other, comm->remote_size))) {
+        free(own);
+        free(other);
+        return;
+    }
+    collectives->own_group = layout_of(own, comm->local_size);
+    collectives->other_group = layout_of(other, comm->remote_size);
 }
 
 struct vmi_ch4_collectives *vmi_ch4_collectives_create(MPIR_Comm *comm)
 {
     struct vmi_ch4_collectives *collectives = vmi_allocate_zeroed(1, sizeof *collectives);
-    if (comm->comm_kind == MPIR_COMM_KIND__INTRACOMM && !vmi_ch4_has_guests(comm) && !job_is_flat())
-        collectives->layout = find_layout(comm);
+    if (!vmi_ch4_has_guests(comm) && !choices_of_job()->has_flat_collectives) {
+        if (comm->comm_kind == MPIR_COMM_KIND__INTRACOMM)
+            collectives->layout = layout_of(vmi_ch4_places_of(comm), comm->local_size);
+        else
+            find_both_groups(comm, collectives);
+    }
     if (collectives->layout && collectives->layout->host_count == 1 && comm->local_size > 1)
         collectives->use_before_area = VMI_CH4_USE_BEFORE_AREA;
     comm->dev.ch4.netmod.vmi.collectives = collectives;
     return collectives;
+}
+
+bool vmi_ch4_spans_sites(MPIR_Comm *comm)
+{
+    const struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
+    return collectives->layout ? collectives->layout->site_count > 1
+                               : collectives->other_group != NULL;
+}
+
+bool vmi_ch4_reorders(MPIR_Comm *comm)
+{
+    return comm->comm_kind == MPIR_COMM_KIND__INTRACOMM && !vmi_ch4_has_guests(comm) &&
+           choices_of_job()->reorders;
 }
 
 int MPIDI_VMI_mpi_comm_commit_pre_hook(MPIR_Comm *comm)
@@ -78,6 +131,10 @@ int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
         vmi_ch4_shm_coll_close(collectives->area);
     if (collectives->layout)
         vmi_layout_release(collectives->layout);
+    if (collectives->other_group) {
+        vmi_layout_release(collectives->own_group);
+        vmi_layout_release(collectives->other_group);
+    }
     free(collectives);
     comm->dev.ch4.netmod.vmi.collectives = NULL;
     return MPI_SUCCESS;
@@ -85,7 +142,7 @@ int MPIDI_VMI_mpi_comm_free_hook(MPIR_Comm *comm)
 
 void vmi_ch4_collectives_start(void)
 {
-    job_choice = CHOICE_UNKNOWN;
+    first_rank.is_known = false;
     vmi_ch4_operations_start();
     vmi_ch4_shm_coll_start();
 }

@@ -1,4 +1,4 @@
-/* Puts each collective's MPI arguments in the plans' terms. It is inline, for entry.c alone. */
+/* Puts each collective's MPI arguments in the plans' terms. */
 #ifndef VMI_NETMOD_CH4_COLL_DESCRIBE_H
 #define VMI_NETMOD_CH4_COLL_DESCRIBE_H
 

@@ -10,6 +10,29 @@ static inline bool is_ours(MPIR_Comm *comm)
     return vmi_ch4_collectives_of(comm)->layout != NULL;
 }
 
+static bool has_negative_extent(MPI_Aint count, MPI_Datatype datatype)
+{
+    MPI_Aint extent = 0;
+    if (count > 1)
+        MPIR_Datatype_get_extent_macro(datatype, extent);
+    return extent < 0;
+}
+
+/* Among many sites, a long vector is better reduced to one of them than sent to each. What MPICH's
+ * algorithms refuse stays refused, wherever the ranks are. */
+static bool reduces_between_groups(MPI_Aint count, MPI_Datatype datatype, MPIR_Comm *comm)
+{
+    const struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
+    if (!collectives->other_group || has_negative_extent(count, datatype))
+        return false;
+    MPI_Aint element;
+    MPIR_Datatype_get_size_macro(datatype, element);
+    uint32_t sites =
+        VMI_MAX(collectives->own_group->site_count, collectives->other_group->site_count);
+    return sites <= 2 ||
+           (uint64_t) (count * element) <= vmi_plan_defaults.wan_latency / (sites - 2);
+}
+
 /* MPICH's own algorithms call us again, on the parts of a communicator. */
 static inline void count_call(const MPIR_Comm *comm)
 {
@@ -44,10 +67,7 @@ static inline bool sends_to_root(int root)
 /* MPICH's reductions would write below the buffers that they allocate. */
 static int refuse_negative_extent(MPI_Aint count, MPI_Datatype datatype)
 {
-    MPI_Aint extent = 0;
-    if (count > 1)
-        MPIR_Datatype_get_extent_macro(datatype, extent);
-    if (extent >= 0)
+    if (!has_negative_extent(count, datatype))
         return MPI_SUCCESS;
     return vmi_ch4_error(MPI_ERR_TYPE, "between groups or jobs, and under -coll flat, a reduction "
                                        "needs a datatype whose extent is not negative");
@@ -56,7 +76,8 @@ static int refuse_negative_extent(MPI_Aint count, MPI_Datatype datatype)
 #define UNWRAP(...) __VA_ARGS__
 
 /* Defines MPIR_name, which falls back on MPICH's function of that name; our patch renames it. */
-#define FORM(name, kind, parameters, describe, counted, short_cut, refusal, fall_back, run)        \
+#define FORM(name, kind, parameters, describe, counted, short_cut, is_served, refusal, fall_back,  \
+             run)                                                                                  \
     __typeof__(MPIR_##name) vmi_flat_##name;                                                       \
     int MPIR_##name parameters                                                                     \
     {                                                                                              \
@@ -64,7 +85,7 @@ static int refuse_negative_extent(MPI_Aint count, MPI_Datatype datatype)
             count_call(comm_ptr);                                                                  \
         if (short_cut)                                                                             \
             return MPI_SUCCESS;                                                                    \
-        if (!is_ours(comm_ptr)) {                                                                  \
+        if (!(is_served)) {                                                                        \
             int error = refusal;                                                                   \
             if (error)                                                                             \
                 return error;                                                                      \
@@ -78,26 +99,27 @@ static int refuse_negative_extent(MPI_Aint count, MPI_Datatype datatype)
 
 /* parameters and names each end with the communicator. describe fills in `arguments`. copy_input is
  * for MPICH's nonblocking form, as in small_input.h. */
-#define COLLECTIVE(...) ALL_FORMS(false, MPI_SUCCESS, __VA_ARGS__)
+#define COLLECTIVE(...) ALL_FORMS(false, is_ours(comm_ptr), MPI_SUCCESS, __VA_ARGS__)
 /* MPICH's algorithms would hold up to this many elements. */
-#define REDUCING(elements, ...) REDUCING_UNLESS(false, elements, __VA_ARGS__)
-/* The blocking form is over if short_cut is true. */
-#define REDUCING_UNLESS(short_cut, elements, ...)                                                  \
-    ALL_FORMS(short_cut, refuse_negative_extent(elements, datatype), __VA_ARGS__)
+#define REDUCING(elements, ...) REDUCING_UNLESS(false, is_ours(comm_ptr), elements, __VA_ARGS__)
+/* The blocking form is over if short_cut is true. Our plans run if is_served is. */
+#define REDUCING_UNLESS(short_cut, is_served, elements, ...)                                       \
+    ALL_FORMS(short_cut, is_served, refuse_negative_extent(elements, datatype), __VA_ARGS__)
 
 /* clang-format off */
-#define ALL_FORMS(short_cut, refusal, name, nonblocking_name, kind, parameters, names, describe, \
-                  copy_input) \
-    FORM(name, kind, (UNWRAP parameters, MPIR_Errflag_t errflag), describe, true, short_cut, refusal, \
+#define ALL_FORMS(short_cut, is_served, refusal, name, nonblocking_name, kind, parameters, names, \
+                  describe, copy_input) \
+    FORM(name, kind, (UNWRAP parameters, MPIR_Errflag_t errflag), describe, true, short_cut, \
+         is_served, refusal, \
          return vmi_flat_##name(UNWRAP names, errflag), \
          vmi_ch4_run_blocking(arguments, comm_ptr)) \
     FORM(nonblocking_name, kind, (UNWRAP parameters, MPIR_Request **request), describe, true, false, \
-         refusal, \
+         is_served, refusal, \
          void *copy = copy_input; \
          return vmi_ch4_leave_copy(copy, vmi_flat_##nonblocking_name(UNWRAP names, request), request), \
          vmi_ch4_run_nonblocking(arguments, comm_ptr, request)) \
     FORM(name##_init, kind, (UNWRAP parameters, MPIR_Info *info_ptr, MPIR_Request **request), \
-         describe, false, false, refusal, \
+         describe, false, false, is_served, refusal, \
          return vmi_flat_##name##_init(UNWRAP names, info_ptr, request), \
          vmi_ch4_run_persistent(arguments, comm_ptr, request))
 
@@ -133,7 +155,8 @@ REDUCING(root == MPI_PROC_NULL ? 0 : count,
          describe_reduce(arguments, DATA(sendbuf, count, datatype), recvbuf, op, root, comm_ptr),
          sends_to_root(root) ? COPY_OPERAND : NULL)
 
-REDUCING_UNLESS(allreduce_at_once(DATA(sendbuf, count, datatype), recvbuf, op, comm_ptr), count,
+REDUCING_UNLESS(allreduce_at_once(DATA(sendbuf, count, datatype), recvbuf, op, comm_ptr),
+         is_ours(comm_ptr) || reduces_between_groups(count, datatype, comm_ptr), count,
          Allreduce, Iallreduce, VMI_ALLREDUCE, (REDUCTION, COMM), (REDUCTION_NAMES, comm_ptr),
          describe_reduction(arguments, DATA(sendbuf, count, datatype), recvbuf, op, true),
          COPY_OPERAND)

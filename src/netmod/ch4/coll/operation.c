@@ -54,10 +54,11 @@ static void prepare(struct operation *operation, struct vmi_ch4_arguments *argum
     struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
     uint32_t number = collectives->call_counts[form]++;
     operation->arguments = arguments;
+    uint32_t above_context = CONTEXT_OURS | form * CONTEXT_FORM |
+                             (number >> NUMBER_BITS_IN_TAG << VMI_CH4_CONTEXT_BITS) % CONTEXT_FORM;
     operation->traffic.comm = comm;
-    operation->traffic.context =
-        CONTEXT_OURS | form * CONTEXT_FORM |
-        (number >> NUMBER_BITS_IN_TAG << VMI_CH4_CONTEXT_BITS) % CONTEXT_FORM | comm->context_id;
+    operation->traffic.between = NULL;
+    operation->traffic.context = above_context | comm->recvcontext_id;
     operation->traffic.first_tag =
         (int32_t) (number % (1U << NUMBER_BITS_IN_TAG) << VMI_EXECUTION_TAG_BITS);
     operation->is_running = operation->free_when_finished = false;
@@ -69,8 +70,16 @@ static void prepare(struct operation *operation, struct vmi_ch4_arguments *argum
     struct vmi_execution *execution = &operation->traffic.execution;
     execution->reducer = reducer_of(arguments);
     execution->carry = vmi_ch4_traffic_carry;
-    vmi_plan_init(&execution->plan, &arguments->call, collectives->layout, &vmi_plan_defaults,
-                  (uint32_t) comm->rank);
+    if (VMI_LIKELY(collectives->layout)) {
+        vmi_plan_init(&execution->plan, &arguments->call, collectives->layout, &vmi_plan_defaults,
+                      (uint32_t) comm->rank);
+        return;
+    }
+    operation->traffic.comm = comm->local_comm;
+    operation->traffic.between = comm;
+    operation->traffic.other_context = above_context | comm->context_id;
+    vmi_plan_init_between(&execution->plan, &arguments->call, collectives->own_group,
+                          collectives->other_group, &vmi_plan_defaults, (uint32_t) comm->rank);
 }
 
 static void close_operation(struct operation *operation)
@@ -211,18 +220,30 @@ static void start_with_request(struct operation *operation, MPIR_Request *reques
     }
 }
 
-int vmi_ch4_run_nonblocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
-                            MPIR_Request **request)
+static int start_as(enum vmi_ch4_form form, struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
+                    MPIR_Request **request)
 {
     *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__COLL, comm);
     if (!*request) {
         close_arguments(arguments);
         return vmi_ch4_out_of_requests();
     }
-    struct operation *operation = prepare_lasting(arguments, comm, VMI_CH4_NONBLOCKING);
+    struct operation *operation = prepare_lasting(arguments, comm, form);
     start_with_request(operation, *request);
     let_go(operation);
     return MPI_SUCCESS;
+}
+
+int vmi_ch4_run_nonblocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
+                            MPIR_Request **request)
+{
+    return start_as(VMI_CH4_NONBLOCKING, arguments, comm, request);
+}
+
+int vmi_ch4_start_within_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
+                                  MPIR_Request **request)
+{
+    return start_as(VMI_CH4_BLOCKING, arguments, comm, request);
 }
 
 int vmi_ch4_run_persistent(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
@@ -247,7 +268,9 @@ int vmi_ch4_run_persistent(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
 int vmi_ch4_persistent_start(void *operation, MPIR_Request **request)
 {
     struct operation *persistent = operation;
-    *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__COLL, persistent->traffic.comm);
+    const struct vmi_ch4_traffic *traffic = &persistent->traffic;
+    *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__COLL,
+                                      traffic->between ? traffic->between : traffic->comm);
     if (!*request)
         return vmi_ch4_out_of_requests();
     vmi_engine_counters(vmi_ch4.engine)->collective_calls++;

@@ -35,6 +35,10 @@ static inline void vmi_ch4_arguments_init(struct vmi_ch4_arguments *arguments,
 int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm);
 int vmi_ch4_run_nonblocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
                             MPIR_Request **request);
+/* A part of a blocking call that goes on beside the rest. It is numbered among the blocking calls.
+ */
+int vmi_ch4_start_within_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
+                                  MPIR_Request **request);
 int vmi_ch4_run_persistent(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
                            MPIR_Request **request);
 

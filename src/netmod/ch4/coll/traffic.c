@@ -119,12 +119,22 @@ static unsigned send_flags(const struct vmi_step_message *message, const struct 
     return VMI_MESSAGE_COLLECTIVE | (skips_handshake ? VMI_MESSAGE_NO_HANDSHAKE : 0);
 }
 
+static bool is_in_other_group(const struct vmi_step_message *message)
+{
+    return VMI_UNLIKELY(message->peer >= message->task.execution->plan.layout->size);
+}
+
 static void start_send(const struct vmi_step_message *message, int tag, struct vmi_data data)
 {
     struct vmi_ch4_traffic *traffic = traffic_of(message);
-    struct vmi_peer *peer = vmi_ch4_peer(traffic->comm, (int) message->peer);
+    bool leaves_group = is_in_other_group(message);
+    int rank = (int) message->peer;
+    struct vmi_peer *peer = leaves_group
+                                ? vmi_ch4_peer(traffic->between, rank - traffic->comm->local_size)
+                                : vmi_ch4_peer(traffic->comm, rank);
+    uint32_t context = leaves_group ? traffic->other_context : traffic->context;
     struct vmi_vc *vc = vmi_engine_vc(vmi_ch4.engine, peer);
-    const struct vmi_envelope envelope = {vmi_ch4_bits(traffic->context, tag),
+    const struct vmi_envelope envelope = {vmi_ch4_bits(context, tag),
                                           (uint32_t) traffic->comm->rank |
                                               (traffic->error ? VMI_CH4_MARK_FAILED : 0)};
     unsigned flags = send_flags(message, peer);
@@ -151,8 +161,11 @@ static void start_receive(const struct vmi_step_message *message, int tag, struc
     transfer->receive.data = !data.bytes && data.size > 0 ? scattered_data(transfer) : data;
     transfer->receive.done = on_received;
     const struct vmi_ch4_traffic *traffic = traffic_of(message);
-    transfer->receive.wanted =
-        vmi_ch4_match(traffic->comm, traffic->context, (int) message->peer, tag);
+    int rank = (int) message->peer;
+    transfer->receive.wanted = is_in_other_group(message)
+                                   ? vmi_ch4_match(traffic->between, traffic->context,
+                                                   rank - traffic->comm->local_size, tag)
+                                   : vmi_ch4_match(traffic->comm, traffic->context, rank, tag);
     if (vmi_receive_start(vmi_ch4.engine, &transfer->receive) == VMI_OK)
         on_received(&transfer->receive);
 }

@@ -13,6 +13,9 @@ struct vmi_ch4_traffic {
     struct vmi_execution execution;
     MPIR_Comm *comm;
     uint32_t context;
+    /* An intercommunicator whose local group is comm, or NULL, and the other group's context. */
+    MPIR_Comm *between;
+    uint32_t other_context;
     int32_t first_tag;
     int error;
     /* A stream that may change once the call returns, or NULL. A send from it that has to wait is

@@ -9,6 +9,12 @@
 #include "netmod_am_fallback_coll.h"
 #include "netmod_am_fallback_part.h"
 #define MPIDIG_mpi_win_start vmi_ch4_win_start
+#define MPIDIG_mpi_win_fence vmi_ch4_win_fence
+#define MPIDIG_mpi_win_lock vmi_ch4_win_lock
+#define MPIDIG_mpi_win_lock_all vmi_ch4_win_lock_all
+#define MPIDIG_mpi_win_unlock vmi_ch4_win_unlock
+#define MPIDIG_mpi_win_flush vmi_ch4_win_flush
+#define MPIDIG_mpi_win_flush_all vmi_ch4_win_flush_all
 #define MPIDIG_mpi_put vmi_ch4_put
 #define MPIDIG_mpi_rput vmi_ch4_rput
 #define MPIDIG_mpi_get vmi_ch4_get
@@ -21,6 +27,12 @@
 #define MPIDIG_mpi_compare_and_swap vmi_ch4_compare_and_swap
 #include "netmod_am_fallback_rma.h"
 #undef MPIDIG_mpi_win_start
+#undef MPIDIG_mpi_win_fence
+#undef MPIDIG_mpi_win_lock
+#undef MPIDIG_mpi_win_lock_all
+#undef MPIDIG_mpi_win_unlock
+#undef MPIDIG_mpi_win_flush
+#undef MPIDIG_mpi_win_flush_all
 #undef MPIDIG_mpi_put
 #undef MPIDIG_mpi_rput
 #undef MPIDIG_mpi_get

@@ -32,6 +32,12 @@ int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *head
 MPI_Aint vmi_ch4_active_header_limit(void);
 
 int vmi_ch4_win_start(MPIR_Group *group, int assertions, MPIR_Win *win);
+int vmi_ch4_win_fence(int assertions, MPIR_Win *win);
+int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win);
+int vmi_ch4_win_lock_all(int assertions, MPIR_Win *win);
+int vmi_ch4_win_unlock(int rank, MPIR_Win *win);
+int vmi_ch4_win_flush(int rank, MPIR_Win *win);
+int vmi_ch4_win_flush_all(MPIR_Win *win);
 int vmi_ch4_put(const void *origin, MPI_Aint origin_count, MPI_Datatype origin_type,
                 int target_rank, MPI_Aint displacement, MPI_Aint target_count,
                 MPI_Datatype target_type, MPIR_Win *win);
@@ -66,6 +72,36 @@ int vmi_ch4_compare_and_swap(const void *origin, const void *compared, void *res
                              MPIR_Win *win);
 
 int vmi_ch4_process_id(MPIR_Comm *comm, int rank, uint64_t *id, bool is_remote);
+
+/* Whether our plans serve the communicator, and its ranks are at several sites. All agree on it. */
+bool vmi_ch4_spans_sites(MPIR_Comm *comm);
+
+/* These two replace a mask by the bitwise AND of all members' masks, in one crossing. */
+struct MPIDU_Sched;
+int vmi_ch4_combine_masks(uint32_t *mask, int words, MPIR_Comm *comm, MPIR_Group *group, int tag);
+int vmi_ch4_schedule_masks(uint32_t *mask, int words, MPIR_Comm *comm,
+                           struct MPIDU_Sched *schedule);
+/* An Allgather in place, of so many bytes a rank, and MPIR_Get_contextid_sparse beside it. */
+int vmi_ch4_gather_with_context_id(void *table, int size, MPIR_Comm *comm, bool ignores_id,
+                                   MPIR_Context_id_t *id);
+/* both holds the two groups of comm, in the order that *is_second gives. That becomes the order
+ * which their leaders ask for. */
+int vmi_ch4_agree_on_merge(MPIR_Comm *comm, MPIR_Comm *both, int high, int *is_second,
+                           MPIR_Context_id_t *id);
+
+/* Whether topologies of the communicator honour `reorder`. All ranks agree on it. */
+bool vmi_ch4_reorders(MPIR_Comm *comm);
+/* The new rank of one of the first size ranks. These two do not communicate. */
+int vmi_ch4_rank_in_grid(MPIR_Comm *comm, int size, int dimensions, const int *sides,
+                         const int *periods);
+int vmi_ch4_rank_in_graph(MPIR_Comm *comm, int size, const int *ends, const int *neighbours);
+int vmi_ch4_dist_graph_create(MPIR_Comm *comm, int count, const int *sources, const int *degrees,
+                              const int *destinations, const int *weights, MPIR_Info *info,
+                              MPIR_Comm **graph);
+int vmi_ch4_dist_graph_create_adjacent(MPIR_Comm *comm, int in_degree, const int *sources,
+                                       const int *source_weights, int out_degree,
+                                       const int *destinations, const int *destination_weights,
+                                       MPIR_Info *info, MPIR_Comm **graph);
 
 /* A persistent collective that has no schedule of MPICH's. */
 int vmi_ch4_persistent_start(void *operation, MPIR_Request **request);

@@ -2,6 +2,7 @@
 
 #include "netmod/ch4/datatype.h"
 #include "netmod/ch4/dynamic/guests.h"
+#include "netmod/ch4/rma/visits.h"
 #include "netmod/ch4/rma/window.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -11,8 +12,9 @@ enum { UNFINISHED_LIMIT = 16384 };
 
 struct outgoing {
     MPIR_Request *request;
-    int handler;
+    int handler, rank;
     struct vmi_data data;
+    struct vmi_ch4_far *far; /* NULL unless the rank is */
 };
 
 struct incoming {
@@ -36,17 +38,39 @@ static void check_link(vmi_status status)
         check(vmi_ch4_guest_error());
 }
 
-static void finish_outgoing(const struct outgoing *outgoing)
+static MPIDIG_am_target_msg_cb handler_named(unsigned handler)
 {
+    if (handler >= MPIDI_AM_HANDLERS_MAX || !MPIDIG_global.target_msg_cbs[handler])
+        vmi_fatal("a peer named the active-message handler %u, which does not exist", handler);
+    return MPIDIG_global.target_msg_cbs[handler];
+}
+
+static void deliver(unsigned handler, const void *header, const void *data, size_t size)
+{
+    check(handler_named(handler)((void *) header, (void *) data, (MPI_Aint) size, 0, NULL));
+}
+
+/* After anything that may have granted a lock or ended an operation, outside MPICH's handlers. */
+static void deliver_held(void)
+{
+    for (struct vmi_ch4_held *held; (held = vmi_ch4_visits_release()); free(held))
+        deliver(held->handler, held->header, held->sink.bytes, held->size);
+}
+
+static void finish_outgoing(struct outgoing *outgoing)
+{
+    if (outgoing->far && outgoing->handler == MPIDIG_GET_ACK)
+        vmi_ch4_visits_on_served(outgoing->far, outgoing->rank);
     vmi_ch4_data_close(&outgoing->data);
     check(MPIDIG_global.origin_cbs[outgoing->handler](outgoing->request));
+    free(outgoing);
 }
 
 static void on_sent(void *context, vmi_status status)
 {
     check_link(status);
     finish_outgoing(context);
-    free(context);
+    deliver_held();
 }
 
 static void wait_for_earlier_operations(const MPIR_Request *request)
@@ -58,6 +82,20 @@ static void wait_for_earlier_operations(const MPIR_Request *request)
         check(vmi_ch4_wait_step(&wait));
 }
 
+/* The answer to a get reads the window as it leaves, so it counts only once it has left. */
+static void watch_far_send(struct vmi_ch4_far *far, int rank, int handler, const void *header,
+                           size_t size)
+{
+    struct vmi_ch4_operation_header operation;
+    if (vmi_ch4_read_operation((unsigned) handler, header, &operation))
+        check(vmi_ch4_far_issue(far, rank, operation.only_writes, operation.size + size));
+    else if (handler == MPIDIG_WIN_LOCK_ACK)
+        vmi_ch4_visits_on_grant(far, rank);
+    else if (handler == MPIDIG_PUT_ACK || handler == MPIDIG_ACC_ACK ||
+             handler == MPIDIG_GET_ACC_ACK || handler == MPIDIG_CSWAP_ACK)
+        vmi_ch4_visits_on_served(far, rank);
+}
+
 int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *header,
                         MPI_Aint header_size, const void *data, MPI_Aint count,
                         MPI_Datatype datatype, MPIR_Request *request)
@@ -65,15 +103,19 @@ int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *head
     MPIR_Assert(header_size <= VMI_ACTIVE_HEADER_LIMIT);
     wait_for_earlier_operations(request);
     struct vmi_data opened = vmi_ch4_data_open(data, count, datatype);
+    struct vmi_ch4_far *far = vmi_ch4_is_far(comm, rank) ? vmi_ch4_far_of(comm) : NULL;
+    if (far)
+        watch_far_send(far, rank, handler, header, opened.size);
     struct outgoing *outgoing =
-        request ? vmi_duplicate(&(struct outgoing){request, handler, opened}, sizeof *outgoing)
+        request ? vmi_duplicate(&(struct outgoing){request, handler, rank, opened, far},
+                                sizeof *outgoing)
                 : NULL;
     vmi_status status =
         vmi_active_send(vmi_ch4_vc(comm, rank), (unsigned) handler, header, (size_t) header_size,
                         opened, outgoing ? on_sent : NULL, outgoing);
     check_link(status);
     if (status == VMI_OK && outgoing)
-        on_sent(outgoing, status);
+        finish_outgoing(outgoing);
     return MPI_SUCCESS;
 }
 
@@ -82,19 +124,18 @@ MPI_Aint vmi_ch4_active_header_limit(void)
     return VMI_ACTIVE_HEADER_LIMIT;
 }
 
-static MPIDIG_am_target_msg_cb handler_named(unsigned handler)
-{
-    if (handler >= MPIDI_AM_HANDLERS_MAX || !MPIDIG_global.target_msg_cbs[handler])
-        vmi_fatal("a peer named the active-message handler %u, which does not exist", handler);
-    return MPIDIG_global.target_msg_cbs[handler];
-}
-
 static void on_whole(unsigned handler, const void *header, const void *data, size_t size)
 {
-    if (handler == MPIDIG_WIN_POST)
+    struct vmi_ch4_held *held = vmi_ch4_visits_hold(handler, header, size);
+    if (held) {
+        memcpy(held->sink.bytes, data, size);
+        vmi_ch4_held_is_whole(held);
+    } else if (handler == MPIDIG_WIN_POST) {
         vmi_ch4_window_on_post(header);
-    else
-        check(handler_named(handler)((void *) header, (void *) data, (MPI_Aint) size, 0, NULL));
+    } else if (!vmi_ch4_far_take_answer(handler, header)) {
+        deliver(handler, header, data, size);
+    }
+    deliver_held();
 }
 
 static void write_by_datatype(struct vmi_active_sink *sink, const void *bytes, size_t size)
@@ -121,10 +162,23 @@ static void on_arrived(struct vmi_active_sink *sink, vmi_status status)
     vmi_ch4_data_close(&incoming->data);
     free(incoming);
     check(MPIDIG_REQUEST(request, req->target_cmpl_cb)(request));
+    deliver_held();
+}
+
+static void on_held_arrived(struct vmi_active_sink *sink, vmi_status status)
+{
+    check_link(status);
+    vmi_ch4_held_is_whole(VMI_CONTAINER_OF(sink, struct vmi_ch4_held, sink));
+    deliver_held();
 }
 
 static struct vmi_active_sink *on_begin(unsigned handler, const void *header, size_t size)
 {
+    struct vmi_ch4_held *held = vmi_ch4_visits_hold(handler, header, size);
+    if (held) {
+        held->sink.done = on_held_arrived;
+        return &held->sink;
+    }
     MPIR_Request *request = NULL;
     check(handler_named(handler)((void *) header, NULL, (MPI_Aint) size, MPIDIG_AM_ATTR__IS_ASYNC,
                                  &request));

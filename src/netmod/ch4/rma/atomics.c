@@ -124,6 +124,8 @@ static int start(struct update *update, MPIR_Win *win, MPIR_Request **request)
     if (update->op != MPI_NO_OP && size_of(update->origin) == 0)
         update->op = MPI_NO_OP;
     int error = check(update);
+    if (!error)
+        error = vmi_ch4_await_other_locks(vmi_ch4_window_of(win)->far, update->rank);
     if (error)
         return error;
     if (!is_direct(win))
@@ -189,10 +191,13 @@ int vmi_ch4_compare_and_swap(const void *origin, const void *compared, void *res
                              MPI_Datatype type, int target_rank, MPI_Aint displacement,
                              MPIR_Win *win)
 {
+    int error = vmi_ch4_await_other_locks(vmi_ch4_window_of(win)->far, target_rank);
+    if (error)
+        return error;
     if (!is_direct(win))
         return MPIDIG_mpi_compare_and_swap(origin, compared, result, type, target_rank,
                                            displacement, win);
-    int error = vmi_ch4_window_check_epoch(target_rank, win);
+    error = vmi_ch4_window_check_epoch(target_rank, win);
     char *target = vmi_ch4_window_address(win, target_rank, displacement);
     if (error || !target)
         return error;

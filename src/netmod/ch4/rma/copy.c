@@ -57,6 +57,9 @@ static bool copy_exposed(const struct access *access, const struct vmi_ch4_expos
 static bool access_directly(const struct access *access, MPIR_Win *win, int *error)
 {
     MPIR_Comm *comm = win->comm_ptr;
+    *error = vmi_ch4_await_other_locks(vmi_ch4_window_of(win)->far, access->target_rank);
+    if (*error != MPI_SUCCESS)
+        return true;
     if (!comm->node_comm || access->target_rank == comm->rank || access->origin_count == 0 ||
         comm->intranode_table[access->target_rank] < 0)
         return false;

@@ -10,6 +10,7 @@ static struct vmi_ch4_window *open_window(MPIR_Win *win)
 {
     vmi_ch4_guests_are_vital(win->comm_ptr);
     MPIDI_WIN(win, netmod).vmi.window = vmi_allocate_zeroed(1, sizeof(struct vmi_ch4_window));
+    vmi_ch4_window_of(win)->far = vmi_ch4_far_open(win->comm_ptr);
     return vmi_ch4_window_of(win);
 }
 
@@ -92,6 +93,8 @@ int MPIDI_VMI_mpi_win_free(MPIR_Win **win_p)
         return error;
     if (window->locks.base)
         vmi_shared_memory_close(&window->locks);
+    if (window->far)
+        vmi_ch4_far_close(window->far);
     free(window->exposures);
     free(window->posts);
     free(window);

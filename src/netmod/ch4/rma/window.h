@@ -3,7 +3,7 @@
 #ifndef VMI_NETMOD_CH4_RMA_WINDOW_H
 #define VMI_NETMOD_CH4_RMA_WINDOW_H
 
-#include "netmod/ch4/glue.h"
+#include "netmod/ch4/rma/far.h"
 #include "util/shared/shared_memory.h"
 
 #include <pthread.h>
@@ -27,6 +27,7 @@ struct vmi_ch4_window {
     struct vmi_shared_memory locks;
     /* For each rank, its calls of MPI_Win_post that no MPI_Win_start has used. NULL at first. */
     unsigned *posts;
+    struct vmi_ch4_far *far; /* NULL unless the window spans sites */
 };
 
 static inline struct vmi_ch4_window *vmi_ch4_window_of(MPIR_Win *win)

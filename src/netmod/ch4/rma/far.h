@@ -1,0 +1,71 @@
+/* What a window keeps about its ranks at other sites, so that fences and locks need not wait for
+ * each answer from there. It watches MPICH's active messages go and come. */
+#ifndef VMI_NETMOD_CH4_RMA_FAR_H
+#define VMI_NETMOD_CH4_RMA_FAR_H
+
+#include "netmod/ch4/glue.h"
+#include "util/list.h"
+
+#include <pthread.h>
+
+/* Our lock on a rank. */
+struct vmi_ch4_far_lock {
+    struct vmi_list node; /* in vmi_ch4_ungranted_locks, until it is granted */
+    pthread_t thread;
+    size_t bytes_ahead; /* sent before the grant */
+    bool is_granted;
+};
+
+/* The counts run over the window's life, and wrap. */
+struct vmi_ch4_far {
+    uint32_t *issued;                /* operations, for each target */
+    uint32_t served;                 /* operations of far origins that are over here */
+    uint32_t unanswered_writes;      /* puts and accumulates, which bring nothing back */
+    struct vmi_ch4_far_lock **locks; /* for each target, until it answers the unlock */
+    struct vmi_ch4_visit **visits;   /* for each origin that has asked for our lock */
+};
+
+extern struct vmi_list vmi_ch4_ungranted_locks __attribute__((visibility("hidden")));
+
+/* NULL unless the window spans sites. comm is the window's own. */
+struct vmi_ch4_far *vmi_ch4_far_open(MPIR_Comm *comm);
+void vmi_ch4_far_close(struct vmi_ch4_far *far);
+
+static inline bool vmi_ch4_is_far(MPIR_Comm *comm, int rank)
+{
+    return vmi_ch4_peer(comm, rank)->distance == VMI_LINK_WAN;
+}
+
+/* NULL unless this is a window's own communicator, and the window spans sites. */
+struct vmi_ch4_far *vmi_ch4_far_of(MPIR_Comm *comm);
+
+/* What an operation's first message says. */
+struct vmi_ch4_operation_header {
+    uint64_t window_id;
+    int origin;
+    size_t size; /* of the header */
+    bool only_writes;
+};
+/* False for any other message. */
+bool vmi_ch4_read_operation(unsigned handler, const void *header,
+                            struct vmi_ch4_operation_header *operation);
+
+/* Before an operation leaves for a far target, in so many bytes. It may wait for the lock. */
+int vmi_ch4_far_issue(struct vmi_ch4_far *far, int target, bool only_writes, size_t size);
+/* For each message that comes. True if it was about one of these locks, and is not for MPICH. */
+bool vmi_ch4_far_take_answer(unsigned handler, const void *header);
+
+int vmi_ch4_await_grant(struct vmi_ch4_far *far, int target);
+int vmi_ch4_await_ungranted(const struct vmi_ch4_far *far, int except);
+
+/* Waits until this thread has every lock that it has asked for, apart from that on one target of
+ * far, which may be NULL. So locks are still taken in the order of the calls, and one still guards
+ * what its holder does in other windows. */
+static inline int vmi_ch4_await_other_locks(const struct vmi_ch4_far *far, int except)
+{
+    return VMI_LIKELY(vmi_list_is_empty(&vmi_ch4_ungranted_locks))
+               ? MPI_SUCCESS
+               : vmi_ch4_await_ungranted(far, except);
+}
+
+#endif

@@ -1,0 +1,72 @@
+/* The origin's side of a lock on a rank at another site. MPI_Win_lock asks for it and returns, so
+ * that a whole epoch takes one round trip; visits.h has the target's side. MPICH is told that the
+ * lock needs no check, and so keeps only the epoch's books. */
+#include "netmod/ch4/rma/window.h"
+
+#include "util/memory.h"
+
+static int send_control(int handler, int lock_type, int rank, MPIR_Win *win)
+{
+    MPIDIG_win_cntrl_msg_t message;
+    memset(&message, 0, sizeof message);
+    message.win_id = MPIDIG_WIN(win, win_id);
+    message.origin_rank = (uint32_t) win->comm_ptr->rank;
+    message.lock_type = (int16_t) lock_type;
+    return vmi_ch4_active_send(win->comm_ptr, rank, handler, &message, sizeof message, NULL, 0,
+                               MPI_BYTE, NULL);
+}
+
+int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win)
+{
+    struct vmi_ch4_far *far = vmi_ch4_window_of(win)->far;
+    int error = vmi_ch4_await_other_locks(far, rank);
+    if (error)
+        return error;
+    if (!far || !vmi_ch4_is_far(win->comm_ptr, rank) || (assertions & MPI_MODE_NOCHECK))
+        return MPIDIG_mpi_win_lock(lock_type, rank, assertions, win);
+    error = MPIDIG_mpi_win_lock(lock_type, rank, assertions | MPI_MODE_NOCHECK, win);
+    if (error)
+        return error;
+    struct vmi_ch4_far_lock *lock = far->locks[rank] = vmi_allocate_zeroed(1, sizeof *lock);
+    lock->thread = pthread_self();
+    vmi_list_append(&vmi_ch4_ungranted_locks, &lock->node);
+    return send_control(MPIDIG_WIN_LOCK, lock_type, rank, win);
+}
+
+int vmi_ch4_win_lock_all(int assertions, MPIR_Win *win)
+{
+    int error = vmi_ch4_await_other_locks(NULL, 0);
+    return error ? error : MPIDIG_mpi_win_lock_all(assertions, win);
+}
+
+int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
+{
+    const struct vmi_ch4_far *far = vmi_ch4_window_of(win)->far;
+    /* Hand over hand, one lock must not go before the next has come. */
+    int error = vmi_ch4_await_other_locks(far, rank);
+    if (!error && far && far->locks[rank]) {
+        error = send_control(MPIDIG_WIN_UNLOCK, 0, rank, win);
+        for (MPIDI_VMI_wait_t wait = {{0}}; far->locks[rank] && !error;)
+            error = vmi_ch4_wait_step(&wait);
+    }
+    return error ? error : MPIDIG_mpi_win_unlock(rank, win);
+}
+
+/* Programs flush to learn that they have the lock, even with no operation. */
+int vmi_ch4_win_flush(int rank, MPIR_Win *win)
+{
+    struct vmi_ch4_far *far = vmi_ch4_window_of(win)->far;
+    int error = far ? vmi_ch4_await_grant(far, rank) : MPI_SUCCESS;
+    return error ? error : MPIDIG_mpi_win_flush(rank, win);
+}
+
+int vmi_ch4_win_flush_all(MPIR_Win *win)
+{
+    struct vmi_ch4_far *far = vmi_ch4_window_of(win)->far;
+    int error = MPI_SUCCESS;
+    for (int rank = 0; far && rank < win->comm_ptr->local_size && !error &&
+                       !vmi_list_is_empty(&vmi_ch4_ungranted_locks);
+         rank++)
+        error = vmi_ch4_await_grant(far, rank);
+    return error ? error : MPIDIG_mpi_win_flush_all(win);
+}
