@@ -71,7 +71,8 @@ libglue_a_SOURCES = \
     src/netmod/ch4/rma/visits.c src/netmod/ch4/rma/visits.h \
     src/netmod/ch4/rma/window.c src/netmod/ch4/rma/window.h \
     src/netmod/ch4/site_split.c \
-    src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h
+    src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h \
+    src/netmod/ch4/ungranted.c src/netmod/ch4/ungranted.h
 include src/netmod/ch4/io/Makefile.mk
 $(libglue_a_OBJECTS): mpich.stamp
 GLUE_LIBS = libglue.a $(COLL_LIBS) $(PROTOCOL_LIBS) $(PROCESS_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)

@@ -307,6 +307,54 @@ static void a_flush_waits_for_the_lock(void)
     close_record(&mutex);
 }
 
+static void tell_or_hear(int round, int teller, int hearer)
+{
+    MPI_Request request;
+    if (round % 3 == 0) {
+        MPI_Barrier(MPI_COMM_WORLD);
+    } else if (world_rank() == hearer) {
+        MPI_Recv(NULL, 0, MPI_INT, teller, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    } else if (world_rank() == teller && round % 3 == 1) {
+        MPI_Send(NULL, 0, MPI_INT, hearer, 0, MPI_COMM_WORLD);
+    } else if (world_rank() == teller) {
+        MPI_Isend(NULL, 0, MPI_INT, hearer, 0, MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
+}
+
+/* The target keeps its own lock for a while, and must not have been told by then. */
+static void nobody_hears_of_a_lock_before_it_is_granted(void)
+{
+    struct record mutex = open_record(lengths[0], false);
+    int target = world_size() - 1, hearer = world_size() > 2 ? 1 : target;
+    for (int round = 0; round < 6; round++) {
+        tell_or_hear(round, 0, hearer);
+        if (world_rank() == target) {
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, mutex.win);
+            raise_flag("kept");
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Request barrier = MPI_REQUEST_NULL;
+        if (world_rank() == 0)
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, target, 0, mutex.win);
+        if (round % 3 == 0)
+            MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
+        if (world_rank() == target) {
+            poll_for(0.03);
+            CHECK(unlink("kept") == 0);
+            MPI_Win_unlock(target, mutex.win);
+        }
+        if (round % 3 != 0)
+            tell_or_hear(round, 0, hearer);
+        MPI_Wait(&barrier, MPI_STATUS_IGNORE); /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker) */
+        CHECK(world_rank() != hearer || access("kept", F_OK) != 0);
+        if (world_rank() == 0)
+            MPI_Win_unlock(target, mutex.win);
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    close_record(&mutex);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -319,6 +367,7 @@ int main(int argc, char **argv)
         CASE(locks_taken_in_one_order_never_deadlock),
         CASE(a_lock_guards_what_its_holder_does_in_another_window),
         CASE(a_flush_waits_for_the_lock),
+        CASE(nobody_hears_of_a_lock_before_it_is_granted),
     };
     return run_cases(argc, argv, cases, LENGTH(cases));
 }

@@ -4,6 +4,7 @@
 #include "netmod/ch4/coll/describe.h"
 #include "netmod/ch4/coll/shm_coll.h"
 #include "netmod/ch4/coll/small_input.h"
+#include "netmod/ch4/ungranted.h"
 
 static inline bool is_ours(MPIR_Comm *comm)
 {
@@ -81,12 +82,15 @@ static int refuse_negative_extent(MPI_Aint count, MPI_Datatype datatype)
     __typeof__(MPIR_##name) vmi_flat_##name;                                                       \
     int MPIR_##name parameters                                                                     \
     {                                                                                              \
+        int error = vmi_ch4_await_locks();                                                         \
+        if (error)                                                                                 \
+            return error;                                                                          \
         if (counted)                                                                               \
             count_call(comm_ptr);                                                                  \
         if (short_cut)                                                                             \
             return MPI_SUCCESS;                                                                    \
         if (!(is_served)) {                                                                        \
-            int error = refusal;                                                                   \
+            error = refusal;                                                                       \
             if (error)                                                                             \
                 return error;                                                                      \
             fall_back;                                                                             \

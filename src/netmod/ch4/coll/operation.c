@@ -4,6 +4,7 @@
 #include "netmod/ch4/coll/shm_coll.h"
 #include "netmod/ch4/coll/small_input.h"
 #include "netmod/ch4/coll/traffic.h"
+#include "netmod/ch4/ungranted.h"
 #include "util/memory.h"
 
 /* Our messages have contexts of their own, above MPICH's. Each form has its own, and a
@@ -267,6 +268,9 @@ int vmi_ch4_run_persistent(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
 
 int vmi_ch4_persistent_start(void *operation, MPIR_Request **request)
 {
+    int error = vmi_ch4_await_locks();
+    if (error)
+        return error;
     struct operation *persistent = operation;
     const struct vmi_ch4_traffic *traffic = &persistent->traffic;
     *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__COLL,

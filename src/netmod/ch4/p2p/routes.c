@@ -1,6 +1,7 @@
 #include "netmod/ch4/p2p/routes.h"
 
 #include "netmod/ch4/architectures.h"
+#include "netmod/ch4/ungranted.h"
 
 struct vmi_ch4_route vmi_ch4_routes[2][VMI_CH4_ROUTES];
 static bool remembers_any;
@@ -19,7 +20,7 @@ static MPIR_Comm *find_communicator(MPI_Comm handle)
 void vmi_ch4_route_learn(enum vmi_ch4_direction direction, MPI_Comm handle, int rank)
 {
     if (!vmi_ch4_is_single_threaded() || vmi_ch4_has_unlike_peers ||
-        vmi_ch4_route_find(direction, handle, rank))
+        vmi_ch4_has_ungranted_locks() || vmi_ch4_route_find(direction, handle, rank))
         return;
     MPIR_Comm *comm = find_communicator(handle);
     bool is_any = direction == VMI_CH4_IN && rank == MPI_ANY_SOURCE;

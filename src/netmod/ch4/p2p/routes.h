@@ -1,6 +1,6 @@
 /* Remembers, by a communicator's handle and a rank, that the two are valid and where they lead. It
- * remembers nothing while several threads may call MPI, and nothing that may lead to a lost
- * guest. */
+ * remembers nothing while several threads may call MPI or a lock is awaited, and nothing that may
+ * lead to a lost guest. */
 #ifndef VMI_NETMOD_CH4_P2P_ROUTES_H
 #define VMI_NETMOD_CH4_P2P_ROUTES_H
 
@@ -45,7 +45,7 @@ static inline const struct vmi_ch4_route *vmi_ch4_route_find(enum vmi_ch4_direct
 
 /* Takes any arguments, and passes over invalid ones. */
 void vmi_ch4_route_learn(enum vmi_ch4_direction direction, MPI_Comm handle, int rank);
-/* When a communicator is made or ends. */
+/* When a communicator is made or ends, or a lock is asked for. */
 void vmi_ch4_routes_forget(void);
 
 #endif

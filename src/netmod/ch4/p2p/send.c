@@ -1,6 +1,7 @@
 /* MPI's sends. One that blocks, or finishes at once, makes no request. */
 #include "netmod/ch4/datatype.h"
 #include "netmod/ch4/dynamic/guests.h"
+#include "netmod/ch4/ungranted.h"
 
 _Static_assert(sizeof(struct vmi_send) <= sizeof(MPIDI_VMI_request_t), "a send fits a request");
 
@@ -74,10 +75,13 @@ __attribute__((flatten)) int vmi_ch4_send(const void *buffer, MPI_Aint count, MP
                                           int rank, int tag, MPIR_Comm *comm, int attributes,
                                           MPIR_Request **request)
 {
+    *request = NULL;
+    int error = vmi_ch4_await_locks();
+    if (error)
+        return error;
     struct vmi_vc *vc = vmi_ch4_vc(comm, rank);
     struct vmi_envelope envelope = envelope_of(comm, attributes, tag);
     struct vmi_data data = vmi_ch4_data_open(buffer, count, datatype);
-    *request = NULL;
     if (VMI_LIKELY(!data.packer && vmi_send_now(vc, envelope, data.bytes, data.size, 0)))
         return MPI_SUCCESS;
     return send_and_wait(vc, envelope, data);
@@ -88,6 +92,10 @@ __attribute__((flatten)) int vmi_ch4_isend(const void *buffer, MPI_Aint count,
                                            int attributes, MPIDI_av_entry_t *address,
                                            MPIR_Request **request)
 {
+    /* A schedule sends from within progress, where nothing may wait. */
+    int error = vmi_ch4_context_offset(attributes) ? MPI_SUCCESS : vmi_ch4_await_locks();
+    if (error)
+        return error;
     struct vmi_vc *vc = vmi_engine_vc(vmi_ch4.engine, vmi_ch4_peer_at(address));
     struct vmi_envelope envelope = envelope_of(comm, attributes, tag);
     if (VMI_UNLIKELY(vmi_ch4.has_lost_guests) && vmi_ch4_context_offset(attributes) &&

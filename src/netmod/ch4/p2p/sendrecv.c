@@ -3,6 +3,7 @@
 #include "netmod/ch4/datatype.h"
 
 #include "netmod/ch4/dynamic/guests.h"
+#include "netmod/ch4/ungranted.h"
 #include "util/memory.h"
 
 struct sending {
@@ -39,6 +40,9 @@ static void start_send(struct sending *sending, int rank, int tag, MPIR_Request 
 static int start_receive(void *buffer, MPI_Aint count, MPI_Datatype datatype, int rank, int tag,
                          MPIR_Comm *comm, MPIR_Request **request)
 {
+    int error = vmi_ch4_await_locks();
+    if (error)
+        return error;
     if (rank != MPI_PROC_NULL)
         return vmi_ch4_irecv(buffer, count, datatype, rank, tag, comm, 0, request);
     *request = vmi_ch4_request_create(MPIR_REQUEST_KIND__RECV, comm);

@@ -6,8 +6,6 @@
 /* A target holds up to this much for each origin that waits for its lock. */
 enum { AHEAD_LIMIT = 64 * VMI_KIB };
 
-struct vmi_list vmi_ch4_ungranted_locks = {&vmi_ch4_ungranted_locks, &vmi_ch4_ungranted_locks};
-
 struct vmi_ch4_far *vmi_ch4_far_open(MPIR_Comm *comm)
 {
     if (!vmi_ch4_spans_sites(comm))
@@ -78,24 +76,6 @@ int vmi_ch4_await_grant(struct vmi_ch4_far *far, int target)
     int error = MPI_SUCCESS;
     for (MPIDI_VMI_wait_t wait = {{0}};
          far->locks[target] && !far->locks[target]->is_granted && !error;)
-        error = vmi_ch4_wait_step(&wait);
-    return error;
-}
-
-static bool awaits_a_lock(const struct vmi_ch4_far *far, int except)
-{
-    vmi_list_for_each (node, &vmi_ch4_ungranted_locks) {
-        const struct vmi_ch4_far_lock *lock = VMI_CONTAINER_OF(node, struct vmi_ch4_far_lock, node);
-        if (pthread_equal(lock->thread, pthread_self()) && !(far && lock == far->locks[except]))
-            return true;
-    }
-    return false;
-}
-
-int vmi_ch4_await_ungranted(const struct vmi_ch4_far *far, int except)
-{
-    int error = MPI_SUCCESS;
-    for (MPIDI_VMI_wait_t wait = {{0}}; awaits_a_lock(far, except) && !error;)
         error = vmi_ch4_wait_step(&wait);
     return error;
 }

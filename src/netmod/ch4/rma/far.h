@@ -3,18 +3,7 @@
 #ifndef VMI_NETMOD_CH4_RMA_FAR_H
 #define VMI_NETMOD_CH4_RMA_FAR_H
 
-#include "netmod/ch4/glue.h"
-#include "util/list.h"
-
-#include <pthread.h>
-
-/* Our lock on a rank. */
-struct vmi_ch4_far_lock {
-    struct vmi_list node; /* in vmi_ch4_ungranted_locks, until it is granted */
-    pthread_t thread;
-    size_t bytes_ahead; /* sent before the grant */
-    bool is_granted;
-};
+#include "netmod/ch4/ungranted.h"
 
 /* The counts run over the window's life, and wrap. */
 struct vmi_ch4_far {
@@ -24,8 +13,6 @@ struct vmi_ch4_far {
     struct vmi_ch4_far_lock **locks; /* for each target, until it answers the unlock */
     struct vmi_ch4_visit **visits;   /* for each origin that has asked for our lock */
 };
-
-extern struct vmi_list vmi_ch4_ungranted_locks __attribute__((visibility("hidden")));
 
 /* NULL unless the window spans sites. comm is the window's own. */
 struct vmi_ch4_far *vmi_ch4_far_open(MPIR_Comm *comm);
@@ -56,16 +43,12 @@ int vmi_ch4_far_issue(struct vmi_ch4_far *far, int target, bool only_writes, siz
 bool vmi_ch4_far_take_answer(unsigned handler, const void *header);
 
 int vmi_ch4_await_grant(struct vmi_ch4_far *far, int target);
-int vmi_ch4_await_ungranted(const struct vmi_ch4_far *far, int except);
 
-/* Waits until this thread has every lock that it has asked for, apart from that on one target of
- * far, which may be NULL. So locks are still taken in the order of the calls, and one still guards
- * what its holder does in other windows. */
-static inline int vmi_ch4_await_other_locks(const struct vmi_ch4_far *far, int except)
+/* Before anything is done to a target, near or far. far may be NULL. */
+static inline int vmi_ch4_await_other_locks(const struct vmi_ch4_far *far, int target)
 {
-    return VMI_LIKELY(vmi_list_is_empty(&vmi_ch4_ungranted_locks))
-               ? MPI_SUCCESS
-               : vmi_ch4_await_ungranted(far, except);
+    return vmi_ch4_has_ungranted_locks() ? vmi_ch4_await_locks_but(far ? far->locks[target] : NULL)
+                                         : MPI_SUCCESS;
 }
 
 #endif

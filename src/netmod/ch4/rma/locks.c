@@ -3,6 +3,7 @@
  * lock needs no check, and so keeps only the epoch's books. */
 #include "netmod/ch4/rma/window.h"
 
+#include "netmod/ch4/p2p/routes.h"
 #include "util/memory.h"
 
 static int send_control(int handler, int lock_type, int rank, MPIR_Win *win)
@@ -30,12 +31,13 @@ int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win)
     struct vmi_ch4_far_lock *lock = far->locks[rank] = vmi_allocate_zeroed(1, sizeof *lock);
     lock->thread = pthread_self();
     vmi_list_append(&vmi_ch4_ungranted_locks, &lock->node);
+    vmi_ch4_routes_forget();
     return send_control(MPIDIG_WIN_LOCK, lock_type, rank, win);
 }
 
 int vmi_ch4_win_lock_all(int assertions, MPIR_Win *win)
 {
-    int error = vmi_ch4_await_other_locks(NULL, 0);
+    int error = vmi_ch4_await_locks();
     return error ? error : MPIDIG_mpi_win_lock_all(assertions, win);
 }
 
@@ -64,9 +66,8 @@ int vmi_ch4_win_flush_all(MPIR_Win *win)
 {
     struct vmi_ch4_far *far = vmi_ch4_window_of(win)->far;
     int error = MPI_SUCCESS;
-    for (int rank = 0; far && rank < win->comm_ptr->local_size && !error &&
-                       !vmi_list_is_empty(&vmi_ch4_ungranted_locks);
-         rank++)
+    for (int rank = 0;
+         far && rank < win->comm_ptr->local_size && !error && vmi_ch4_has_ungranted_locks(); rank++)
         error = vmi_ch4_await_grant(far, rank);
     return error ? error : MPIDIG_mpi_win_flush_all(win);
 }
