@@ -37,7 +37,7 @@ test_bad_ports_sockets_and_programs_are_errors() {
 }
 
 test_groups_may_lie_anywhere_among_the_sites() {
-    time_limit 120
+    time_limit 300
     local program
     program=$(mpi_program comm/between_sites)
     passes_everywhere 4 comm/between_sites

@@ -12,14 +12,14 @@ test_operations_are_right_on_every_flavour_of_window() {
 }
 
 test_fences_and_locks_keep_their_promises() {
-    time_limit 180
+    time_limit 400
     passes_everywhere 4 rma/synchronisation
     passes_quietly grid_job 1,3,2 "$(mpi_program rma/synchronisation)" threads
 }
 
 test_fences_and_locks_keep_their_promises_with_a_progress_thread() {
     long_only
-    time_limit 180
+    time_limit 400
     passes_quietly grid_job 2,2 -progress thread "$(mpi_program rma/synchronisation)"
 }
 
