@@ -10,6 +10,8 @@ libutil_a_SOURCES = \
     src/util/config/tunables.c src/util/config/tunables.h \
     src/util/copy.h \
     src/util/descriptors.c src/util/descriptors.h \
+    src/util/graph/graph.c src/util/graph/graph.h \
+    src/util/graph/refine.c src/util/graph/refine.h \
     src/util/id_table.c src/util/id_table.h \
     src/util/job/address_book.c src/util/job/address_book.h \
     src/util/job/counters.c src/util/job/counters.h \

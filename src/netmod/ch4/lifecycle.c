@@ -38,7 +38,8 @@ int MPIDI_VMI_init_local(int *tag_bits)
     vmi_ch4.links = vmi_engine_links(vmi_ch4.engine);
     vmi_ch4_guests_start();
     vmi_ch4_contacts_start();
-    const struct vmi_ch4_traits traits = {LDBL_MANT_DIG, vmi_ch4.config.flat_collectives};
+    const struct vmi_ch4_traits traits = {LDBL_MANT_DIG, vmi_ch4.config.flat_collectives,
+                                          vmi_ch4.config.reorder};
     vmi_write_raw(&address, &traits, sizeof traits);
     vmi_ch4_collectives_start();
     if (vmi_job_exchange_addresses(address.bytes, address.size, &error) != VMI_OK)
