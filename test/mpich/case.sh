@@ -2,6 +2,9 @@
 # Runs one line of a list of MPICH's suite, and judges it by the suite's rules.
 # shellcheck disable=SC2154 # run sets $status
 
+# shellcheck source=test/lib/sites_apart.sh
+source "$TEST_TOP/test/lib/sites_apart.sh"
+
 # run_suite_test LAYOUT PROGRAM RANKS [KEY=VALUE...]
 run_suite_test() {
     local layout=$1 program=$2 ranks=$3 word arguments=() bed=() options rule=NoErrors
@@ -36,7 +39,16 @@ start_sites() {
     for ((site = 0; site < sites; site++)); do
         sizes+=,$(((ranks + sites - 1 - site) / sites))
     done
-    grid_job "${sizes#,}" "${@:2}"
+    "${grid:-grid_job}" "${sizes#,}" "${@:2}"
+}
+
+start_apart() {
+    local site grid=grid_job_apart
+    for ((site = 1; site <= $1; site++)); do
+        mkdir "site$site"
+        ln -s "$program" "site$site"
+    done
+    start_sites "$@"
 }
 
 start_interleaved() {

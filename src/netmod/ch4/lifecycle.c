@@ -5,6 +5,9 @@
 #include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/describe.h"
 #include "netmod/ch4/dynamic/guests.h"
+#include "netmod/ch4/io/background.h"
+#include "netmod/ch4/io/names.h"
+#include "netmod/ch4/io/server.h"
 #include "netmod/ch4/p2p/out_of_band.h"
 #include "netmod/ch4/p2p/shortcuts.h"
 #include "netmod/ch4/postponed.h"
@@ -100,12 +103,16 @@ static void wait_until_all_finalize(void)
 int MPIDI_VMI_mpi_finalize_hook(void)
 {
     vmi_progress(vmi_ch4.engine);
+    vmi_file_background_wait(NULL);
     send_report();
     vmi_ch4_guests_leave();
     if (vmi_ch4.job->fences_expire)
         wait_until_all_finalize();
     vmi_ch4_alarm_expect_end();
     wait_for_all_ranks();
+    vmi_file_background_stop();
+    vmi_file_server_stop();
+    vmi_file_names_stop();
     vmi_ch4_postponed_stop();
     vmi_ch4_shortcuts_stop();
     vmi_ch4_describe_stop();

@@ -1,5 +1,6 @@
 /* use_file write|read|per-site PATH: each rank writes its number at its place in the file, or
- * checks it. per-site writes one file for each site. Exits with 3 if the file cannot be opened. */
+ * checks it. per-site writes one file for each site. Each prints how it reaches the file. Exits
+ * with 3 if the file cannot be opened. */
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,6 +14,17 @@ static MPI_Comm own_site(void)
     MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_HW_GUIDED, 0, info, &site);
     MPI_Info_free(&info);
     return site;
+}
+
+static void print_way(MPI_File file)
+{
+    MPI_Info info = MPI_INFO_NULL;
+    char type[MPI_MAX_INFO_VAL] = "";
+    int found = 0;
+    MPI_File_get_info(file, &info);
+    MPI_Info_get_string(info, "romio_filesystem_type", &(int){sizeof type}, type, &found);
+    MPI_Info_free(&info);
+    puts(strstr(type, "FORWARDED") ? "forwarded" : "direct");
 }
 
 static int use(MPI_File file, int rank, int reads)
@@ -42,6 +54,7 @@ int main(int argc, char **argv)
         MPI_File_open(comm, argv[2], reads ? MPI_MODE_RDONLY : MPI_MODE_WRONLY | MPI_MODE_CREATE,
                       MPI_INFO_NULL, &file);
     if (error == MPI_SUCCESS) {
+        print_way(file);
         result = use(file, rank, reads);
     } else {
         char text[MPI_MAX_ERROR_STRING];

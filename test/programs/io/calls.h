@@ -131,16 +131,21 @@ static inline MPI_Datatype make_tile(MPI_Count block, MPI_Count period, MPI_Data
     return committed(tile);
 }
 
-/* Without MPI, once all ranks have written. Returns the size of the file, up to most. */
+/* Rank 0 reads without MPI-IO, once all ranks have written, and gives them what it finds. Returns
+ * the size of the file, up to most. */
 static inline size_t read_plainly(const char *name, void *bytes, size_t most)
 {
     MPI_Barrier(MPI_COMM_WORLD);
-    FILE *stream = fopen(name, "rb");
-    CHECK(stream);
-    size_t size = fread(bytes, 1, most, stream);
-    fclose(stream);
-    MPI_Barrier(MPI_COMM_WORLD);
-    return size;
+    MPI_Count size = 0;
+    if (world_rank() == 0) {
+        FILE *stream = fopen(name, "rb");
+        CHECK(stream);
+        size = (MPI_Count) fread(bytes, 1, most, stream);
+        fclose(stream);
+    }
+    MPI_Bcast(&size, 1, MPI_COUNT, 0, MPI_COMM_WORLD);
+    MPI_Bcast_c(bytes, size, MPI_BYTE, 0, MPI_COMM_WORLD);
+    return (size_t) size;
 }
 
 #endif

@@ -1,15 +1,10 @@
-/* MPI_File_open on a path that is not one file on all hosts would leave a part of the data on each.
- * The linker's --wrap puts this check between MPI_File_open and the call that opens the file.
- *
- * To read, one rank of each site compares what the path names there with what it names at rank 0.
+/* To read, a rank of each host compares what the path names there with what it names at rank 0.
  * The same inode and time of change are proof enough of the same bytes. Clones of one disk image
- * have those too, so to write, a rank of each host must see a change that rank 0 makes: an empty
- * file beside it or, where it may make none, a new time on the file itself. */
-#include "netmod/ch4/glue.h"
+ * have those too, so to write, it must see a change that rank 0 makes: an empty file beside it or,
+ * where it may make none, a new time on the file itself. */
+#include "netmod/ch4/io/shared_file.h"
 
-#include "netmod/ch4/dynamic/guests.h"
 #include "util/clock.h"
-#include "util/log.h"
 #include "util/memory.h"
 
 #include <fcntl.h>
@@ -114,31 +109,30 @@ static bool agrees(const char *path, const struct evidence *evidence)
     return found;
 }
 
-/* A site, or a host. */
-static uint32_t place_of(uint32_t rank, bool by_host)
-{
-    const struct vmi_roster *roster = &vmi_ch4.job->roster;
-    return by_host ? roster->host_of_rank[rank] : vmi_roster_site(roster, rank);
-}
-
-/* A communicator's spread over places. Another job's processes may be anywhere. */
+/* The lowest ranks of a communicator on this host and at this site. Another job's processes may be
+ * anywhere. */
 struct standing {
-    bool spans_places, leads_place;
+    bool spans_hosts;
+    int host_leader, site_leader;
 };
 
-static struct standing find_standing(MPI_Comm handle, bool by_host)
+static struct standing find_standing(MPI_Comm handle)
 {
-    uint32_t own_place = place_of(vmi_ch4.job->roster.rank, by_host);
-    struct standing standing = {.leads_place = true};
+    struct standing standing = {0};
     MPIR_Comm *comm = NULL;
     MPIR_Comm_get_ptr(handle, comm);
-    for (int rank = 0; rank < comm->local_size; rank++) {
+    for (int rank = comm->local_size - 1; rank >= 0; rank--) {
         int job = 0;
         int job_rank = 0;
         MPIDIU_comm_rank_to_pid(comm, rank, &job_rank, &job);
-        bool is_here = job == 0 && place_of((uint32_t) job_rank, by_host) == own_place;
-        standing.spans_places |= !is_here;
-        standing.leads_place &= !is_here || rank >= comm->rank;
+        enum vmi_link_class distance =
+            job == 0 ? vmi_roster_link_class(&vmi_ch4.job->roster, (uint32_t) job_rank)
+                     : VMI_LINK_WAN;
+        standing.spans_hosts |= distance != VMI_LINK_HOST;
+        if (distance == VMI_LINK_HOST)
+            standing.host_leader = rank;
+        if (distance != VMI_LINK_WAN)
+            standing.site_leader = rank;
     }
     return standing;
 }
@@ -158,88 +152,44 @@ static struct evidence gather_evidence(const char *path, enum proof proof)
     return evidence;
 }
 
-/* The lowest rank that finds another file than rank 0 does, or INT_MAX. */
-static int find_dissenter(MPI_Comm comm, int rank, bool leads_place, const char *path,
-                          enum proof proof)
+/* Collective. Clears *doubts if this rank finds rank 0's file. True if any rank still has them. */
+static bool put_to_proof(MPI_Comm comm, int rank, const char *path, enum proof proof, bool *doubts)
 {
     struct evidence evidence = rank == 0 ? gather_evidence(path, proof) : (struct evidence){0};
     PMPI_Bcast(&evidence, sizeof evidence, MPI_BYTE, 0, comm);
-    int own = rank > 0 && leads_place && !agrees(path, &evidence) ? rank : INT_MAX;
-    int dissenter = INT_MAX;
-    PMPI_Allreduce(&own, &dissenter, 1, MPI_INT, MPI_MIN, comm);
+    *doubts = *doubts && !agrees(path, &evidence);
+    bool any_doubts = false;
+    PMPI_Allreduce(doubts, &any_doubts, 1, MPI_C_BOOL, MPI_LOR, comm);
     if (rank == 0 && evidence.marker != 0) {
         char *name = marker_path(path, evidence.marker);
         unlink(name);
         free(name);
     }
-    return dissenter;
+    return any_doubts;
 }
 
-struct whereabouts {
-    char site[256], host[256];
-};
-
-static struct whereabouts whereabouts_of(MPI_Comm comm, int rank)
+struct vmi_file_reach vmi_file_find_reach(MPI_Comm comm, const char *path, bool writes)
 {
-    const struct vmi_roster *roster = &vmi_ch4.job->roster;
-    struct whereabouts where = {"", ""};
-    snprintf(where.site, sizeof where.site, "%s",
-             roster->site_names[place_of(roster->rank, false)]);
-    snprintf(where.host, sizeof where.host, "%s", roster->host_names[place_of(roster->rank, true)]);
-    PMPI_Bcast(&where, sizeof where, MPI_BYTE, rank, comm);
-    return where;
-}
-
-static int refuse(MPI_Comm comm, int rank, int dissenter, const char *path)
-{
-    const struct whereabouts first = whereabouts_of(comm, 0);
-    const struct whereabouts second = whereabouts_of(comm, dissenter);
-    bool at_one_site = strcmp(first.site, second.site) == 0;
-    struct vmi_error error;
-    vmi_error_set(&error, "%s is not the same file %s \"%s\" and \"%s\"", path,
-                  at_one_site ? "on hosts" : "at sites", at_one_site ? first.host : first.site,
-                  at_one_site ? second.host : second.site);
-    /* Errors on files are returned by default, and many programs do not look. */
-    if (rank == 0)
-        vmi_log(VMI_LOG_ALWAYS,
-                "MPI_File_open: %s. Use a file system that they share, or open a file for each %s.",
-                error.text, at_one_site ? "host" : "site");
-    return vmi_ch4_error(MPI_ERR_BAD_FILE, error.text);
-}
-
-static int check(MPI_Comm comm, const char *path, bool writes)
-{
-    struct standing standing = find_standing(comm, writes);
-    if (!standing.spans_places)
-        return MPI_SUCCESS;
+    const struct standing standing = find_standing(comm);
     int rank = 0;
+    int size = 0;
     PMPI_Comm_rank(comm, &rank);
-    int dissenter = find_dissenter(comm, rank, standing.leads_place, path,
-                                   writes ? BY_MARKER_OR_TOUCH : BY_IDENTITY);
-    /* The file may be changing, or each site may number its inodes differently. */
-    if (dissenter != INT_MAX && !writes)
-        dissenter = find_dissenter(comm, rank, standing.leads_place, path, BY_MARKER);
-    return dissenter == INT_MAX ? MPI_SUCCESS : refuse(comm, rank, dissenter, path);
-}
-
-typedef MPI_File romio_open(MPI_Comm users_comm, MPI_Comm comm, const char *path, int file_system,
-                            void *operations, int mode, MPI_Offset displacement,
-                            MPI_Datatype element_type, MPI_Datatype file_type, MPI_Info info,
-                            int permissions, int *error);
-romio_open vmi_ch4_open_unchecked __asm__("__real_ADIO_Open");
-romio_open vmi_ch4_open_checked __asm__("__wrap_ADIO_Open");
-
-__attribute__((used)) MPI_File
-vmi_ch4_open_checked(MPI_Comm users_comm, MPI_Comm comm, const char *path, int file_system,
-                     void *operations, int mode, MPI_Offset displacement, MPI_Datatype element_type,
-                     MPI_Datatype file_type, MPI_Info info, int permissions, int *error)
-{
-    MPIR_Comm *object = NULL;
-    MPIR_Comm_get_ptr(comm, object);
-    vmi_ch4_guests_are_vital(object);
-    *error = check(comm, path, !(mode & MPI_MODE_RDONLY));
-    if (*error != MPI_SUCCESS)
-        return MPI_FILE_NULL;
-    return vmi_ch4_open_unchecked(users_comm, comm, path, file_system, operations, mode,
-                                  displacement, element_type, file_type, info, permissions, error);
+    PMPI_Comm_size(comm, &size);
+    struct vmi_file_reach reach = {.is_direct = true,
+                                   .leads_host = rank == standing.host_leader,
+                                   .site = standing.site_leader};
+    bool doubts = rank > 0 && reach.leads_host;
+    reach.any_forwards =
+        standing.spans_hosts &&
+        put_to_proof(comm, rank, path, writes ? BY_MARKER_OR_TOUCH : BY_IDENTITY, &doubts);
+    /* The file may be changing, or each host may number its inodes differently. */
+    if (reach.any_forwards && !writes)
+        reach.any_forwards = put_to_proof(comm, rank, path, BY_MARKER, &doubts);
+    if (reach.any_forwards) {
+        bool *all_doubts = vmi_allocate_zeroed((size_t) size, sizeof doubts);
+        PMPI_Allgather(&doubts, 1, MPI_C_BOOL, all_doubts, 1, MPI_C_BOOL, comm);
+        reach.is_direct = !all_doubts[standing.host_leader];
+        free(all_doubts);
+    }
+    return reach;
 }

@@ -9,11 +9,6 @@ struct outgoing {
     uint8_t bytes[];
 };
 
-static uint64_t bits_of(enum vmi_oob_kind kind, int tag)
-{
-    return vmi_ch4_bits(VMI_OOB_CONTEXT + kind, tag);
-}
-
 static void on_sent(struct vmi_send *send)
 {
     free(VMI_CONTAINER_OF(send, struct outgoing, send));
@@ -25,7 +20,7 @@ void vmi_ch4_oob_send(struct vmi_peer *peer, enum vmi_oob_kind kind, int tag, co
     struct outgoing *outgoing = vmi_allocate(sizeof *outgoing + size);
     if (size > 0)
         memcpy(outgoing->bytes, bytes, size);
-    outgoing->send = (struct vmi_send){.envelope.bits = bits_of(kind, tag),
+    outgoing->send = (struct vmi_send){.envelope.bits = vmi_ch4_oob_bits(kind, tag),
                                        .flags = VMI_MESSAGE_COLLECTIVE | VMI_MESSAGE_NO_HANDSHAKE,
                                        .data = {outgoing->bytes, size, NULL},
                                        .done = on_sent};
@@ -37,7 +32,7 @@ vmi_status vmi_ch4_oob_receive(const struct vmi_peer *from, enum vmi_oob_kind ki
                                uint64_t deadline, struct vmi_oob *message)
 {
     struct vmi_receive receive = {
-        .wanted = {bits_of(kind, tag), .source = from ? from->id : VMI_ANY_PEER},
+        .wanted = {vmi_ch4_oob_bits(kind, tag), .source = from ? from->id : VMI_ANY_PEER},
         .data = {message->bytes, sizeof message->bytes, NULL},
         .done = vmi_ch4_on_blocking_received};
     if (vmi_receive_start(vmi_ch4.engine, &receive) == VMI_PENDING &&
@@ -51,7 +46,7 @@ vmi_status vmi_ch4_oob_receive(const struct vmi_peer *from, enum vmi_oob_kind ki
 
 struct vmi_peer *vmi_ch4_oob_probe(enum vmi_oob_kind kind, int tag, uint64_t deadline)
 {
-    const struct vmi_match wanted = {bits_of(kind, tag), .source = VMI_ANY_PEER};
+    const struct vmi_match wanted = {vmi_ch4_oob_bits(kind, tag), .source = VMI_ANY_PEER};
     const struct vmi_message *message;
     for (MPIDI_VMI_wait_t wait = {{0}}; !(message = vmi_probe(vmi_ch4.engine, &wanted));
          vmi_ch4_wait_step(&wait))

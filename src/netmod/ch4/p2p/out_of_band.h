@@ -1,4 +1,5 @@
-/* Small messages between processes that share no communicator yet. */
+/* Messages outside any communicator: small ones between processes that share none yet, and those
+ * of forwarded files. */
 #ifndef VMI_NETMOD_CH4_P2P_OUT_OF_BAND_H
 #define VMI_NETMOD_CH4_P2P_OUT_OF_BAND_H
 
@@ -15,12 +16,19 @@ enum vmi_oob_kind {
     VMI_OOB_ENTRY,
     VMI_OOB_WELCOME,
     VMI_OOB_FINALIZING,
+    VMI_OOB_FILE_REQUEST,
+    VMI_OOB_FILE_REPLY,
 };
 
 struct vmi_oob {
     size_t size;
     uint8_t bytes[VMI_OOB_LIMIT];
 };
+
+static inline uint64_t vmi_ch4_oob_bits(enum vmi_oob_kind kind, int tag)
+{
+    return vmi_ch4_bits(VMI_OOB_CONTEXT + kind, tag);
+}
 
 /* Copies the bytes, and never waits. */
 void vmi_ch4_oob_send(struct vmi_peer *peer, enum vmi_oob_kind kind, int tag, const void *bytes,

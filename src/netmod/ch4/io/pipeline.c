@@ -1,0 +1,85 @@
+#include "netmod/ch4/io/pipeline.h"
+
+/* Small requests count for this much, which bounds their number. */
+#define LEAST_WEIGHT (32 * VMI_KIB)
+
+static size_t weight_of(const struct vmi_file_call *call)
+{
+    return VMI_MAX(call->size, LEAST_WEIGHT);
+}
+
+void vmi_file_pipeline_init(struct vmi_file_pipeline *pipeline, struct vmi_file_address server,
+                            struct vmi_file_request pattern)
+{
+    *pipeline = (struct vmi_file_pipeline){.server = server, .pattern = pattern};
+    vmi_list_init(&pipeline->calls);
+}
+
+void vmi_file_pipeline_send(struct vmi_file_pipeline *pipeline, struct vmi_pieces pieces,
+                            struct vmi_writer message)
+{
+    struct vmi_file_request request = pipeline->pattern;
+    request.pieces = pieces;
+    request.range = vmi_pieces_span(&pieces);
+    struct vmi_file_call *call = vmi_file_call_start(pipeline->server, &request, message);
+    vmi_list_append(&pipeline->calls, &call->node);
+    pipeline->under_way += weight_of(call);
+}
+
+static void send_next(struct vmi_file_pipeline *pipeline, struct vmi_file_access *access)
+{
+    struct vmi_pieces pieces = {0};
+    for (size_t room; access->left > 0 && (room = vmi_file_request_room(&pieces)) > 0;)
+        vmi_pieces_add(&pieces, vmi_file_access_take(access, room));
+    size_t data_size = pipeline->pattern.operation == VMI_FILE_WRITE ? pieces.size : 0;
+    vmi_file_pipeline_send(pipeline, pieces, vmi_file_access_pack(access, data_size));
+}
+
+static void count_reply(struct vmi_file_pipeline *pipeline, struct vmi_file_access *access,
+                        struct vmi_file_call *call)
+{
+    const struct vmi_file_reply reply = vmi_file_call_reply(call);
+    size_t size = VMI_MIN(reply.value, call->size);
+    if (pipeline->pattern.operation == VMI_FILE_READ)
+        vmi_file_access_unpack(access, call->reply, size);
+    pipeline->total.value += size;
+    pipeline->total.error = reply.error;
+    pipeline->fell_short = reply.error || size < call->size;
+}
+
+unsigned vmi_file_pipeline_advance(struct vmi_file_pipeline *pipeline,
+                                   struct vmi_file_access *access, size_t window)
+{
+    unsigned count = 0;
+    vmi_list_for_each (node, &pipeline->calls) {
+        struct vmi_file_call *call = VMI_CONTAINER_OF(node, struct vmi_file_call, node);
+        if (!vmi_file_call_is_over(call))
+            break;
+        if (!pipeline->fell_short)
+            count_reply(pipeline, access, call);
+        pipeline->under_way -= weight_of(call);
+        vmi_list_remove(node);
+        free(call);
+        count++;
+    }
+    if (access && pipeline->fell_short)
+        access->left = 0;
+    for (; access && access->left > 0 && pipeline->under_way < window; count++)
+        send_next(pipeline, access);
+    return count;
+}
+
+void vmi_file_pipeline_wait(struct vmi_file_pipeline *pipeline, struct vmi_file_access *access,
+                            size_t most)
+{
+    for (MPIDI_VMI_wait_t wait = {{0}};;) {
+        unsigned happened = vmi_file_pipeline_advance(pipeline, access, VMI_FILE_WINDOW);
+        if (pipeline->under_way <= most)
+            return;
+        /* Sending polls the links, so replies may have come meanwhile. */
+        if (happened)
+            wait = (MPIDI_VMI_wait_t){{0}};
+        else
+            vmi_ch4_wait_step(&wait);
+    }
+}

@@ -1,0 +1,487 @@
+/* usage: forwarded CASE
+ * For a job whose sites each work in a folder of their own, inside one that they share. The last
+ * rank is not at rank 0's site. */
+#include "io/calls.h"
+
+#include <dirent.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+enum { MIB = 1 << 20, NEW = MPI_MODE_CREATE | MPI_MODE_RDWR };
+
+static bool is_last(void)
+{
+    return world_rank() == world_size() - 1;
+}
+
+static bool is_forwarded(MPI_File file)
+{
+    MPI_Info info;
+    char type[MPI_MAX_INFO_VAL];
+    int found = 0;
+    MPI_File_get_info(file, &info);
+    MPI_Info_get_string(info, "romio_filesystem_type", &(int){sizeof type}, type, &found);
+    MPI_Info_free(&info);
+    return found && strstr(type, "FORWARDED");
+}
+
+static MPI_File open_forwarded(const char *name, int mode, MPI_Info info)
+{
+    MPI_File file = open_file(MPI_COMM_WORLD, name, mode, info);
+    CHECK(world_rank() > 0 || !is_forwarded(file));
+    CHECK(!is_last() || is_forwarded(file));
+    return file;
+}
+
+static void close_file(MPI_File file)
+{
+    CHECK(MPI_File_close(&file) == MPI_SUCCESS);
+}
+
+static int *make_numbers(int count, int first, int step)
+{
+    int *numbers = zeroed(count * sizeof(int));
+    for (int i = 0; i < count; i++)
+        numbers[i] = first + i * step;
+    return numbers;
+}
+
+static void check_numbers(const int *numbers, int count, int first, int step)
+{
+    for (int i = 0; i < count; i++)
+        CHECK(numbers[i] == first + i * step);
+}
+
+static void move_numbers(MPI_File file, enum way way, MPI_Offset offset, int *numbers, int count,
+                         bool writes)
+{
+    CHECK(make_access((struct access){file, way, offset, numbers, count, MPI_INT}, writes) ==
+          count * (MPI_Count) sizeof(int));
+}
+
+/* The file holds 0, 1, 2 and so on. Only rank 0 looks, since the others may be many. */
+static void check_counts_up(const char *name, int count)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (world_rank() == 0) {
+        FILE *stream = fopen(name, "rb");
+        int found = 0;
+        CHECK(stream);
+        for (int number; fread(&number, sizeof number, 1, stream) == 1; found++)
+            CHECK(number == found);
+        CHECK(found == count);
+        fclose(stream);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+/* So many ranks take turns, one number each. */
+static void interleave(MPI_File file, int turn, int ranks)
+{
+    MPI_Datatype tile = make_tile(1, ranks, MPI_INT);
+    set_view(file, turn * (MPI_Offset) sizeof(int), MPI_INT, tile, "native");
+    MPI_Type_free(&tile);
+}
+
+static MPI_Offset size_of(MPI_File file)
+{
+    MPI_Offset size = -1;
+    CHECK(MPI_File_get_size(file, &size) == MPI_SUCCESS);
+    return size;
+}
+
+static void meet_outside_mpi(const char *flag)
+{
+    if (is_last())
+        raise_flag(flag);
+    await_flag(flag);
+}
+
+static void while_others_compute(void)
+{
+    enum { COUNT = MIB };
+    static const enum way ways[] = {AT, AT_NONBLOCKING, OWN, SHARED, SHARED_NONBLOCKING};
+    MPI_File file = open_forwarded("data", NEW, MPI_INFO_NULL);
+    for (int is_atomic = 0; is_atomic < 2; is_atomic++) {
+        MPI_File_set_atomicity(file, is_atomic);
+        for (int i = 0; is_last() && i < 5; i++) {
+            MPI_Offset place = 0;
+            if (ways[i] == OWN)
+                MPI_File_get_position(file, &place);
+            else if (ways[i] >= SHARED)
+                CHECK(MPI_File_get_position_shared(file, &place) == MPI_SUCCESS);
+            int *numbers = make_numbers(COUNT, i + 5 * is_atomic, 3), *found = zeroed(4 * MIB);
+            move_numbers(file, ways[i], place, numbers, COUNT, true);
+            CHECK(MPI_File_sync(file) == MPI_SUCCESS && size_of(file) >= place + 4 * MIB);
+            move_numbers(file, ways[i % 2], place, found, COUNT, false);
+            CHECK(memcmp(numbers, found, 4 * MIB) == 0);
+            free(found);
+            free(numbers);
+        }
+        meet_outside_mpi(is_atomic ? "../atomic" : "../plain");
+    }
+    close_file(file);
+    CHECK(!is_last() || MPI_File_delete("data", MPI_INFO_NULL) == MPI_SUCCESS);
+    meet_outside_mpi("../deleted");
+    CHECK(access("data", F_OK) != 0);
+}
+
+/* More than a rank has under way at once. The last is left for MPI_File_close to finish. */
+static void in_the_background(void)
+{
+    enum { PARTS = 40, COUNT = MIB / 4 };
+    MPI_File file = open_forwarded("data", NEW, MPI_INFO_NULL);
+    MPI_Request requests[PARTS];
+    int *numbers = make_numbers((PARTS + 1) * COUNT, 0, 1);
+    for (int i = 0; is_last() && i < PARTS; i++)
+        MPI_File_iwrite(file, numbers + i * COUNT, COUNT, MPI_INT, &requests[i]);
+    if (world_rank() == 0) {
+        for (struct stat about; stat("data", &about) != 0 || about.st_size < PARTS * MIB;)
+            usleep(1000);
+        raise_flag("../written");
+    }
+    await_flag("../written");
+    for (int i = PARTS; is_last() && i-- > 0;)
+        CHECK(MPI_Wait(&requests[i], MPI_STATUS_IGNORE) == MPI_SUCCESS);
+    if (is_last()) {
+        MPI_File_iwrite(file, numbers + PARTS * COUNT, COUNT, MPI_INT, requests);
+        MPI_Request_free(requests);
+    }
+    close_file(file);
+    check_counts_up("data", (PARTS + 1) * COUNT);
+    free(numbers);
+}
+
+/* All ranks write the same places, in one request or in several, and none ever reads a mixture. */
+static void atomic_mode(void)
+{
+    MPI_File file = open_forwarded("data", NEW, MPI_INFO_NULL);
+    MPI_File_set_atomicity(file, true);
+    for (int variant = 0; variant < 4; variant++) {
+        int count = variant % 2 ? 200000 : 500;
+        interleave(file, 0, variant / 2 + 1);
+        for (int round = 0; round < 1 + 60 / world_size(); round++) {
+            int *numbers = make_numbers(count, round * world_size() + world_rank(), 0);
+            move_numbers(file, round % 2 ? AT : AT_NONBLOCKING, 0, numbers, count, true);
+            move_numbers(file, AT, 0, numbers, count, false);
+            check_numbers(numbers, count, numbers[0], 0);
+            free(numbers);
+        }
+    }
+    close_file(file);
+}
+
+static int on_finalize(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void) comm, (void) key, (void) value, (void) state;
+    atomic_mode();
+    return MPI_SUCCESS;
+}
+
+static void inside_finalize(void)
+{
+    int key;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+}
+
+/* Each write sieves over the numbers of all other ranks. */
+static void interleaved_writes(void)
+{
+    enum { PARTS = 8 };
+    int rank = world_rank(), ranks = world_size(), count = 200000 / ranks;
+    int *numbers = make_numbers(PARTS * count, rank, ranks);
+    for (int variant = 0; variant < 3; variant++) {
+        MPI_File file =
+            open_forwarded(variant == 2 ? "nfs:data" : "data",
+                           NEW | MPI_MODE_EXCL | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL);
+        interleave(file, rank, ranks);
+        for (int part = 0; part < PARTS; part++)
+            move_numbers(file, variant == 0 ? OWN : OWN_ALL, 0, numbers + part * count, count,
+                         true);
+        check_counts_up("data", PARTS * count * ranks);
+        memset(numbers, 0, PARTS * count * sizeof(int));
+        move_numbers(file, AT_ALL, 0, numbers, PARTS * count, false);
+        check_numbers(numbers, PARTS * count, rank, ranks);
+        close_file(file);
+        CHECK(access("data", F_OK) != 0);
+    }
+    free(numbers);
+}
+
+static long bytes_read(void)
+{
+    char line[64] = "";
+    FILE *stream = fopen("/proc/self/io", "r");
+    CHECK(stream && fgets(line, sizeof line, stream) && strncmp(line, "rchar:", 6) == 0);
+    fclose(stream);
+    return number(line + 6);
+}
+
+/* Rank 0 is alone at its site. The other's numbers leave no holes once they are joined, so the
+ * server need read nothing. */
+static void gathers_first(void)
+{
+    int turn = world_rank() - 1, ranks = world_size() - 1, count = 3 * MIB / ranks;
+    int *numbers = make_numbers(count, turn, ranks);
+    for (int gathers = 0; gathers < 2; gathers++) {
+        MPI_Info info;
+        MPI_Info_create(&info);
+        MPI_Info_set(info, "romio_cb_write", gathers ? "automatic" : "disable");
+        MPI_File file = open_forwarded("data", NEW | MPI_MODE_DELETE_ON_CLOSE, info);
+        interleave(file, turn < 0 ? 0 : turn, ranks);
+        long before = bytes_read();
+        MPI_Barrier(MPI_COMM_WORLD);
+        move_numbers(file, AT_ALL, 0, numbers, turn < 0 ? 0 : count, true);
+        CHECK(turn >= 0 || (bytes_read() - before < MIB) == gathers);
+        check_counts_up("data", count * ranks);
+        close_file(file);
+        MPI_Info_free(&info);
+    }
+    free(numbers);
+}
+
+static void shared_pointer(void)
+{
+    enum { ROUNDS = 20 };
+    int rank = world_rank(), ranks = world_size(), total = ROUNDS * ranks;
+    MPI_File file = open_forwarded("data", NEW, MPI_INFO_NULL);
+    set_view(file, 0, MPI_INT, MPI_INT, "native");
+    for (int round = 0; round < ROUNDS; round++)
+        move_numbers(file, SHARED + round % 2, 0, &(int){round * ranks + rank}, 1, true);
+    /* Each number is read once, by whichever rank comes first. */
+    set_view(file, 0, MPI_INT, MPI_INT, "native");
+    int *times_seen = zeroed(total * sizeof(int)), found = 0;
+    while (make_access((struct access){file, SHARED, 0, &found, 1, MPI_INT}, false) > 0) {
+        CHECK(found >= 0 && found < total);
+        times_seen[found]++;
+    }
+    MPI_Allreduce(MPI_IN_PLACE, times_seen, total, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    check_numbers(times_seen, total, 1, 0);
+    free(times_seen);
+
+    CHECK(MPI_File_set_size(file, 0) == MPI_SUCCESS);
+    CHECK(MPI_File_seek_shared(file, 0, MPI_SEEK_END) == MPI_SUCCESS);
+    move_numbers(file, ORDERED, 0, &rank, 1, true);
+    close_file(file);
+    file = open_forwarded("data", MPI_MODE_WRONLY | MPI_MODE_APPEND, MPI_INFO_NULL);
+    MPI_Offset position = 0;
+    MPI_File_get_position(file, &position);
+    CHECK(position == ranks * (MPI_Offset) sizeof(int));
+    move_numbers(file, ORDERED_SPLIT, 0, &(int){ranks + rank}, 1, true);
+    close_file(file);
+    check_counts_up("data", 2 * ranks);
+}
+
+static void sizes(void)
+{
+    const MPI_Offset far = (MPI_Offset) 5 << 40;
+    MPI_File file = open_forwarded("data", NEW, MPI_INFO_NULL);
+    CHECK(size_of(file) == 0);
+    CHECK(MPI_File_preallocate(file, 5000) == MPI_SUCCESS && size_of(file) == 5000);
+    CHECK(MPI_File_set_size(file, 70) == MPI_SUCCESS && size_of(file) == 70);
+    MPI_Offset position = 0;
+    MPI_File_seek(file, -10, MPI_SEEK_END);
+    CHECK(make_access((struct access){file, OWN, 0, (char[64]){0}, 64, MPI_BYTE}, false) == 10);
+    MPI_File_get_position(file, &position);
+    CHECK(position == 70);
+
+    MPI_Barrier(MPI_COMM_WORLD);
+    int rank = world_rank(), found = -1;
+    MPI_Offset place = far / world_size() * rank;
+    move_numbers(file, AT_ALL, place, &rank, 1, true);
+    move_numbers(file, AT, place, &found, 1, false);
+    CHECK(found == rank && size_of(file) == far / world_size() * (world_size() - 1) + 4);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (enum way way = AT; way <= AT_ALL; way += AT_ALL) {
+        struct access access = {file, way, INT64_MAX - 1, &rank, 1, MPI_INT};
+        CHECK(class_of(try_access(access, true, MPI_STATUS_IGNORE)) == MPI_ERR_IO);
+    }
+    close_file(file);
+    CHECK(rank > 0 || unlink("data") == 0);
+}
+
+static int class_of_open(const char *name, int mode)
+{
+    MPI_File file;
+    return class_of(MPI_File_open(MPI_COMM_WORLD, name, mode, MPI_INFO_NULL, &file));
+}
+
+/* The last rank's site has a file of the same name, and lacks rank 0's folder. */
+static void names(void)
+{
+    int rank = world_rank();
+    struct stat about;
+    if (is_last())
+        raise_flag("data");
+    CHECK(rank > 0 || mkdir("folder", 0700) == 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK(class_of_open("data", MPI_MODE_RDONLY) == MPI_ERR_NO_SUCH_FILE);
+    CHECK(class_of_open("absent/data", NEW) == MPI_ERR_NO_SUCH_FILE);
+    CHECK(class_of_open(is_last() ? "data.1" : "data.0", NEW) == MPI_ERR_BAD_FILE);
+    CHECK(access("data.0", F_OK) != 0 && access("data.1", F_OK) != 0);
+    for (int i = 0; i < 2; i++) {
+        const char *name = i ? "folder/data" : "data";
+        MPI_File file = open_forwarded(name, NEW | MPI_MODE_EXCL, MPI_INFO_NULL);
+        move_numbers(file, ORDERED, 0, &rank, 1, true);
+        close_file(file);
+        check_counts_up(name, world_size());
+        CHECK(class_of_open(name, NEW | MPI_MODE_EXCL) == MPI_ERR_FILE_EXISTS);
+        if (is_last()) {
+            CHECK(MPI_File_delete(i ? name : "ufs:./data", MPI_INFO_NULL) == MPI_SUCCESS);
+            CHECK(class_of(MPI_File_delete(name, MPI_INFO_NULL)) == MPI_ERR_NO_SUCH_FILE);
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+        CHECK(rank > 0 || access(name, F_OK) != 0);
+    }
+    close_file(open_forwarded("data", NEW | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL));
+    CHECK(rank > 0 || access("data", F_OK) != 0);
+    if (is_last()) {
+        CHECK(stat("data", &about) == 0 && about.st_size == 0);
+        close_file(open_file(MPI_COMM_SELF, "data", MPI_MODE_RDONLY, MPI_INFO_NULL));
+        CHECK(MPI_File_delete("data", MPI_INFO_NULL) == MPI_SUCCESS && access("data", F_OK) != 0);
+    }
+}
+
+static int count_entries(const char *path)
+{
+    int count = 0;
+    DIR *folder = opendir(path);
+    CHECK(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static bool has_thread(const char *wanted)
+{
+    bool found = false;
+    DIR *folder = opendir("/proc/self/task");
+    CHECK(folder);
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        char path[300], name[32] = "";
+        snprintf(path, sizeof path, "/proc/self/task/%s/comm", entry->d_name);
+        FILE *stream = fopen(path, "r");
+        found |= stream && fgets(name, sizeof name, stream) && strstr(name, wanted);
+        if (stream)
+            fclose(stream);
+    }
+    closedir(folder);
+    return found;
+}
+
+static void costs(void)
+{
+    MPI_File file = open_scratch(MPI_COMM_WORLD, "../shared");
+    CHECK(!is_forwarded(file) && !has_thread("vmi progress") && !has_thread("vmi file"));
+    close_file(file);
+    int descriptors = 0;
+    for (int round = 0; round < 20; round++) {
+        file = open_forwarded("data", NEW, MPI_INFO_NULL);
+        CHECK(has_thread("vmi progress") == (world_rank() == 0));
+        close_file(file);
+        descriptors = round == 0 ? count_entries("/proc/self/fd") : descriptors;
+    }
+    CHECK(count_entries("/proc/self/fd") == descriptors);
+}
+
+/* Each rank is rank 0 of one file, and all are open at once. */
+static void every_rank_serves(void)
+{
+    enum { MOST_RANKS = 8 };
+    int rank = world_rank(), ranks = world_size();
+    MPI_File files[MOST_RANKS];
+    CHECK(ranks <= MOST_RANKS);
+    for (int owner = 0; owner < ranks; owner++) {
+        MPI_Comm comm;
+        char name[32];
+        snprintf(name, sizeof name, "of-%d", owner);
+        MPI_Comm_split(MPI_COMM_WORLD, 0, rank != owner, &comm);
+        files[owner] = open_scratch(comm, name);
+        MPI_Comm_free(&comm);
+        CHECK((access(name, F_OK) == 0) != is_forwarded(files[owner]));
+        CHECK(rank != owner || !is_forwarded(files[owner]));
+    }
+    for (int writes = 1; writes >= 0; writes--)
+        for (int owner = 0; owner < ranks; owner++) {
+            int *numbers = make_numbers(MIB / 4, writes * (owner + 10 * rank), writes);
+            move_numbers(files[owner], AT, (MPI_Offset) rank * MIB, numbers, MIB / 4, writes);
+            check_numbers(numbers, MIB / 4, owner + 10 * rank, 1);
+            free(numbers);
+        }
+    for (int owner = 0; owner < ranks; owner++)
+        close_file(files[owner]);
+}
+
+static long peak_memory(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss * 1024;
+}
+
+/* Rank 0 locks the file for a while, so that the server can take nothing off the others' hands. */
+static void flood(void)
+{
+    enum { BLOCK = 16384, TOTAL = 320 * MIB };
+    int rank = world_rank(), ranks = world_size(), count = TOTAL / 4 / ranks / BLOCK * BLOCK;
+    MPI_File file = open_forwarded("data", NEW | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL);
+    MPI_Datatype tile = make_tile(BLOCK, (MPI_Count) BLOCK * ranks, MPI_INT);
+    int *numbers = make_numbers(count, rank, 0);
+    int descriptor = rank == 0 ? open("data", O_RDWR) : -1;
+    CHECK(rank > 0 || lockf(descriptor, F_LOCK, 0) == 0);
+    long before = peak_memory();
+    set_view(file, (MPI_Offset) rank * BLOCK * 4, MPI_INT, tile, "native");
+    if (rank == 0) {
+        sleep(3);
+        CHECK(size_of(file) == 0);
+        close(descriptor);
+    }
+    move_numbers(file, AT, 0, numbers, count, true);
+    memset(numbers, 0xff, count * sizeof(int));
+    move_numbers(file, AT, 0, numbers, count, false);
+    check_numbers(numbers, count, rank, 0);
+    close_file(file);
+    CHECK(rank > 0 || peak_memory() - before < 128 * MIB);
+    MPI_Type_free(&tile);
+    free(numbers);
+}
+
+/* The working directory of rank 0 holds 1 MiB. */
+static void small_disk(void)
+{
+    int *numbers = make_numbers(MIB, 0, 1);
+    MPI_File file = open_forwarded("data", NEW, MPI_INFO_NULL);
+    for (enum way way = AT; way <= AT_ALL; way++) {
+        struct access access = {file, way, 0, numbers, is_last() ? MIB : 0, MPI_INT};
+        MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+        CHECK(class_of(try_access(access, true, MPI_STATUS_IGNORE)) ==
+              (is_last() || way == AT_ALL ? MPI_ERR_NO_SPACE : MPI_SUCCESS));
+        CHECK(MPI_File_set_size(file, 0) == MPI_SUCCESS);
+    }
+    move_numbers(file, AT_ALL, 0, numbers, is_last() ? 1000 : 0, true);
+    close_file(file);
+    check_counts_up("data", 1000);
+    free(numbers);
+}
+
+int main(int argc, char **argv)
+{
+    const struct test_case cases[] = {TEST_CASE(while_others_compute),
+                                      TEST_CASE(in_the_background),
+                                      TEST_CASE(atomic_mode),
+                                      TEST_CASE(inside_finalize),
+                                      TEST_CASE(interleaved_writes),
+                                      TEST_CASE(gathers_first),
+                                      TEST_CASE(shared_pointer),
+                                      TEST_CASE(sizes),
+                                      TEST_CASE(names),
+                                      TEST_CASE(costs),
+                                      TEST_CASE(every_rank_serves),
+                                      TEST_CASE(flood),
+                                      TEST_CASE(small_disk),
+                                      {NULL, NULL}};
+    return run_case(argc, argv, cases);
+}
