@@ -209,6 +209,28 @@ static void interleaved_writes(void)
     free(numbers);
 }
 
+/* Odd blocks over many of a gatherer's stripes. The read asks for more than there is. */
+static void many_stripes(void)
+{
+    enum { BLOCK = 4099 };
+    int rank = world_rank(), ranks = world_size(), count = 18 * MIB / ranks / BLOCK * BLOCK;
+    int *numbers = zeroed(2 * sizeof(int) * count), *found = zeroed(2 * sizeof(int) * count);
+    for (int i = 0; i < count; i++)
+        numbers[i] = (i / BLOCK * ranks + rank) * BLOCK + i % BLOCK;
+    MPI_File file = open_forwarded("data", NEW | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL);
+    MPI_Datatype tile = make_tile(BLOCK, (MPI_Count) BLOCK * ranks, MPI_INT);
+    set_view(file, (MPI_Offset) rank * BLOCK * 4, MPI_INT, tile, "native");
+    move_numbers(file, AT_ALL, 0, numbers, count, true);
+    check_counts_up("data", count * ranks);
+    CHECK(make_access((struct access){file, AT_ALL, 0, found, 2L * count, MPI_INT}, false) ==
+          4L * count);
+    CHECK(memcmp(numbers, found, 2 * sizeof(int) * count) == 0);
+    close_file(file);
+    MPI_Type_free(&tile);
+    free(found);
+    free(numbers);
+}
+
 static long bytes_read(void)
 {
     char line[64] = "";
@@ -238,6 +260,22 @@ static void gathers_first(void)
         close_file(file);
         MPI_Info_free(&info);
     }
+    free(numbers);
+}
+
+/* Rank 0 is alone at its site, and all others read the whole file. */
+static void reads_once(void)
+{
+    bool serves = world_rank() == 0;
+    int *numbers = make_numbers(MIB, 0, serves);
+    MPI_File file = open_forwarded("data", NEW, MPI_INFO_NULL);
+    move_numbers(file, AT_ALL, 0, numbers, serves ? MIB : 0, true);
+    long before = bytes_read();
+    MPI_Barrier(MPI_COMM_WORLD);
+    move_numbers(file, AT_ALL, 0, numbers, serves ? 0 : MIB, false);
+    check_numbers(numbers, MIB, 0, 1);
+    close_file(file);
+    CHECK(!serves || (bytes_read() - before) / MIB == 4);
     free(numbers);
 }
 
@@ -448,6 +486,19 @@ static void flood(void)
     free(numbers);
 }
 
+static void huge(void)
+{
+    int count = is_last() ? 513 * MIB : 0;
+    int *numbers = make_numbers(count, 0, 1);
+    MPI_File file = open_forwarded("data", NEW | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL);
+    move_numbers(file, OWN_ALL, 0, numbers, count, true);
+    memset(numbers, 0, count * sizeof(int));
+    move_numbers(file, AT_NONBLOCKING, 0, numbers, count, false);
+    check_numbers(numbers, count, 0, 1);
+    close_file(file);
+    free(numbers);
+}
+
 /* The working directory of rank 0 holds 1 MiB. */
 static void small_disk(void)
 {
@@ -475,12 +526,15 @@ int main(int argc, char **argv)
                                       TEST_CASE(inside_finalize),
                                       TEST_CASE(interleaved_writes),
                                       TEST_CASE(gathers_first),
+                                      TEST_CASE(many_stripes),
+                                      TEST_CASE(reads_once),
                                       TEST_CASE(shared_pointer),
                                       TEST_CASE(sizes),
                                       TEST_CASE(names),
                                       TEST_CASE(costs),
                                       TEST_CASE(every_rank_serves),
                                       TEST_CASE(flood),
+                                      TEST_CASE(huge),
                                       TEST_CASE(small_disk),
                                       {NULL, NULL}};
     return run_case(argc, argv, cases);

@@ -105,7 +105,7 @@ test_hosts_of_a_site_that_share_no_files_use_rank_0s() {
 # Both hosts of the first site have the file, one of the second, and none of the third.
 test_hosts_with_and_without_the_file_write_it_together() {
     use_bed lab 3 2 0 1000
-    local host program
+    local host name program
     program=$(mpi_program io/forwarded)
     mkdir home
     for host in s{1,2,3}h{1,2}; do
@@ -116,11 +116,13 @@ test_hosts_with_and_without_the_file_write_it_together() {
     done
     CRM=10.1.0.1 TOTAL=9
     serve s1h1 vmi_crm
-    start_subjob s1h1 -grid-root -host s1h1:2,s1h2 -wdir /dev/shm/work "$program" interleaved_writes
-    start_subjob s2h1 -host s2h1,s2h2 -wdir /dev/shm/work "$program" interleaved_writes
-    start_subjob s3h1 -host s3h1:2,s3h2:2 -wdir /dev/shm/work "$program" interleaved_writes
-    expect_subjobs 0
-    assert_count s1h1.out '^ok$' 1
+    for name in interleaved_writes many_stripes; do
+        start_subjob s1h1 -grid-root -host s1h1:2,s1h2 -wdir /dev/shm/work "$program" $name
+        start_subjob s2h1 -host s2h1,s2h2 -wdir /dev/shm/work "$program" $name
+        start_subjob s3h1 -host s3h1:2,s3h2:2 -wdir /dev/shm/work "$program" $name
+        expect_subjobs 0
+        assert_count s1h1.out '^ok$' 1
+    done
 }
 
 test_disk_that_fills_up_fails_the_rank_that_wrote() {

@@ -33,7 +33,6 @@ test_every_call_converts_to_external32() { holds 1,2 views external32; }
 test_every_call_takes_absolute_addresses() { holds 1,1 views absolute_addresses; }
 test_every_call_takes_an_empty_view() { holds 1,2 views empty_views; }
 test_nonblocking_collectives_end_in_any_order() { holds 1,2 views many_collectives_at_once; }
-test_a_write_with_holes_keeps_what_others_put_there() { holds 1,1 views writes_into_a_hole; }
 
 test_odd_file_names_work() { holds 1,1 errors odd_names; }
 test_a_full_disk_fails_every_write() { holds 2,2 errors full_disk; }
@@ -47,6 +46,8 @@ test_atomic_mode_never_mixes_writes() { holds 2,3 forwarded atomic_mode; }
 test_a_file_may_be_used_inside_finalize() { holds 1,2 forwarded inside_finalize; }
 test_sieving_writes_keep_each_others_data() { holds 2,3 forwarded interleaved_writes; }
 test_collective_writes_are_joined_before_they_cross() { holds 1,3 forwarded gathers_first; }
+test_what_a_site_reads_together_crosses_once() { holds 1,3 forwarded reads_once; }
+test_collective_access_spans_many_stripes() { holds 2,3 forwarded many_stripes; }
 test_the_shared_pointer_gives_each_place_once() { holds 2,2,1 forwarded shared_pointer; }
 test_sizes_and_far_offsets_agree_at_all_sites() { holds 1,2 forwarded sizes; }
 test_only_a_forwarded_file_starts_threads() { holds 1,2 forwarded costs; }
@@ -59,8 +60,22 @@ test_a_name_means_the_file_of_rank_0() {
 
 test_64_ranks_a_site_write_atomically() { holds_at_scale 64,64 atomic_mode; }
 test_64_ranks_a_site_interleave_their_writes() { holds_at_scale 64,64 interleaved_writes; }
+test_64_ranks_a_site_span_many_stripes() { holds_at_scale 64,64 many_stripes; }
 test_64_ranks_a_site_share_a_pointer() { holds_at_scale 64,64 shared_pointer; }
 test_64_ranks_cannot_flood_the_servers_memory() { holds_at_scale 1,64 flood; }
+
+test_a_write_with_holes_keeps_what_others_put_there() {
+    long_only
+    time_limit 900
+    holds 1,1 views writes_into_a_hole
+}
+
+# Takes 2 GiB of memory, and as much of disk.
+test_one_call_forwards_over_2_gib() {
+    long_only
+    time_limit 900
+    holds 1,2 forwarded huge
+}
 
 test_parallel_hdf5_writes_and_reads_one_file() {
     local conda

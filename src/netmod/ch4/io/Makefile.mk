@@ -15,6 +15,8 @@ libglue_a_SOURCES += \
     src/netmod/ch4/io/server.c src/netmod/ch4/io/server.h \
     src/netmod/ch4/io/shared_file.c src/netmod/ch4/io/shared_file.h \
     src/netmod/ch4/io/shared_pointer.c \
+    src/netmod/ch4/io/stripe.c src/netmod/ch4/io/stripe.h \
+    src/netmod/ch4/io/team.c src/netmod/ch4/io/team.h \
     src/netmod/ch4/io/worker.c src/netmod/ch4/io/worker.h
 ## The functions of ROMIO's that VMI_WRAP replaces.
 IO_LINK_FLAGS = -Wl,--wrap=ADIO_Open,--wrap=ADIO_ResolveFileType,--wrap=ADIO_Set_view \

@@ -14,11 +14,6 @@ static void advance(struct vmi_block_cursor *cursor, uint64_t size)
     }
 }
 
-static struct vmi_block_cursor endless_from(uint64_t start)
-{
-    return (struct vmi_block_cursor){.at = start, .left = UINT64_MAX};
-}
-
 static uint64_t size_of(MPI_Aint count, MPI_Datatype type)
 {
     MPI_Count size = 0;
@@ -37,7 +32,7 @@ static bool is_contiguous(MPI_Datatype type)
 static struct vmi_block_cursor cursor_at(MPI_Datatype type, uint64_t origin, uint64_t position)
 {
     if (is_contiguous(type))
-        return endless_from(origin + position);
+        return vmi_block_cursor_endless(origin + position);
     MPI_Aint lower_bound = 0;
     MPI_Aint extent = 0;
     PMPI_Type_get_extent(type, &lower_bound, &extent);
@@ -59,8 +54,8 @@ struct vmi_file_access vmi_file_access_contiguous(ADIO_File romio, const void *b
                                    size_of(count, type)};
     if (from == ADIO_INDIVIDUAL)
         romio->fp_ind += (ADIO_Offset) span.size;
-    return (struct vmi_file_access){endless_from(span.offset), endless_from((uintptr_t) buffer),
-                                    span.size, span};
+    return (struct vmi_file_access){vmi_block_cursor_endless(span.offset),
+                                    vmi_block_cursor_endless((uintptr_t) buffer), span.size, span};
 }
 
 struct vmi_file_access vmi_file_access_in_view(ADIO_File romio, const void *buffer, MPI_Aint count,
@@ -136,4 +131,12 @@ struct vmi_file_request vmi_file_request_for(ADIO_File romio, enum vmi_file_oper
         request.lock = always_locks ? VMI_FILE_READ_LOCK : VMI_FILE_NO_LOCK;
     }
     return request;
+}
+
+void vmi_file_report(ADIO_File romio, enum vmi_file_operation operation,
+                     struct vmi_file_reply total, MPI_Status *status, int *error)
+{
+    romio->dirty_write |= operation == VMI_FILE_WRITE;
+    MPIR_Status_set_bytes(status, MPI_BYTE, (MPI_Count) total.value);
+    *error = ADIOI_Err_create_code(__func__, romio->filename, total.error);
 }

@@ -12,6 +12,11 @@ struct vmi_block_cursor {
     uint64_t at, left;       /* in the current block */
 };
 
+static inline struct vmi_block_cursor vmi_block_cursor_endless(uint64_t start)
+{
+    return (struct vmi_block_cursor){.at = start, .left = UINT64_MAX};
+}
+
 struct vmi_file_access {
     struct vmi_block_cursor file, memory;
     uint64_t left;         /* bytes from the file's cursor on */
@@ -36,5 +41,9 @@ void vmi_file_access_unpack(struct vmi_file_access *access, uint8_t *bytes, size
 /* A read or a write with no pieces yet, which locks and sieves as the ranks with direct access
  * expect it to outside atomic mode. */
 struct vmi_file_request vmi_file_request_for(ADIO_File romio, enum vmi_file_operation operation);
+
+/* Gives ROMIO the outcome of a whole read or write. */
+void vmi_file_report(ADIO_File romio, enum vmi_file_operation operation,
+                     struct vmi_file_reply total, MPI_Status *status, int *error);
 
 #endif

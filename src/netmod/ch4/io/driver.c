@@ -122,19 +122,40 @@ static void resize(ADIO_File romio, ADIO_Offset size, int *error)
     *error = share_failure(romio, truncates && ftruncate(romio->fd_sys, size) != 0 ? errno : 0);
 }
 
+/* Collective over the team. False if it has done nothing, and each rank is to go its own way. */
+static bool try_to_gather(ADIO_File romio, enum vmi_file_operation operation, const void *buffer,
+                          MPI_Aint count, MPI_Datatype type, int from, ADIO_Offset offset,
+                          MPI_Status *status, int *error)
+{
+    ADIO_Offset pointer = romio->fp_ind;
+    ADIO_Offset position = romio->view_position;
+    struct vmi_file_access access =
+        vmi_file_access_in_view(romio, buffer, count, type, from, offset);
+    uint64_t *plan = vmi_file_team_plan(romio, operation, &access);
+    if (!plan) {
+        romio->fp_ind = pointer;
+        romio->view_position = position;
+        return false;
+    }
+    vmi_file_report(romio, operation, vmi_file_gather(romio, operation, &access, plan), status,
+                    error);
+    free(plan);
+    return true;
+}
+
+static void read_together(ADIO_File romio, void *buffer, MPI_Aint count, MPI_Datatype type,
+                          int from, ADIO_Offset offset, MPI_Status *status, int *error)
+{
+    if (!try_to_gather(romio, VMI_FILE_READ, buffer, count, type, from, offset, status, error))
+        ADIO_ReadStrided(romio, buffer, count, type, from, offset, status, error);
+}
+
+/* No rank returns before all data is written, and all fail if any does. */
 static void write_together(ADIO_File romio, const void *buffer, MPI_Aint count, MPI_Datatype type,
                            int from, ADIO_Offset offset, MPI_Status *status, int *error)
 {
-    if (vmi_file_team_should_gather(romio)) {
-        struct vmi_file_access access =
-            vmi_file_access_in_view(romio, buffer, count, type, from, offset);
-        MPIR_Status_set_bytes(status, MPI_BYTE, (MPI_Count) access.left);
-        romio->dirty_write = true;
-        *error =
-            ADIOI_Err_create_code(__func__, romio->filename, vmi_file_team_write(romio, &access));
-    } else {
+    if (!try_to_gather(romio, VMI_FILE_WRITE, buffer, count, type, from, offset, status, error))
         ADIO_WriteStrided(romio, buffer, count, type, from, offset, status, error);
-    }
     int error_class = MPI_SUCCESS;
     PMPI_Error_class(*error, &error_class);
     PMPI_Allreduce(MPI_IN_PLACE, &error_class, 1, MPI_INT, MPI_MAX, romio->comm);
@@ -181,7 +202,7 @@ ADIOI_Fns *vmi_file_driver(bool is_direct, int file_system)
     driver->ADIOI_xxx_OpenColl = open_file;
     driver->ADIOI_xxx_Close = close_file;
     driver->ADIOI_xxx_Resize = resize;
-    driver->ADIOI_xxx_ReadStridedColl = driver->ADIOI_xxx_ReadStrided;
+    driver->ADIOI_xxx_ReadStridedColl = read_together;
     driver->ADIOI_xxx_WriteStridedColl = write_together;
     driver->ADIOI_xxx_Feature = has_feature;
     return driver;

@@ -2,9 +2,9 @@
  * rank 0. If every host has that file, ROMIO goes its own way. */
 #include "netmod/ch4/dynamic/guests.h"
 #include "netmod/ch4/io/driver.h"
-#include "netmod/ch4/io/gather.h"
 #include "netmod/ch4/io/names.h"
 #include "netmod/ch4/io/shared_file.h"
+#include "netmod/ch4/io/team.h"
 #include "util/log.h"
 
 VMI_WRAP(ADIO_ResolveFileType, romio_resolve, vmi_file_resolve);

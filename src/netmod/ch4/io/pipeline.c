@@ -35,16 +35,21 @@ static void send_next(struct vmi_file_pipeline *pipeline, struct vmi_file_access
     vmi_file_pipeline_send(pipeline, pieces, vmi_file_access_pack(access, data_size));
 }
 
+void vmi_file_pipeline_count(struct vmi_file_pipeline *pipeline, struct vmi_file_reply reply,
+                             size_t asked)
+{
+    pipeline->total = (struct vmi_file_reply){reply.error, pipeline->total.value + reply.value};
+    pipeline->fell_short = reply.error || reply.value < asked;
+}
+
 static void count_reply(struct vmi_file_pipeline *pipeline, struct vmi_file_access *access,
                         struct vmi_file_call *call)
 {
-    const struct vmi_file_reply reply = vmi_file_call_reply(call);
-    size_t size = VMI_MIN(reply.value, call->size);
+    struct vmi_file_reply reply = vmi_file_call_reply(call);
+    reply.value = VMI_MIN(reply.value, call->size);
     if (pipeline->pattern.operation == VMI_FILE_READ)
-        vmi_file_access_unpack(access, call->reply, size);
-    pipeline->total.value += size;
-    pipeline->total.error = reply.error;
-    pipeline->fell_short = reply.error || size < call->size;
+        vmi_file_access_unpack(access, call->reply, reply.value);
+    vmi_file_pipeline_count(pipeline, reply, call->size);
 }
 
 unsigned vmi_file_pipeline_advance(struct vmi_file_pipeline *pipeline,

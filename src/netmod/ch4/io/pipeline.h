@@ -23,6 +23,9 @@ void vmi_file_pipeline_init(struct vmi_file_pipeline *pipeline, struct vmi_file_
 /* Takes the pieces, and the message with their data. */
 void vmi_file_pipeline_send(struct vmi_file_pipeline *pipeline, struct vmi_pieces pieces,
                             struct vmi_writer message);
+/* Adds to the total the reply to a request for so many bytes. */
+void vmi_file_pipeline_count(struct vmi_file_pipeline *pipeline, struct vmi_file_reply reply,
+                             size_t asked);
 /* Takes in replies, and sends more of the access while less than the window is under way. access
  * may be NULL, for writes. Returns how many things happened. */
 unsigned vmi_file_pipeline_advance(struct vmi_file_pipeline *pipeline,

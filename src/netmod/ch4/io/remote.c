@@ -49,9 +49,7 @@ static ADIO_Offset transfer(ADIO_File romio, enum vmi_file_operation operation,
     bool is_atomic = romio->atomicity && !(romio->access_mode & ADIO_RDONLY);
     const struct vmi_file_reply reply =
         (is_atomic ? run_atomically : run)(romio, vmi_file_request_for(romio, operation), access);
-    romio->dirty_write |= operation == VMI_FILE_WRITE;
-    MPIR_Status_set_bytes(status, MPI_BYTE, (MPI_Count) reply.value);
-    *error = ADIOI_Err_create_code(__func__, romio->filename, reply.error);
+    vmi_file_report(romio, operation, reply, status, error);
     return (ADIO_Offset) reply.value;
 }
 

@@ -14,7 +14,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define LOCK_RETRY (500 * VMI_MICROSECOND)
+#define FIRST_RETRY (20 * VMI_MICROSECOND)
+#define SLOWEST_RETRY (2 * VMI_MILLISECOND)
 
 struct vmi_file_worker {
     pthread_t thread;
@@ -25,6 +26,7 @@ struct vmi_file_worker {
     struct vmi_piece *held;
     size_t held_count;
     struct vmi_list waiting;
+    uint64_t last_served;
 
     pthread_mutex_t mutex; /* for the rest */
     pthread_cond_t changed;
@@ -121,6 +123,7 @@ static void attempt(struct vmi_file_worker *worker, struct vmi_file_task *task, 
     }
     vmi_file_reply_write(reply, &task->reply);
     vmi_list_remove(&task->node);
+    worker->last_served = vmi_clock_now();
     worker->finished(task);
 }
 
@@ -129,7 +132,8 @@ static bool await_tasks(struct vmi_file_worker *worker)
 {
     pthread_mutex_lock(&worker->mutex);
     if (vmi_list_is_empty(&worker->given) && !worker->should_stop) {
-        const struct timespec retry = vmi_clock_wall_time_after(LOCK_RETRY);
+        uint64_t pause = FIRST_RETRY + (vmi_clock_now() - worker->last_served) / 32;
+        const struct timespec retry = vmi_clock_wall_time_after(VMI_MIN(pause, SLOWEST_RETRY));
         if (vmi_list_is_empty(&worker->waiting))
             pthread_cond_wait(&worker->changed, &worker->mutex);
         else
