@@ -452,6 +452,64 @@ static void every_rank_serves(void)
         close_file(files[owner]);
 }
 
+/* Hints for ROMIO's own way of collective buffering do no harm. */
+static void hints(void)
+{
+    static const char *const pairs[][2] = {{"romio_cb_pfr", "enable"},
+                                           {"romio_no_indep_rw", "true"},
+                                           {"romio_ds_write", "disable"},
+                                           {"romio_synchronized_flush", "enable"},
+                                           {"cb_nodes", "1"}};
+    int rank = world_rank(), ranks = world_size(), *numbers = make_numbers(200, rank, ranks);
+    for (size_t i = 0; i < sizeof pairs / sizeof pairs[0]; i++) {
+        MPI_Info info;
+        MPI_Info_create(&info);
+        MPI_Info_set(info, pairs[i][0], pairs[i][1]);
+        MPI_File file = open_forwarded("data", NEW | MPI_MODE_DELETE_ON_CLOSE, info);
+        interleave(file, rank, ranks);
+        move_numbers(file, OWN_ALL, 0, numbers, 100, true);
+        move_numbers(file, OWN, 0, numbers + 100, 100, true);
+        CHECK(MPI_File_sync(file) == MPI_SUCCESS);
+        check_counts_up("data", 200 * ranks);
+        close_file(file);
+        MPI_Info_free(&info);
+    }
+    free(numbers);
+}
+
+/* For one site. The spawned job works in the folder "site2". */
+static void with_another_job(void)
+{
+    MPI_Comm other, both;
+    MPI_Comm_get_parent(&other);
+    bool is_child = other != MPI_COMM_NULL;
+    if (!is_child) {
+        MPI_Info info;
+        char *program = realpath("/proc/self/exe", NULL);
+        MPI_Info_create(&info);
+        MPI_Info_set(info, "wdir", "site2");
+        MPI_Comm_spawn(program, (char *[]){"with_another_job", NULL}, 2, info, 0, MPI_COMM_WORLD,
+                       &other, MPI_ERRCODES_IGNORE);
+        MPI_Info_free(&info);
+        free(program);
+    }
+    int rank, ranks;
+    MPI_Intercomm_merge(other, is_child, &both);
+    MPI_Comm_rank(both, &rank);
+    MPI_Comm_size(both, &ranks);
+    MPI_File file = open_file(both, "data", NEW, MPI_INFO_NULL);
+    CHECK(is_forwarded(file) == is_child);
+    int *numbers = make_numbers(MIB / 4, rank, ranks);
+    interleave(file, rank, ranks);
+    move_numbers(file, OWN_ALL, 0, numbers, MIB / 4, true);
+    close_file(file);
+    if (!is_child)
+        check_counts_up("data", MIB / 4 * ranks);
+    free(numbers);
+    MPI_Comm_free(&both);
+    MPI_Comm_disconnect(&other);
+}
+
 static long peak_memory(void)
 {
     struct rusage usage;
@@ -533,6 +591,8 @@ int main(int argc, char **argv)
                                       TEST_CASE(names),
                                       TEST_CASE(costs),
                                       TEST_CASE(every_rank_serves),
+                                      TEST_CASE(hints),
+                                      TEST_CASE(with_another_job),
                                       TEST_CASE(flood),
                                       TEST_CASE(huge),
                                       TEST_CASE(small_disk),

@@ -93,7 +93,8 @@ test_hosts_of_a_site_that_share_no_files_use_rank_0s() {
     local mode job=(on s1h1 mpirun -rsh "$LAB/on" -host "s1h1,s1h2" "$(mpi_program grid/use_file)")
     on s1h2 'printf stale >/dev/shm/copy'
     for mode in write read; do
-        assert_succeeds "${job[@]}" $mode /dev/shm/copy
+        VMI_VERBOSE=1 assert_succeeds "${job[@]}" $mode /dev/shm/copy
+        assert_count stderr "this host does not have rank 0's /dev/shm/copy" 1
         assert_count stdout '^forwarded$' 1
     done
     assert_equal 01stale "$(on s1h1 cat /dev/shm/copy && on s1h2 cat /dev/shm/copy)"

@@ -52,6 +52,19 @@ test_the_shared_pointer_gives_each_place_once() { holds 2,2,1 forwarded shared_p
 test_sizes_and_far_offsets_agree_at_all_sites() { holds 1,2 forwarded sizes; }
 test_only_a_forwarded_file_starts_threads() { holds 1,2 forwarded costs; }
 test_each_rank_may_serve_a_file_at_once() { holds 2,2 forwarded every_rank_serves; }
+test_romios_hints_do_no_harm() { holds 2,2 forwarded hints; }
+
+test_it_works_with_a_progress_thread_at_every_rank() {
+    VMI_PROGRESS=thread holds 2,2 forwarded while_others_compute
+}
+
+test_a_spawned_job_forwards_to_its_parent() {
+    use_bed netns
+    mkdir site2
+    assert_succeeds mpirun -np 2 "$(mpi_program io/forwarded)" with_another_job
+    assert_count stdout '^ok$' 2
+    assert_equal '' "$(find site2 -type f)"
+}
 
 test_a_name_means_the_file_of_rank_0() {
     holds 2,1 forwarded names

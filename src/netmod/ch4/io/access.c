@@ -70,7 +70,7 @@ struct vmi_file_access vmi_file_access_in_view(ADIO_File romio, const void *buff
     if (from == ADIO_INDIVIDUAL) {
         position = is_contiguous(tile) ? (uint64_t) romio->fp_ind - origin
                                        : (uint64_t) romio->view_position;
-        romio->view_position = (ADIO_Offset) (position + size);
+        romio->view_position = (ADIO_Offset) position + (ADIO_Offset) size;
         romio->fp_ind = (ADIO_Offset) cursor_at(tile, origin, position + size).at;
     }
     struct vmi_file_access access = {cursor_at(tile, origin, position),

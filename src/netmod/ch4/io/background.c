@@ -82,8 +82,8 @@ int vmi_file_background_start(MPI_File romio, enum vmi_file_operation operation,
 {
     struct transfer *transfer = vmi_allocate(sizeof *transfer);
     *transfer = (struct transfer){.romio = romio, .access = *access, .references = 2};
-    vmi_file_pipeline_init(&transfer->pipeline, vmi_file_of(romio)->server,
-                           vmi_file_request_for(romio, operation));
+    transfer->pipeline = (struct vmi_file_pipeline){
+        .server = vmi_file_of(romio)->server, .pattern = vmi_file_request_for(romio, operation)};
     int error = PMPI_Grequest_start(report, release, decline_to_cancel, transfer, request);
     if (error != MPI_SUCCESS) {
         free(transfer);

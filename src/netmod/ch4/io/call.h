@@ -11,8 +11,8 @@ struct vmi_file_address {
 };
 
 struct vmi_file_call {
-    struct vmi_list node; /* the caller's */
-    size_t size;          /* of the request's pieces */
+    struct vmi_file_call *next; /* the caller's */
+    size_t size;                /* of the request's pieces */
     /* ---- */
     struct vmi_writer message;
     struct vmi_send send;

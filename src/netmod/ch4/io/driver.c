@@ -105,6 +105,8 @@ static void close_file(ADIO_File romio, int *error)
         *error = ADIOI_Err_create_code(__func__, romio->filename, failure);
     free(file);
     romio->fs_ptr = NULL;
+    /* With this hint, ROMIO would free what only its own collectives make. */
+    romio->hints->cb_pfr = ADIOI_HINT_DISABLE;
 }
 
 /* Collective. The error for an errno that any rank has met. */

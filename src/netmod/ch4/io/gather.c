@@ -9,9 +9,9 @@
 #include "util/log.h"
 #include "util/memory.h"
 
-/* Writing starts soon and never pauses. Reading pauses for a round trip after each stripe. */
+/* Writing starts soon and never pauses. Reading pauses for a round trip after each round. */
 #define WRITTEN_STRIPE (4 * VMI_MIB)
-#define READ_STRIPE (32 * VMI_MIB)
+#define READ_ROUND (32 * VMI_MIB)
 /* How far a rank runs ahead of the gatherers. */
 #define MOST_BYTES_POSTED (8 * VMI_MIB)
 enum { MOST_POSTED = 4 * VMI_FILE_MOST_GATHERERS };
@@ -170,7 +170,8 @@ struct vmi_file_reply vmi_file_gather(ADIO_File romio, enum vmi_file_operation o
     struct exchange exchange = {vmi_file_of(romio)->team, operation, access,
                                 .result.value = writes ? access->left : 0};
     exchange.next_offsets = starts;
-    vmi_file_stripe_init(&exchange.stripe, romio, operation, writes ? WRITTEN_STRIPE : READ_STRIPE);
+    size_t read_stripe = READ_ROUND / (size_t) exchange.team->gatherer_count / VMI_MIB * VMI_MIB;
+    vmi_file_stripe_init(&exchange.stripe, romio, operation, writes ? WRITTEN_STRIPE : read_stripe);
     for (uint64_t round; (round = next_round(&exchange)) != NEVER;) {
         if (round_of(&exchange, next_offset(access)) == round)
             send_requests(&exchange, round);

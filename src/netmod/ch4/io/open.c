@@ -91,27 +91,29 @@ MPI_File vmi_file_open(MPI_Comm users_comm, MPI_Comm comm, const char *path, int
     vmi_ch4_guests_are_vital(object);
     vmi_ch4_unlock();
     const struct vmi_file_reach reach = vmi_file_find_reach(comm, path, !(mode & ADIO_RDONLY));
-    *error =
-        reach.any_forwards ? check_names(comm, object->rank, path, reach.is_direct) : MPI_SUCCESS;
-    if (*error != MPI_SUCCESS)
-        return MPI_FILE_NULL;
     file_system = agree_on_file_system(comm, file_system, reach.is_direct);
-    ADIO_File romio = romio_open(users_comm, comm, path, file_system,
-                                 reach.any_forwards ? vmi_file_driver(reach.is_direct, file_system)
-                                                    : own_driver_of_romio(file_system),
-                                 mode, start, element, tile, info, permissions, error);
-    if (*error != MPI_SUCCESS)
-        return romio;
-    if (reach.any_forwards) {
-        vmi_file_of(romio)->team =
-            vmi_file_team_create(romio, 2 * reach.site + reach.is_direct, reach.leads_host);
-        if (!reach.is_direct && reach.leads_host)
-            vmi_log(VMI_LOG_STARTUP, "this host does not have rank 0's %s, and forwards to it",
-                    path);
-    } else {
+    if (!reach.any_forwards) {
         vmi_ch4_lock();
         vmi_file_names_set_owner(path, NULL);
         vmi_ch4_unlock();
+        return romio_open(users_comm, comm, path, file_system, own_driver_of_romio(file_system),
+                          mode, start, element, tile, info, permissions, error);
     }
+
+    MPI_Comm team = MPI_COMM_NULL;
+    *error = check_names(comm, object->rank, path, reach.is_direct);
+    if (*error == MPI_SUCCESS)
+        *error = PMPI_Comm_split(comm, 2 * reach.site + reach.is_direct, 0, &team);
+    if (*error != MPI_SUCCESS)
+        return MPI_FILE_NULL;
+    if (!reach.is_direct && reach.leads_host)
+        vmi_log(VMI_LOG_STARTUP, "this host does not have rank 0's %s, and forwards to it", path);
+    ADIO_File romio = romio_open(users_comm, comm, path, file_system,
+                                 vmi_file_driver(reach.is_direct, file_system), mode, start,
+                                 element, tile, info, permissions, error);
+    if (*error == MPI_SUCCESS)
+        vmi_file_of(romio)->team = vmi_file_team_create(romio, team, reach.leads_host);
+    else
+        PMPI_Comm_free(&team);
     return romio;
 }

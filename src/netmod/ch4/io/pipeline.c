@@ -8,13 +8,6 @@ static size_t weight_of(const struct vmi_file_call *call)
     return VMI_MAX(call->size, LEAST_WEIGHT);
 }
 
-void vmi_file_pipeline_init(struct vmi_file_pipeline *pipeline, struct vmi_file_address server,
-                            struct vmi_file_request pattern)
-{
-    *pipeline = (struct vmi_file_pipeline){.server = server, .pattern = pattern};
-    vmi_list_init(&pipeline->calls);
-}
-
 void vmi_file_pipeline_send(struct vmi_file_pipeline *pipeline, struct vmi_pieces pieces,
                             struct vmi_writer message)
 {
@@ -22,7 +15,9 @@ void vmi_file_pipeline_send(struct vmi_file_pipeline *pipeline, struct vmi_piece
     request.pieces = pieces;
     request.range = vmi_pieces_span(&pieces);
     struct vmi_file_call *call = vmi_file_call_start(pipeline->server, &request, message);
-    vmi_list_append(&pipeline->calls, &call->node);
+    call->next = NULL;
+    *(pipeline->oldest ? &pipeline->newest->next : &pipeline->oldest) = call;
+    pipeline->newest = call;
     pipeline->under_way += weight_of(call);
 }
 
@@ -56,14 +51,12 @@ unsigned vmi_file_pipeline_advance(struct vmi_file_pipeline *pipeline,
                                    struct vmi_file_access *access, size_t window)
 {
     unsigned count = 0;
-    vmi_list_for_each (node, &pipeline->calls) {
-        struct vmi_file_call *call = VMI_CONTAINER_OF(node, struct vmi_file_call, node);
-        if (!vmi_file_call_is_over(call))
-            break;
+    while (pipeline->oldest && vmi_file_call_is_over(pipeline->oldest)) {
+        struct vmi_file_call *call = pipeline->oldest;
         if (!pipeline->fell_short)
             count_reply(pipeline, access, call);
         pipeline->under_way -= weight_of(call);
-        vmi_list_remove(node);
+        pipeline->oldest = call->next;
         free(call);
         count++;
     }

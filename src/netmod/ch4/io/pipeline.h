@@ -8,18 +8,17 @@
 /* As much as a trunk has under way. */
 #define VMI_FILE_WINDOW (32 * VMI_MIB)
 
+/* Starts as {server, pattern}. */
 struct vmi_file_pipeline {
     struct vmi_file_address server;
     struct vmi_file_request pattern; /* of every request, but for its pieces and range */
-    struct vmi_list calls;
+    struct vmi_file_call *oldest, *newest;
     size_t under_way; /* the memory that they may take */
     /* Of the replies so far, up to the first that fell short. The data of later ones is dropped. */
     struct vmi_file_reply total;
     bool fell_short;
 };
 
-void vmi_file_pipeline_init(struct vmi_file_pipeline *pipeline, struct vmi_file_address server,
-                            struct vmi_file_request pattern);
 /* Takes the pieces, and the message with their data. */
 void vmi_file_pipeline_send(struct vmi_file_pipeline *pipeline, struct vmi_pieces pieces,
                             struct vmi_writer message);

@@ -13,8 +13,7 @@ static bool fits_one_request(const struct vmi_file_access *access)
 static struct vmi_file_reply run(ADIO_File romio, struct vmi_file_request pattern,
                                  struct vmi_file_access *access)
 {
-    struct vmi_file_pipeline pipeline;
-    vmi_file_pipeline_init(&pipeline, vmi_file_of(romio)->server, pattern);
+    struct vmi_file_pipeline pipeline = {.server = vmi_file_of(romio)->server, .pattern = pattern};
     vmi_ch4_lock();
     vmi_file_pipeline_wait(&pipeline, access, 0);
     vmi_ch4_unlock();

@@ -7,8 +7,8 @@ void vmi_file_stripe_init(struct vmi_file_stripe *stripe, ADIO_File romio,
                           enum vmi_file_operation operation, size_t size)
 {
     *stripe = (struct vmi_file_stripe){.romio = romio, .size = size, .start = size};
-    vmi_file_pipeline_init(&stripe->pipeline, vmi_file_of(romio)->server,
-                           vmi_file_request_for(romio, operation));
+    stripe->pipeline = (struct vmi_file_pipeline){
+        .server = vmi_file_of(romio)->server, .pattern = vmi_file_request_for(romio, operation)};
 }
 
 static void await_replies(struct vmi_file_stripe *stripe, struct vmi_file_access *sink, size_t most)
@@ -60,7 +60,7 @@ static void want_nothing(struct vmi_file_stripe *stripe)
 /* The first byte of [start, end) that is wanted, or that is not; else end. */
 static size_t find(const struct vmi_file_stripe *stripe, bool is_wanted, size_t start, size_t end)
 {
-    const uint8_t *found = memchr(stripe->is_wanted + start, is_wanted, end - start);
+    const uint8_t *found = memchr(stripe->is_wanted + start, is_wanted ? 1 : 0, end - start);
     return found ? (size_t) (found - stripe->is_wanted) : end;
 }
 

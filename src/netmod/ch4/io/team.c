@@ -1,11 +1,10 @@
 #include "netmod/ch4/io/team.h"
 
-#include "util/log.h"
 #include "util/memory.h"
 
 /* A file system or a link takes blocks of this size well enough from each rank. */
 #define LARGE_BLOCK (64 * VMI_KIB)
-/* A gathered read waits a round trip for each stripe, so it must want this share of the bytes. */
+/* A gathered read waits a round trip for each round, so it must want this share of the bytes. */
 enum { SPARSEST_READ = 16 };
 
 enum { WANTS_TO_GATHER = 1, CANNOT_GATHER = 2 };
@@ -15,11 +14,10 @@ struct intention {
     struct vmi_piece span;
 };
 
-struct vmi_file_team *vmi_file_team_create(ADIO_File romio, int number, bool leads_host)
+struct vmi_file_team *vmi_file_team_create(ADIO_File romio, MPI_Comm comm, bool leads_host)
 {
     struct vmi_file_team *team = vmi_allocate_zeroed(1, sizeof *team);
-    if (PMPI_Comm_split(romio->comm, number, 0, &team->comm) != MPI_SUCCESS)
-        vmi_fatal("MPI_File_open: no communicator is left for %s", romio->filename);
+    team->comm = comm;
     PMPI_Comm_size(team->comm, &team->size);
     bool *leads = vmi_allocate_zeroed((size_t) team->size, sizeof *leads);
     PMPI_Allgather(&leads_host, 1, MPI_C_BOOL, leads, 1, MPI_C_BOOL, team->comm);

@@ -14,8 +14,8 @@ struct vmi_file_team {
     bool is_gatherer;
 };
 
-/* Both are collective over the file's communicator. Ranks that give the same number are a team. */
-struct vmi_file_team *vmi_file_team_create(ADIO_File romio, int number, bool leads_host);
+/* Collective over comm, which has the team's ranks and which it takes. */
+struct vmi_file_team *vmi_file_team_create(ADIO_File romio, MPI_Comm comm, bool leads_host);
 void vmi_file_team_free(struct vmi_file_team *team);
 
 /* Collective over the team. NULL if each rank had better make its own access. Else, for the caller
