@@ -31,7 +31,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/coll/entry.c \
     src/netmod/ch4/coll/hooks.h \
     src/netmod/ch4/coll/operation.c src/netmod/ch4/coll/operation.h \
-    src/netmod/ch4/coll/progress_thread.c \
+    src/netmod/ch4/coll/progress_thread.c src/netmod/ch4/coll/progress_thread.h \
     src/netmod/ch4/coll/reducer.c src/netmod/ch4/coll/reducer.h \
     src/netmod/ch4/coll/reorder.c \
     src/netmod/ch4/coll/shm_coll.c src/netmod/ch4/coll/shm_coll.h \

@@ -45,6 +45,11 @@ static void print_unfinished(const struct vmi_unfinished *unfinished, void *cont
         return;
     const struct vmi_match *match = &unfinished->match;
     uint32_t context_id = (uint32_t) (match->bits >> 32);
+    if (context_id == VMI_OOB_CONTEXT + VMI_OOB_FILE_REQUEST ||
+        context_id == VMI_OOB_CONTEXT + VMI_OOB_FILE_REPLY) {
+        fprintf(text, "forwards a file to or from world rank %u\n", match->source);
+        return;
+    }
     if (context_id >> VMI_CH4_CONTEXT_BITS == VMI_OOB_CONTEXT >> VMI_CH4_CONTEXT_BITS) {
         fputs("is meeting the processes of another job\n", text);
         return;
