@@ -34,6 +34,13 @@ static inline uint32_t vmi_ch4_context_family(uint32_t context)
     return context >> MPIR_CONTEXT_PREFIX_SHIFT;
 }
 
+/* MPI_Intercomm_merge first makes a communicator in one group's family, which at the other group
+ * may be that of a stranger. */
+static inline bool vmi_ch4_context_is_borrowed(uint32_t context)
+{
+    return MPIR_CONTEXT_READ_FIELD(SUBCOMM, context) == 3;
+}
+
 /* MPICH passes a word of attributes with each send, receive and probe. It is 0 for a plain one of
  * the application's. */
 static inline uint32_t vmi_ch4_context_offset(int attributes)

@@ -6,7 +6,9 @@ static bool awaits_a_lock(const struct vmi_ch4_far_lock *except)
 {
     vmi_list_for_each (node, &vmi_ch4_ungranted_locks) {
         const struct vmi_ch4_far_lock *lock = VMI_CONTAINER_OF(node, struct vmi_ch4_far_lock, node);
-        if (lock != except && pthread_equal(lock->thread, pthread_self()))
+        /* Threads that take turns in MPI may hand an epoch on. */
+        if (lock != except &&
+            (!MPIR_ThreadInfo.isThreaded || pthread_equal(lock->thread, pthread_self())))
             return true;
     }
     return false;

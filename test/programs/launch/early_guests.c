@@ -1,4 +1,4 @@
-/* usage: early_guests polls|backlog|reconnects|idup
+/* usage: early_guests polls|backlog|reconnects|idup|merge
  * Correct programs whose children leave, or come back, while their parents still deal with them. */
 #include "../netmod/check.h"
 
@@ -90,12 +90,33 @@ static void connect_while_a_duplicate_is_made(void)
     MPI_Comm_disconnect(&duplicate);
 }
 
+/* Only rank 0 has guests, in a context that rank 1 then uses for something else. */
+static int merge_beside_guests(char **argv)
+{
+    MPI_Comm between, merged;
+    if (world_rank() == 0)
+        MPI_Comm_spawn(argv[0], argv + 1, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &other,
+                       MPI_ERRCODES_IGNORE);
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, 1 - world_rank(), 0, &between);
+    for (int high = 0; high < 2; high++) {
+        MPI_Intercomm_merge(between, high == world_rank(), &merged);
+        MPI_Barrier(merged);
+        MPI_Comm_free(&merged);
+    }
+    MPI_Comm_free(&between);
+    if (world_rank() == 0)
+        MPI_Comm_disconnect(&other);
+    return finish();
+}
+
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
     CHECK(argc == 2 && world_size() <= 2);
     MPI_Comm_get_parent(&other);
     is_child = other != MPI_COMM_NULL;
+    if (!is_child && strcmp(argv[1], "merge") == 0)
+        return merge_beside_guests(argv);
     if (!is_child)
         MPI_Comm_spawn(argv[0], argv + 1, world_size(), MPI_INFO_NULL, 0, MPI_COMM_WORLD, &other,
                        MPI_ERRCODES_IGNORE);
@@ -105,7 +126,7 @@ int main(int argc, char **argv)
         leave_a_backlog();
     else if (strcmp(argv[1], "reconnects") == 0)
         reconnect_and_say_nothing();
-    else
+    else if (strcmp(argv[1], "idup") == 0)
         connect_while_a_duplicate_is_made();
     MPI_Comm_disconnect(&other);
     return is_child ? MPI_Finalize() : finish();

@@ -64,6 +64,9 @@ test_children_may_leave_and_come_back_at_any_time() {
             assert_equal ok "$(<stdout)"
         done
     done
+    assert_succeeds mpirun -timeout 60 -np 2 "$program" merge
+    assert_succeeds grid_job 1,1 -timeout 60 "$program" merge
+    assert_equal ok "$(<stdout)"
 }
 
 test_spawns_in_a_row_leave_the_parent_and_the_launcher_flat() {

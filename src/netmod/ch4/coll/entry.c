@@ -21,15 +21,17 @@ static bool has_negative_extent(MPI_Aint count, MPI_Datatype datatype)
 
 /* Among many sites, a long vector is better reduced to one of them than sent to each. What MPICH's
  * algorithms refuse stays refused, wherever the ranks are. */
-static bool reduces_between_groups(MPI_Aint count, MPI_Datatype datatype, MPIR_Comm *comm)
+static bool reduces_between_groups(MPI_Aint count, MPI_Datatype datatype, MPI_Op op, MPIR_Comm *comm)
 {
     const struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
     if (!collectives->other_group || has_negative_extent(count, datatype))
         return false;
     MPI_Aint element;
     MPIR_Datatype_get_size_macro(datatype, element);
-    uint32_t sites =
-        VMI_MAX(collectives->own_group->site_count, collectives->other_group->site_count);
+    const struct vmi_layout *own = collectives->own_group, *other = collectives->other_group;
+    bool commutes = HANDLE_IS_BUILTIN(op) || MPIR_Op_is_commutative(op);
+    uint32_t sites = commutes ? VMI_MAX(own->site_count, other->site_count)
+                              : VMI_MAX(own->in_rank_order->site_count, other->in_rank_order->site_count);
     return sites <= 2 ||
            (uint64_t) (count * element) <= vmi_plan_defaults.wan_latency / (sites - 2);
 }
@@ -160,7 +162,7 @@ REDUCING(root == MPI_PROC_NULL ? 0 : count,
          sends_to_root(root) ? COPY_OPERAND : NULL)
 
 REDUCING_UNLESS(allreduce_at_once(DATA(sendbuf, count, datatype), recvbuf, op, comm_ptr),
-         is_ours(comm_ptr) || reduces_between_groups(count, datatype, comm_ptr), count,
+         is_ours(comm_ptr) || reduces_between_groups(count, datatype, op, comm_ptr), count,
          Allreduce, Iallreduce, VMI_ALLREDUCE, (REDUCTION, COMM), (REDUCTION_NAMES, comm_ptr),
          describe_reduction(arguments, DATA(sendbuf, count, datatype), recvbuf, op, true),
          COPY_OPERAND)

@@ -227,9 +227,15 @@ static struct party *party_around(uint32_t context)
     return NULL;
 }
 
+static const struct party *party_with(const MPIR_Comm *comm)
+{
+    return vmi_ch4_context_is_borrowed(comm->recvcontext_id) ? party_of(comm)
+                                                             : party_around(comm->recvcontext_id);
+}
+
 bool vmi_ch4_has_guests(const MPIR_Comm *comm)
 {
-    return party_around(comm->recvcontext_id) != NULL;
+    return party_with(comm) != NULL;
 }
 
 bool vmi_ch4_guests_are_spoilt(const MPIR_Comm *comm)
