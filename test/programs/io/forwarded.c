@@ -355,6 +355,12 @@ static void names(void)
     CHECK(rank > 0 || mkdir("folder", 0700) == 0);
     MPI_Barrier(MPI_COMM_WORLD);
     CHECK(class_of_open("data", MPI_MODE_RDONLY) == MPI_ERR_NO_SUCH_FILE);
+    if (rank == 0)
+        raise_flag("data");
+    CHECK(class_of_open("data", NEW | MPI_MODE_EXCL) == MPI_ERR_FILE_EXISTS);
+    CHECK(!is_last() || MPI_File_delete("data", MPI_INFO_NULL) == MPI_SUCCESS);
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK(rank > 0 || access("data", F_OK) != 0);
     CHECK(class_of_open("absent/data", NEW) == MPI_ERR_NO_SUCH_FILE);
     CHECK(class_of_open(is_last() ? "data.1" : "data.0", NEW) == MPI_ERR_BAD_FILE);
     CHECK(access("data.0", F_OK) != 0 && access("data.1", F_OK) != 0);
@@ -374,6 +380,12 @@ static void names(void)
     }
     close_file(open_forwarded("data", NEW | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL));
     CHECK(rank > 0 || access("data", F_OK) != 0);
+    if (rank == 0)
+        raise_flag("data");
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK(!is_last() || class_of(MPI_File_delete("data", MPI_INFO_NULL)) == MPI_ERR_NO_SUCH_FILE);
+    MPI_Barrier(MPI_COMM_WORLD);
+    CHECK(rank > 0 || unlink("data") == 0);
     if (is_last()) {
         CHECK(stat("data", &about) == 0 && about.st_size == 0);
         close_file(open_file(MPI_COMM_SELF, "data", MPI_MODE_RDONLY, MPI_INFO_NULL));

@@ -33,10 +33,15 @@ static int open_directly(ADIO_File romio, int mode)
 static int open_and_serve(ADIO_File romio, int mode, struct vmi_file *file,
                           struct invitation *invitation)
 {
+    /* Even if the open fails, since any rank may then delete the file in order to try again. */
+    vmi_file_require_progress_thread();
+    vmi_ch4_lock();
+    vmi_file_server_start();
+    invitation->name_key = vmi_file_names_offer(romio->filename);
+    vmi_ch4_unlock();
     int error = open_directly(romio, mode);
     if (error != MPI_SUCCESS)
         return error;
-    vmi_file_require_progress_thread();
     int failure = vmi_file_server_open(romio->filename, fcntl(romio->fd_sys, F_GETFL) & O_ACCMODE,
                                        &file->served, &invitation->file_key);
     if (failure) {
@@ -46,9 +51,6 @@ static int open_and_serve(ADIO_File romio, int mode, struct vmi_file *file,
     struct flock trial = {.l_type = F_RDLCK, .l_whence = SEEK_SET};
     invitation->has_locks = fcntl(romio->fd_sys, F_OFD_GETLK, &trial) == 0;
     invitation->position = romio->fp_ind;
-    vmi_ch4_lock();
-    invitation->name_key = vmi_file_names_offer(romio->filename);
-    vmi_ch4_unlock();
     return MPI_SUCCESS;
 }
 
@@ -59,14 +61,10 @@ static void open_file(ADIO_File romio, int rank, int mode, int *error)
     romio->fd_sys = romio->fd_direct = -1;
     *error = vmi_file_error_of_rank_0(
         romio->comm, rank == 0 ? open_and_serve(romio, mode, &file, &invitation) : MPI_SUCCESS);
-    if (*error == MPI_SUCCESS) {
-        PMPI_Bcast(&invitation, sizeof invitation, MPI_BYTE, 0, romio->comm);
-        if (rank > 0 && file.is_direct)
-            *error = open_directly(romio, mode & ~(ADIO_CREATE | ADIO_EXCL));
-    }
+    PMPI_Bcast(&invitation, sizeof invitation, MPI_BYTE, 0, romio->comm);
+    if (*error == MPI_SUCCESS && rank > 0 && file.is_direct)
+        *error = open_directly(romio, mode & ~(ADIO_CREATE | ADIO_EXCL));
     romio->access_mode = mode;
-    if (*error != MPI_SUCCESS)
-        return;
 
     MPIR_Comm *comm = NULL;
     vmi_ch4_lock();
@@ -75,6 +73,8 @@ static void open_file(ADIO_File romio, int rank, int mode, int *error)
     const struct vmi_file_address owner = {file.server.peer, invitation.name_key};
     vmi_file_names_set_owner(romio->filename, file.is_direct ? NULL : &owner);
     vmi_ch4_unlock();
+    if (*error != MPI_SUCCESS)
+        return;
     file.has_locks = invitation.has_locks;
     romio->fs_ptr = vmi_duplicate(&file, sizeof file);
     romio->fp_ind = invitation.position;
@@ -92,6 +92,11 @@ static void close_file(ADIO_File romio, int *error)
     if (file->team) {
         vmi_file_background_wait(romio);
         PMPI_Barrier(romio->comm);
+    }
+    if (file->served && (romio->access_mode & ADIO_DELETE_ON_CLOSE)) {
+        vmi_ch4_lock();
+        vmi_file_names_withdraw(romio->filename);
+        vmi_ch4_unlock();
     }
     /* NFS may report a full disk only now. */
     int failure = file->served ? vmi_file_server_close(file->served) : 0;

@@ -102,6 +102,11 @@ const char *vmi_file_names_offered(uint64_t key)
     return NULL;
 }
 
+void vmi_file_names_withdraw(const char *path)
+{
+    forget(&offered, find(&offered, path));
+}
+
 void vmi_file_names_set_owner(const char *path, const struct vmi_file_address *owner)
 {
     forget(&remote, find(&remote, path));

@@ -13,6 +13,8 @@ uint64_t vmi_file_key_create(void);
  * NULL for an unknown key. */
 uint64_t vmi_file_names_offer(const char *path);
 const char *vmi_file_names_offered(uint64_t key);
+/* When the file is deleted, so that the key does not reach a later file of that name. */
+void vmi_file_names_withdraw(const char *path);
 
 /* At any rank, as it opens the path. owner is NULL if the file is on its own host. */
 void vmi_file_names_set_owner(const char *path, const struct vmi_file_address *owner);

@@ -94,8 +94,11 @@ static int delete_file(uint64_t key)
 {
     const char *path = vmi_file_names_offered(key);
     if (!path)
-        return ESTALE;
-    return unlink(path) == 0 ? 0 : errno;
+        return ENOENT;
+    if (unlink(path) != 0)
+        return errno;
+    vmi_file_names_withdraw(path);
+    return 0;
 }
 
 static void on_received(struct vmi_receive *receive)
@@ -158,6 +161,14 @@ static unsigned serve(struct vmi_progress_hook *hook VMI_UNUSED)
     return count;
 }
 
+void vmi_file_server_start(void)
+{
+    if (!server.run) {
+        server.run = serve;
+        vmi_progress_add_hook(vmi_ch4.engine, &server);
+    }
+}
+
 int vmi_file_server_open(const char *path, int flags, struct vmi_served_file **result,
                          uint64_t *key)
 {
@@ -175,10 +186,6 @@ int vmi_file_server_open(const char *path, int flags, struct vmi_served_file **r
         .key = vmi_file_key_create(), .descriptor = descriptor, .worker = worker};
     vmi_ch4_lock();
     vmi_list_append(&files, &file->node);
-    if (!server.run) {
-        server.run = serve;
-        vmi_progress_add_hook(vmi_ch4.engine, &server);
-    }
     vmi_ch4_progress_thread_hold();
     vmi_ch4_unlock();
     *result = file;

@@ -7,6 +7,9 @@
 
 struct vmi_served_file;
 
+/* Under the global lock, before a name or a file is offered. */
+void vmi_file_server_start(void);
+
 /* These two return 0 or an errno, and take the global lock themselves. flags are open's. */
 int vmi_file_server_open(const char *path, int flags, struct vmi_served_file **result,
                          uint64_t *key);
