@@ -16,6 +16,17 @@ struct vmi_process_hooks {
     void (*restore_variables)(void);
 };
 
+/* A front end that has no job, and meets all its peers as guests. For it, much is different:
+ *   - Whoever has our address may call, and is held from then on.
+ *   - A guest keeps its entry after its link has ended, so the front end hears of none twice.
+ *   - Links resume, on this host too. -tls off at both ends gives that up, with encryption.
+ *   - A guest whose addresses all refuse calls has ended.
+ *   - Guests on this host get single copies. */
+struct vmi_standalone {
+    void *front_end; /* each guest gets it */
+    size_t address_limit;
+};
+
 struct vmi_context {
     const struct vmi_config *config;
     const struct vmi_roster *roster;
@@ -23,7 +34,8 @@ struct vmi_context {
     struct vmi_counters *counters;
     struct vmi_peers *peers;
     struct vmi_link_thread *thread;
-    uint16_t loopback_port; /* as in struct vmi_links_setup */
+    uint16_t loopback_port;                  /* as in struct vmi_links_setup */
+    const struct vmi_standalone *standalone; /* NULL in a job */
 };
 
 #endif

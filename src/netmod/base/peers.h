@@ -25,6 +25,8 @@ struct vmi_peer {
     struct vmi_writer address;
     unsigned references;
     unsigned holds; /* the protocols' */
+    /* Of a standalone front end: that itself, and its share or NULL. */
+    void *front_end, *front_share;
 };
 
 /* Appends to address what that rank has published. */

@@ -5,6 +5,8 @@
 #include <endian.h>
 #include <string.h>
 
+enum { WANTS_ENCRYPTION = 1, WANTS_PLAIN = 2 };
+
 static void write_address(struct vmi_writer *writer, const struct vmi_ip_address *address)
 {
     bool is_v6 = address->any.sa_family == AF_INET6;
@@ -34,7 +36,8 @@ void vmi_contact_write(struct vmi_writer *writer, const struct vmi_contact *cont
     vmi_write_u8(writer, VMI_CONNECT_VERSION);
     vmi_write_u64(writer, contact->job);
     vmi_write_u32(writer, contact->rank);
-    vmi_write_u8(writer, contact->wants_encryption);
+    vmi_write_u8(writer, (contact->wants_encryption ? WANTS_ENCRYPTION : 0) |
+                             (contact->wants_plain ? WANTS_PLAIN : 0));
     vmi_write_u8(writer, contact->streams);
     vmi_write_u8(writer, contact->patience);
     vmi_write_u8(writer, contact->guest_device);
@@ -54,7 +57,9 @@ vmi_status vmi_contact_read(struct vmi_reader *reader, struct vmi_contact *conta
     uint8_t version = vmi_read_u8(reader);
     read.job = vmi_read_u64(reader);
     read.rank = vmi_read_u32(reader);
-    read.wants_encryption = vmi_read_u8(reader);
+    uint8_t wishes = vmi_read_u8(reader);
+    read.wants_encryption = wishes & WANTS_ENCRYPTION;
+    read.wants_plain = wishes & WANTS_PLAIN;
     read.streams = vmi_read_u8(reader);
     read.patience = vmi_read_u8(reader);
     read.guest_device = vmi_read_u8(reader);

@@ -10,6 +10,7 @@ struct vmi_contact {
     uint64_t job;
     uint32_t rank;
     bool wants_encryption;
+    bool wants_plain;     /* neither encryption nor resumption, even with a guest on another host */
     uint8_t streams;      /* 0: auto */
     uint8_t patience;     /* tenths of a second of silence before it replaces a connection */
     uint8_t guest_device; /* 0, or 1 + the kind that it offers to guests on its host */

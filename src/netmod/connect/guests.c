@@ -62,7 +62,8 @@ static struct vmi_peer *find_guest(const struct vmi_cm *cm, const struct vmi_con
     struct vmi_peer *guest = NULL;
     while ((guest = vmi_peers_next_guest(cm->context.peers, guest)))
         if (guest->job == theirs->job && guest->rank == theirs->rank &&
-            guest->state == VMI_PEER_ALIVE && is_same_process(contact_of(guest), *theirs))
+            (guest->state == VMI_PEER_ALIVE || cm->context.standalone) &&
+            is_same_process(contact_of(guest), *theirs))
             break;
     return guest;
 }
@@ -96,6 +97,10 @@ vmi_status vmi_cm_identify(struct vmi_cm *cm, struct vmi_reader address, bool ma
         if (!*peer)
             return vmi_fail(error, VMI_REFUSED,
                             "a rank can know at most 2^20 processes of other jobs");
+        if (cm->context.standalone) {
+            (*peer)->front_end = cm->context.standalone->front_end;
+            (*peer)->holds = 1;
+        }
     }
     /* A port may close, and the process's own key then still holds. */
     if (*peer && ((*peer)->address.size == 0 || contact_of(*peer).port)) {

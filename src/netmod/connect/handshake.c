@@ -95,14 +95,15 @@ static void cancel(struct handshake *handshake)
         close(connection.descriptor);
 }
 
-static void fail(struct handshake *handshake, const struct vmi_error *why)
+static void fail(struct handshake *handshake, vmi_status status, const struct vmi_error *why)
 {
     const struct handshake failed = *handshake;
+    bool is_absent = status == VMI_REFUSED && failed.state <= PROVING;
     cancel(handshake);
     if (failed.state == NEGOTIATING)
         failed.pairing->user.failed(failed.pairing->user.context, why);
     else if (failed.dialed)
-        vmi_search_missed(failed.pairing, &failed.route, why);
+        vmi_search_missed(failed.pairing, &failed.route, is_absent, why);
     else if (!failed.pairing)
         vmi_log(VMI_LOG_DEBUG, "dropped a connection that did not say who it is: %s", why->text);
 }
@@ -448,7 +449,7 @@ static void on_ready(struct vmi_watch *ready)
     if (status == VMI_PENDING)
         attach(handshake);
     else if (status != VMI_BUSY)
-        fail(handshake, &error);
+        fail(handshake, status, &error);
 }
 
 static struct handshake *create(struct vmi_cm *cm, struct vmi_list *list, enum state state)
@@ -479,7 +480,7 @@ void vmi_handshake_dial(struct vmi_pairing *pairing, const struct vmi_route *rou
             : vmi_socket_dial(&route->address, &handshake->connection.descriptor, &error);
     if (status != VMI_OK) {
         pairing->cm->context.process->socket_failed();
-        fail(handshake, &error);
+        fail(handshake, status, &error);
         return;
     }
     watch(handshake, EPOLL_CTL_ADD, route->relayed ? EPOLLIN : EPOLLOUT);
@@ -530,9 +531,9 @@ void vmi_handshakes_expire(struct vmi_cm *cm, uint64_t now)
         uint64_t due =
             is_probing ? VMI_MIN(handshake->deadline, next_mtu_check(now)) : handshake->deadline;
         if (is_probing && vmi_mtu_probe_is_lost(handshake->connection.descriptor))
-            fail(handshake, &too_large);
+            fail(handshake, VMI_FAILED, &too_large);
         else if (now >= handshake->deadline && !has_news(handshake))
-            fail(handshake, handshake->state == CONNECTING ? &no_answer : &stalled);
+            fail(handshake, VMI_TIMEOUT, handshake->state == CONNECTING ? &no_answer : &stalled);
         else
             vmi_timer_run_by(&cm->timer, due);
     }

@@ -25,6 +25,12 @@ static void on_timer(struct vmi_timer *timer, uint64_t now)
     unsigned crowd = 0;
     vmi_list_for_each (node, &cm->searching) {
         struct vmi_pairing *pairing = VMI_CONTAINER_OF(node, struct vmi_pairing, in_searching);
+        if (cm->context.standalone && vmi_search_has_found_nobody(pairing, now)) {
+            struct vmi_error why = {"it has ended"};
+            vmi_search_describe(pairing, &why);
+            pairing->user.failed(pairing->user.context, &why);
+            continue;
+        }
         if (!vmi_search_may_run(pairing, &crowd, now))
             continue;
         for (const struct vmi_route *route; (route = vmi_search_take_due(pairing, now));)
@@ -43,6 +49,7 @@ static struct vmi_contact own_contact(const struct vmi_context *context, enum vm
                                 .wants_encryption =
                                     config->tls == VMI_TLS_ALL ||
                                     (config->tls == VMI_TLS_WAN && audience == VMI_OTHER_SITES),
+                                .wants_plain = context->standalone && config->tls == VMI_TLS_OFF,
                                 .streams = (uint8_t) VMI_MIN(streams, VMI_STREAM_LIMIT),
                                 .patience = (uint8_t) VMI_MIN(patience, MOST_PATIENCE)};
 }
@@ -104,7 +111,8 @@ static vmi_status listen_to_guests(struct vmi_cm *cm, struct vmi_error *error)
 {
     struct vmi_contact *own = &cm->listeners[VMI_GUESTS].contact;
     vmi_status status = own->addresses.count > 0 ? VMI_OK : vmi_cm_listen_to(cm, VMI_GUESTS, error);
-    vmi_contact_shorten(own, GUEST_ADDRESS_SIZE);
+    const struct vmi_standalone *standalone = cm->context.standalone;
+    vmi_contact_shorten(own, standalone ? standalone->address_limit : GUEST_ADDRESS_SIZE);
     return status;
 }
 
@@ -132,14 +140,16 @@ static struct vmi_terms terms_of(const struct vmi_cm *cm, const struct vmi_peer 
     bool crosses_sites = peer->distance == VMI_LINK_WAN, is_near = peer->distance == VMI_LINK_HOST;
     /* A daemon may hear only after it has written its contact that some site encrypts. */
     bool is_wanted_inside = !crosses_sites && cm->context.config->tls == VMI_TLS_ALL;
+    bool is_plain = ours->wants_plain && theirs->wants_plain;
     struct vmi_terms terms = {
         .is_encrypted = ours->wants_encryption || theirs->wants_encryption || is_wanted_inside ||
-                        (peer->is_guest && !is_near),
+                        (peer->is_guest && !is_near && !is_plain),
         .streams = crosses_sites ? VMI_MAX(ours->streams, theirs->streams) : 1,
         .patience = VMI_MIN(ours->patience, theirs->patience) * VMI_SECOND / 10,
         .guest_device =
             is_near && ours->guest_device == theirs->guest_device ? ours->guest_device : 0};
-    terms.resumes = cm->context.roster->is_of_hosts || terms.is_encrypted;
+    terms.resumes = cm->context.roster->is_of_hosts || terms.is_encrypted ||
+                    (cm->context.standalone && !is_plain);
     terms.stream_limit = terms.streams > 0 ? terms.streams : AUTOMATIC_STREAM_LIMIT;
     return terms;
 }

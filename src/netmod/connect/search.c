@@ -26,6 +26,7 @@ enum { SEARCHES_AT_ONCE = 8 };
 struct candidate {
     struct vmi_route route;
     char outcome[256];
+    uint64_t absent_since; /* 0 unless its last outcome was that */
 };
 
 struct vmi_search {
@@ -38,7 +39,7 @@ struct vmi_search {
 static void add(struct vmi_search *search, struct vmi_route route, uint64_t delay,
                 bool keeps_its_turn)
 {
-    search->candidates[search->race.count] = (struct candidate){route, "no answer"};
+    search->candidates[search->race.count] = (struct candidate){route, "no answer", 0};
     vmi_race_enter(&search->race, search->began + delay, keeps_its_turn);
 }
 
@@ -141,7 +142,7 @@ static bool same_address(const struct vmi_ip_address *first, const struct vmi_ip
     return memcmp(first, second, vmi_ip_address_size(first)) == 0;
 }
 
-void vmi_search_missed(struct vmi_pairing *pairing, const struct vmi_route *route,
+void vmi_search_missed(struct vmi_pairing *pairing, const struct vmi_route *route, bool is_absent,
                        const struct vmi_error *why)
 {
     struct vmi_search *search = pairing->search;
@@ -151,9 +152,23 @@ void vmi_search_missed(struct vmi_pairing *pairing, const struct vmi_route *rout
             (!route->relayed && !same_address(&candidate->route.address, &route->address)))
             continue;
         snprintf(candidate->outcome, sizeof candidate->outcome, "%.255s", why->text);
-        vmi_race_missed(&search->race, i, true, vmi_clock_now());
+        uint64_t now = vmi_clock_now();
+        if (!is_absent || !candidate->absent_since)
+            candidate->absent_since = is_absent ? now : 0;
+        vmi_race_missed(&search->race, i, true, now);
         vmi_timer_run_by(&pairing->cm->timer, 0);
     }
+}
+
+bool vmi_search_has_found_nobody(const struct vmi_pairing *pairing, uint64_t now)
+{
+    const struct vmi_search *search = pairing->search;
+    uint64_t patience = pairing->peer->distance == VMI_LINK_HOST ? 0 : pairing->terms.patience;
+    for (unsigned i = 0; i < search->race.count; i++)
+        if (!search->candidates[i].absent_since ||
+            now < search->candidates[i].absent_since + patience)
+            return false;
+    return true;
 }
 
 void vmi_search_remember(struct vmi_pairing *pairing, const struct vmi_route *route, bool dialed)

@@ -74,8 +74,11 @@ bool vmi_search_may_run(struct vmi_pairing *pairing, unsigned *crowd, uint64_t n
 /* A route whose turn has come, or NULL. */
 const struct vmi_route *vmi_search_take_due(struct vmi_pairing *pairing, uint64_t now);
 void vmi_search_reached(struct vmi_pairing *pairing);
-void vmi_search_missed(struct vmi_pairing *pairing, const struct vmi_route *route,
+/* is_absent: nothing listens there, or another process does. */
+void vmi_search_missed(struct vmi_pairing *pairing, const struct vmi_route *route, bool is_absent,
                        const struct vmi_error *why);
+/* Whether the peer is absent from all its addresses, and not just for a firewall's moment. */
+bool vmi_search_has_found_nobody(const struct vmi_pairing *pairing, uint64_t now);
 /* For the next search, of any pairing. */
 void vmi_search_remember(struct vmi_pairing *pairing, const struct vmi_route *route, bool dialed);
 void vmi_search_end(struct vmi_pairing *pairing);

@@ -9,6 +9,7 @@
 #include "netmod/base/context.h"
 #include "netmod/device/frame.h"
 
+struct pollfd;
 struct vmi_links;
 
 /* All but alarm run only inside vmi_links_poll. They may send, on any link, and open links. */
@@ -51,6 +52,8 @@ vmi_status vmi_links_create(const struct vmi_links_setup *setup,
                             const struct vmi_link_handlers *handlers, struct vmi_counters *counters,
                             struct vmi_writer *address, struct vmi_links **links,
                             struct vmi_error *error);
+/* For a job of one rank, before anything is asked about guests. It outlives the links. */
+void vmi_links_stand_alone(struct vmi_links *links, const struct vmi_standalone *standalone);
 /* Once every rank's address can be fetched. */
 void vmi_links_start(struct vmi_links *links);
 /* Whether nothing that a link has taken still waits in this process to be sent. */
@@ -68,6 +71,10 @@ void vmi_links_arm(struct vmi_links *links);
 void vmi_links_sleep(struct vmi_links *links, uint64_t most_nanoseconds);
 /* After arm: until disarm, sleeps also end when this is readable. */
 void vmi_links_sleep_also_on(struct vmi_links *links, int descriptor);
+/* After arm, for a caller that sleeps on several links at once: what to poll. */
+const struct pollfd *vmi_links_descriptors(const struct vmi_links *links, size_t *count);
+/* Such a caller's, before it disarms. */
+void vmi_links_forget_wakes(struct vmi_links *links);
 void vmi_links_disarm(struct vmi_links *links);
 /* From any thread: ends the current sleep, or the next. */
 void vmi_links_wake(struct vmi_links *links);

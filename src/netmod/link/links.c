@@ -41,7 +41,7 @@ vmi_status vmi_links_create(const struct vmi_links_setup *setup,
                                          counters,
                                          vmi_peers_create(setup->roster, setup->fetch_address),
                                          vmi_link_thread_create(&made->guard),
-                                         setup->loopback_port};
+                                         .loopback_port = setup->loopback_port};
     made->handlers = *handlers;
     made->alarm = setup->alarm;
     made->owner = (struct vmi_device_owner){
@@ -59,6 +59,11 @@ vmi_status vmi_links_create(const struct vmi_links_setup *setup,
     }
     *links = made;
     return VMI_OK;
+}
+
+void vmi_links_stand_alone(struct vmi_links *links, const struct vmi_standalone *standalone)
+{
+    links->context.standalone = standalone;
 }
 
 void vmi_links_start(struct vmi_links *links)

@@ -25,6 +25,18 @@ void vmi_links_sleep_also_on(struct vmi_links *links, int descriptor)
     links->sleep_on[links->sleep_on_count++] = (struct pollfd){.fd = descriptor, .events = POLLIN};
 }
 
+const struct pollfd *vmi_links_descriptors(const struct vmi_links *links, size_t *count)
+{
+    *count = links->sleep_on_count;
+    return links->sleep_on;
+}
+
+void vmi_links_forget_wakes(struct vmi_links *links)
+{
+    eventfd_t wakes;
+    eventfd_read(links->wake_descriptor, &wakes);
+}
+
 void vmi_links_disarm(struct vmi_links *links)
 {
     vmi_guard_enter(&links->guard);
@@ -41,10 +53,9 @@ void vmi_links_disarm(struct vmi_links *links)
 void vmi_links_sleep(struct vmi_links *links, uint64_t most_nanoseconds)
 {
     struct timespec limit = vmi_clock_timespec(most_nanoseconds);
-    eventfd_t wakes;
     if (ppoll(links->sleep_on, links->sleep_on_count, &limit, NULL) > 0 &&
         links->sleep_on[0].revents)
-        eventfd_read(links->wake_descriptor, &wakes);
+        vmi_links_forget_wakes(links);
 }
 
 void vmi_links_wake(struct vmi_links *links)

@@ -1,6 +1,6 @@
 /* Shared memory with the guests on this host. Each end makes a segment for the other alone, so a
- * guest that is killed in the middle of a write holds nobody else up. There are no single copies,
- * since its process id may pass to another before we know that it has ended. */
+ * guest that is killed in the middle of a write holds nobody else up. Only a standalone front end
+ * gets single copies. */
 #include "netmod/device/shm/shm.h"
 
 #include "util/memory.h"
@@ -14,12 +14,14 @@ struct guests {
     struct vmi_list segments;
     struct vmi_doorbell doorbell; /* of which each segment has a copy */
     int doorbell_descriptor;
+    bool single_copy;
 };
 
 struct segment {
     struct vmi_shm shm;
     struct vmi_list node;
     bool has_joined;
+    unsigned regions; /* which keep it after its endpoint has been disconnected */
 };
 
 static struct guests *guests_of(struct vmi_device *device)
@@ -37,9 +39,17 @@ static struct segment *segment_of(struct vmi_endpoint *endpoint)
     return VMI_CONTAINER_OF(vmi_shm_endpoint_of(endpoint)->device, struct segment, shm);
 }
 
+static void disconnect_segment(struct segment *segment)
+{
+    if (segment->has_joined)
+        vmi_shm_single_copy_bar(segment->shm.endpoints[0]);
+    segment->has_joined = false;
+    vmi_list_remove(&segment->node);
+}
+
 static void free_segment(struct segment *segment)
 {
-    vmi_list_remove(&segment->node);
+    disconnect_segment(segment);
     vmi_shm_segment_close(&segment->shm);
     free(segment);
 }
@@ -62,6 +72,7 @@ static vmi_status offer_segment(struct vmi_device *device, uint32_t peer VMI_UNU
         return status;
     }
     memcpy(&shm->header->doorbell, &guests->doorbell, sizeof guests->doorbell);
+    vmi_shm_single_copy_start(shm, guests->single_copy);
     shm->endpoints[0] = vmi_shm_endpoint_create(shm);
     *endpoint = &shm->endpoints[0]->endpoint;
     return VMI_OK;
@@ -72,6 +83,8 @@ static vmi_status join(struct vmi_endpoint *endpoint, struct vmi_reader *offer,
 {
     vmi_status status = vmi_shm_endpoint_attach(vmi_shm_endpoint_of(endpoint), offer, error);
     segment_of(endpoint)->has_joined = status == VMI_OK;
+    if (status == VMI_OK)
+        vmi_shm_single_copy_watch(vmi_shm_endpoint_of(endpoint));
     return status;
 }
 
@@ -98,7 +111,27 @@ static void drain(struct vmi_endpoint *endpoint)
 
 static void disconnect(struct vmi_endpoint *endpoint)
 {
-    free_segment(segment_of(endpoint));
+    struct segment *segment = segment_of(endpoint);
+    if (segment->regions > 0)
+        disconnect_segment(segment);
+    else
+        free_segment(segment);
+}
+
+static vmi_status expose(struct vmi_endpoint *endpoint, void *memory, size_t size, bool writable,
+                         struct vmi_region *region)
+{
+    vmi_status status = vmi_shm_expose(endpoint, memory, size, writable, region);
+    segment_of(endpoint)->regions += status == VMI_OK;
+    return status;
+}
+
+static void withdraw(struct vmi_endpoint *endpoint, struct vmi_region *region)
+{
+    struct segment *segment = segment_of(endpoint);
+    vmi_shm_withdraw(endpoint, region);
+    if (--segment->regions == 0 && !segment->has_joined)
+        free_segment(segment);
 }
 
 static unsigned poll_device(struct vmi_device *device)
@@ -151,6 +184,12 @@ static const struct vmi_device_ops guest_ops = {
     .poll = poll_device,
     .arm = arm,
     .disarm = disarm,
+    .expose = expose,
+    .withdraw = withdraw,
+    .put = vmi_shm_put,
+    .get = vmi_shm_get,
+    .copy_together = vmi_shm_copy_together,
+    .recall = vmi_shm_recall,
 };
 
 vmi_status vmi_shm_open_for_guests(const struct vmi_device_setup *setup, unsigned rail VMI_UNUSED,
@@ -166,6 +205,7 @@ vmi_status vmi_shm_open_for_guests(const struct vmi_device_setup *setup, unsigne
     }
     guests->device = (struct vmi_device){.ops = &guest_ops, .owner = setup->owner};
     guests->link = setup->link;
+    guests->single_copy = setup->context.standalone && !setup->context.config->disable_single_copy;
     vmi_list_init(&guests->segments);
     *device = &guests->device;
     return VMI_OK;

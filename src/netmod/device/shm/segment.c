@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    LAYOUT_VERSION = 2,
+    LAYOUT_VERSION = 3,
     QUEUE_SLOTS = 1024,
     QUEUE_BYTES = 512 * 1024,
     SPARE_SLOTS = 64, /* beyond the credits, so that a writer can warm some that are not in use */
@@ -74,6 +74,7 @@ struct vmi_shm_endpoint *vmi_shm_endpoint_create(struct vmi_shm *shm)
     endpoint->endpoint = (struct vmi_endpoint){
         shm->device.ops, .limits = {VMI_FIFO_BODY_LIMIT, .local_piece = 8 * VMI_KIB}};
     endpoint->device = shm;
+    endpoint->guest_process = -1;
     endpoint->own_index = (uint16_t) shm->own_index;
     return endpoint;
 }

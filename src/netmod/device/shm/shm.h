@@ -31,6 +31,9 @@ struct vmi_shm_header {
     _Alignas(VMI_FIFO_APART) _Atomic uint64_t waiting[VMI_SHM_RANK_LIMIT / 64];
     /* One for each exposed chunk. Whoever makes it odd does the copy. */
     _Atomic uint64_t claims[VMI_SHM_CLAIMS];
+    /* A guest's single copies: how many are under way, and whether we bar further ones. */
+    atomic_uint guest_copies;
+    atomic_bool bars_guest;
 };
 
 struct vmi_shm_endpoint {
@@ -48,6 +51,7 @@ struct vmi_shm_endpoint {
     struct vmi_fifo queue;
     struct vmi_shared_memory memory; /* empty on the endpoint to ourselves */
     pid_t process;
+    int guest_process; /* its pidfd; -1 unless it is a guest that gets single copies */
     /* Where the ring and `sent` stood when warm.c last looked. */
     struct vmi_fifo_position warmed;
     uint16_t warmed_sent;
@@ -131,6 +135,10 @@ void vmi_shm_warm(struct vmi_shm *shm, struct vmi_shm_endpoint *endpoint);
 
 /* single_copy.c */
 void vmi_shm_single_copy_start(struct vmi_shm *shm, bool wanted);
+/* For a guest's endpoint, once it is attached. */
+void vmi_shm_single_copy_watch(struct vmi_shm_endpoint *endpoint);
+/* After this, the guest touches our memory no more. */
+void vmi_shm_single_copy_bar(struct vmi_shm_endpoint *endpoint);
 vmi_status vmi_shm_expose(struct vmi_endpoint *endpoint, void *memory, size_t size, bool writable,
                           struct vmi_region *region);
 void vmi_shm_withdraw(struct vmi_endpoint *endpoint, struct vmi_region *region);

@@ -5,9 +5,15 @@
 #include "util/log.h"
 
 #include <errno.h>
-
+#include <poll.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+/* The same on every architecture, but missing from the headers before Linux 5.3. */
+#ifndef SYS_pidfd_open
+#define SYS_pidfd_open 434
+#endif
 
 enum { NO_CLAIM = VMI_SHM_CLAIMS };
 
@@ -23,6 +29,33 @@ void vmi_shm_single_copy_start(struct vmi_shm *shm, bool wanted)
     shm->single_copy = wanted;
     for (unsigned claim = 0; claim < VMI_SHM_CLAIMS; claim++)
         shm->free_claims[shm->free_claim_count++] = (uint16_t) claim;
+}
+
+void vmi_shm_single_copy_watch(struct vmi_shm_endpoint *endpoint)
+{
+    if (endpoint->single_copy)
+        endpoint->guest_process = (int) syscall(SYS_pidfd_open, endpoint->process, 0);
+    endpoint->single_copy = endpoint->guest_process >= 0;
+    endpoint->endpoint.limits.exposes_from = endpoint->single_copy;
+}
+
+static bool guest_has_ended(const struct vmi_shm_endpoint *endpoint, int milliseconds)
+{
+    return poll(&(struct pollfd){endpoint->guest_process, POLLIN, 0}, 1, milliseconds) > 0;
+}
+
+void vmi_shm_single_copy_bar(struct vmi_shm_endpoint *endpoint)
+{
+    /* A guest that takes longer is stopped. */
+    enum { MOST_MILLISECONDS = 5000 };
+    struct vmi_shm_header *header = endpoint->device->header;
+    if (endpoint->guest_process < 0)
+        return;
+    atomic_store(&header->bars_guest, true); /* pairs with the count in call_kernel */
+    for (int waited = 0; waited < MOST_MILLISECONDS; waited++)
+        if (atomic_load(&header->guest_copies) == 0 || guest_has_ended(endpoint, 1))
+            break;
+    close(endpoint->guest_process);
 }
 
 vmi_status vmi_shm_expose(struct vmi_endpoint *endpoint, void *memory, size_t size, bool writable,
@@ -85,11 +118,24 @@ static vmi_status begin(struct vmi_shm_endpoint *endpoint, const struct vmi_chun
     return VMI_OK;
 }
 
+/* A guest may have taken its buffers back, and its process id may have passed to another. */
 static ssize_t call_kernel(const struct vmi_shm_endpoint *endpoint, const struct iovec *local,
                            const struct iovec *remote, size_t count, bool outward)
 {
-    return outward ? process_vm_writev(endpoint->process, local, count, remote, count, 0)
-                   : process_vm_readv(endpoint->process, local, count, remote, count, 0);
+    struct vmi_shm_header *header = endpoint->header;
+    bool is_guest = endpoint->guest_process >= 0;
+    ssize_t copied = -1;
+    if (is_guest)
+        atomic_fetch_add(&header->guest_copies, 1);
+    if (is_guest && (atomic_load(&header->bars_guest) || guest_has_ended(endpoint, 0)))
+        errno = ESRCH;
+    else if (outward)
+        copied = process_vm_writev(endpoint->process, local, count, remote, count, 0);
+    else
+        copied = process_vm_readv(endpoint->process, local, count, remote, count, 0);
+    if (is_guest)
+        atomic_fetch_sub(&header->guest_copies, 1);
+    return copied;
 }
 
 static vmi_status copy(struct vmi_shm_endpoint *endpoint, const struct vmi_chunk *chunk,
