@@ -341,8 +341,8 @@ static vmi_status take_answer(struct handshake *handshake, struct vmi_reader *an
     return be_chosen(handshake, error);
 }
 
-/* A guest that is not in the table needs a port. Any other tries again, until we have heard of
- * it. */
+/* In a job, a guest that is not in the table needs a port. Any other tries again, until we have
+ * heard of it. */
 static vmi_status identify(struct handshake *handshake, struct vmi_reader *hello,
                            struct vmi_pairing **pairing, struct vmi_error *error)
 {
@@ -353,7 +353,8 @@ static vmi_status identify(struct handshake *handshake, struct vmi_reader *hello
         return vmi_fail(error, VMI_REFUSED, "its port has closed meanwhile");
     if (!claim->is_guest)
         peer = vmi_peers_get(cm->context.peers, vmi_read_u32(hello));
-    else if (vmi_cm_identify(cm, *hello, claim->port != 0, &peer, error) != VMI_OK)
+    else if (vmi_cm_identify(cm, *hello, claim->port != 0 || cm->context.standalone, &peer,
+                             error) != VMI_OK)
         return VMI_INVALID;
     if (hello->failed || !peer || peer->id == cm->context.roster->rank ||
         peer->is_guest != (bool) claim->is_guest)
