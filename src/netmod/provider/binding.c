@@ -100,7 +100,8 @@ static int enable(struct vmi_fi_context *context)
     bool can_report = context->transmit.queue || context->receive.queue;
     for (unsigned i = 0; i < VMI_FI_COUNTERS; i++)
         can_report |= context->counters[i] != NULL;
-    if (!can_report && context->handle.fid.fclass != FI_CLASS_SEP)
+    /* A context that is only the target of RMA has nothing to report. */
+    if (!can_report && context->handle.fid.fclass == FI_CLASS_EP)
         return -FI_ENOCQ;
     if (!context->endpoint->vector)
         return -FI_ENOAV;

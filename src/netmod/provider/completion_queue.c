@@ -126,17 +126,17 @@ static void give_error(struct vmi_fi_queue *queue, const struct vmi_fi_completio
 {
     uint32_t version = queue->domain->fabric->handle.api_version;
     bool has_size = version >= FI_VERSION(1, 5);
-    free(queue->last_text);
-    queue->last_text = failed->text ? failed->text : vmi_text_copy(fi_strerror(failed->error));
     memcpy(entry, &failed->entry, sizeof failed->entry);
     entry->olen = failed->overflow;
     entry->err = entry->prov_errno = failed->error;
-    if (has_size && entry->err_data_size > 0 && entry->err_data)
-        snprintf(entry->err_data, entry->err_data_size, "%s", queue->last_text);
-    else
-        entry->err_data = queue->last_text;
+    free(queue->last_text);
+    queue->last_text = failed->text;
+    if (!has_size || entry->err_data_size == 0 || !entry->err_data)
+        entry->err_data = failed->text;
+    else if (failed->text)
+        snprintf(entry->err_data, entry->err_data_size, "%s", failed->text);
     if (has_size)
-        entry->err_data_size = strlen(entry->err_data) + 1;
+        entry->err_data_size = failed->text ? strlen(entry->err_data) + 1 : 0;
     if (version >= FI_VERSION(1, 20))
         memcpy((uint8_t *) entry + offsetof(struct fi_cq_err_entry, err_data_size) + sizeof(size_t),
                &failed->source, sizeof failed->source);

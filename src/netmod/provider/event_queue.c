@@ -79,7 +79,8 @@ static ssize_t read_error(struct fid_eq *handle VMI_UNUSED,
 
 const char *vmi_fi_describe_error(int error, const void *text, char *buffer, size_t size)
 {
-    const char *description = text && *(const char *) text ? text : fi_strerror(error);
+    bool has_text = text && (error == FI_EHOSTUNREACH || error == FI_ENOTCONN);
+    const char *description = has_text ? text : fi_strerror(error);
     if (!buffer || size == 0)
         return description;
     snprintf(buffer, size, "%s", description);

@@ -36,6 +36,15 @@ uint64_t vmi_fi_capabilities_for(uint64_t wanted)
     return given;
 }
 
+/* An endpoint gets its address as it opens, so this is the only source that can be asked for. */
+static const uint8_t any_address[VMI_FI_ADDRESS_SIZE];
+
+static bool names_a_source(const struct fi_info *wanted)
+{
+    return wanted->src_addr && (wanted->src_addrlen != sizeof any_address ||
+                                memcmp(wanted->src_addr, any_address, sizeof any_address) != 0);
+}
+
 static bool is_other_name(const char *name)
 {
     return name && strcmp(name, VMI_FI_NAME) != 0;
@@ -83,7 +92,7 @@ const char *vmi_fi_unmet_part(const struct fi_info *wanted)
 {
     if (wanted->caps & ~CAPABILITIES)
         return "capabilities";
-    if (wanted->addr_format != FI_FORMAT_UNSPEC || wanted->src_addr ||
+    if (wanted->addr_format != FI_FORMAT_UNSPEC || names_a_source(wanted) ||
         (wanted->dest_addr && wanted->dest_addrlen != VMI_FI_ADDRESS_SIZE))
         return "addresses";
     if (wanted->tx_attr && exceeds_transmit(wanted->tx_attr))
@@ -188,6 +197,8 @@ int vmi_fi_get_info(uint32_t version, const char *node, const char *service,
     given->fabric_attr->fabric = PART(fabric_attr)->fabric;
 #undef PART
     given->fabric_attr->name = vmi_text_copy(VMI_FI_NAME);
+    given->src_addr = vmi_duplicate(any_address, sizeof any_address);
+    given->src_addrlen = sizeof any_address;
     if (wanted->dest_addr) {
         given->dest_addr = vmi_duplicate(wanted->dest_addr, wanted->dest_addrlen);
         given->dest_addrlen = wanted->dest_addrlen;

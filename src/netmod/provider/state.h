@@ -253,7 +253,7 @@ int vmi_fi_domain_disown(struct vmi_fi_domain *domain, const unsigned *users);
 int vmi_fi_event_queue_open(struct fid_fabric *fabric, struct fi_eq_attr *attributes,
                             struct fid_eq **queue, void *context);
 bool vmi_fi_event_queue_is_empty(struct fid *queue);
-/* As fi_cq_strerror and fi_eq_strerror. */
+/* As fi_cq_strerror and fi_eq_strerror. Only the errors of a peer's end have a text. */
 const char *vmi_fi_describe_error(int error, const void *text, char *buffer, size_t size);
 
 /* completion_queue.c */
