@@ -16,30 +16,37 @@
     case op:                                                                                       \
         result = (value);                                                                          \
         break;
-#define CASES_OF_ALL                                                                               \
-    STORE(FI_LOR, target != 0 || operand != 0)                                                     \
-    STORE(FI_LAND, target != 0 && operand != 0)                                                    \
-    STORE(FI_LXOR, (target != 0) != (operand != 0))                                                \
-    STORE(FI_ATOMIC_WRITE, operand)                                                                \
-    STORE_IF(FI_CSWAP, compare == target)                                                          \
+/* clang-format off */
+#define CASES_OF_ALL \
+    STORE(FI_LOR, target != 0 || operand != 0) \
+    STORE(FI_LAND, target != 0 && operand != 0) \
+    STORE(FI_LXOR, (target != 0) != (operand != 0)) \
+    STORE(FI_ATOMIC_WRITE, operand) \
+    STORE_IF(FI_CSWAP, compare == target) \
     STORE_IF(FI_CSWAP_NE, compare != target)
-#define CASES_OF_ORDERED                                                                           \
-    STORE_IF(FI_MIN, operand < target)                                                             \
-    STORE_IF(FI_MAX, operand > target)                                                             \
-    STORE_IF(FI_CSWAP_LE, compare <= target)                                                       \
-    STORE_IF(FI_CSWAP_LT, compare < target)                                                        \
-    STORE_IF(FI_CSWAP_GE, compare >= target)                                                       \
+#define CASES_OF_ORDERED \
+    STORE_IF(FI_MIN, operand < target) \
+    STORE_IF(FI_MAX, operand > target) \
+    STORE_IF(FI_CSWAP_LE, compare <= target) \
+    STORE_IF(FI_CSWAP_LT, compare < target) \
+    STORE_IF(FI_CSWAP_GE, compare >= target) \
     STORE_IF(FI_CSWAP_GT, compare > target)
-#define CASES_OF_COMPLEX                                                                           \
-    CASES_OF_ALL STORE(FI_SUM, target + operand) STORE(FI_PROD, (target) * (operand))
+#define CASES_OF_COMPLEX CASES_OF_ALL \
+    STORE(FI_SUM, target + operand) \
+    STORE(FI_PROD, target * operand)
 #define CASES_OF_REAL CASES_OF_COMPLEX CASES_OF_ORDERED
 /* Sums and products wrap around, signed or not. */
-#define CASES_OF_INTEGER                                                                           \
-    CASES_OF_ALL CASES_OF_ORDERED STORE(FI_SUM, (widest) target + (widest) operand)                \
-        STORE(FI_PROD, (widest) target *(widest) operand) STORE(FI_BOR, target | operand)          \
-            STORE(FI_BAND, (target) & (operand)) STORE(FI_BXOR, target ^ operand)                  \
-                STORE(FI_MSWAP, (operand & compare) | (target & ~compare))
+#define CASES_OF_INTEGER CASES_OF_ALL CASES_OF_ORDERED \
+    STORE(FI_SUM, (widest) target + (widest) operand) \
+    STORE(FI_PROD, (widest) target * (widest) operand) \
+    STORE(FI_BOR, target | operand) \
+    STORE(FI_BAND, target & operand) \
+    STORE(FI_BXOR, target ^ operand) \
+    STORE(FI_MSWAP, (operand & compare) | (target & ~compare))
+/* clang-format on */
 
+/* FI_INT128 and FI_UINT128, which older headers lack. */
+enum { INT128 = FI_LONG_DOUBLE_COMPLEX + 1, UINT128 };
 typedef unsigned __int128 widest;
 
 #define DATATYPES(X)                                                                               \
@@ -51,8 +58,8 @@ typedef unsigned __int128 widest;
     X(FI_UINT32, uint32_t, INTEGER)                                                                \
     X(FI_INT64, int64_t, INTEGER)                                                                  \
     X(FI_UINT64, uint64_t, INTEGER)                                                                \
-    X(FI_INT128, __int128, INTEGER)                                                                \
-    X(FI_UINT128, widest, INTEGER)                                                                 \
+    X(INT128, __int128, INTEGER)                                                                   \
+    X(UINT128, widest, INTEGER)                                                                    \
     X(FI_FLOAT, float, REAL)                                                                       \
     X(FI_DOUBLE, double, REAL)                                                                     \
     X(FI_LONG_DOUBLE, long double, REAL)                                                           \

@@ -59,9 +59,16 @@ fi_addr_t vmi_fi_source_of(struct vmi_fi_endpoint *endpoint, uint32_t id)
 {
     if (!(endpoint->capabilities & FI_SOURCE) || !endpoint->vector)
         return FI_ADDR_NOTAVAIL;
-    const struct vmi_match_key key = {.bits = vmi_fi_peer_with_id(endpoint, id)->core->job};
-    const struct vmi_match_node *node = vmi_match_table_first(&endpoint->vector->by_job, key);
-    return node ? VMI_CONTAINER_OF(node, struct vmi_fi_address, by_job)->index : FI_ADDR_NOTAVAIL;
+    const struct vmi_peer *core = vmi_fi_peer_with_id(endpoint, id)->core;
+    const struct vmi_match_node *node =
+        vmi_match_table_first(&endpoint->vector->by_job, (struct vmi_match_key){.bits = core->job});
+    if (!node)
+        return FI_ADDR_NOTAVAIL;
+    /* A caller names its job itself, so its key has to match too. */
+    const struct vmi_fi_address *address = VMI_CONTAINER_OF(node, struct vmi_fi_address, by_job);
+    bool is_it = !core->is_guest || memcmp(address->bytes, core->address.bytes,
+                                           VMI_MIN(core->address.size, sizeof address->bytes)) == 0;
+    return is_it ? address->index : FI_ADDR_NOTAVAIL;
 }
 
 void vmi_fi_peer_on_end(struct vmi_peer *core, const struct vmi_error *why)

@@ -124,6 +124,8 @@ static void wait_a_moment(struct vmi_fi_domain *domain, uint64_t *busy_at, uint6
     uint64_t now = vmi_clock_now();
     if (poll_endpoints(domain) > 0) {
         *busy_at = now;
+        vmi_fi_unlock(domain); /* it may have been for another thread */
+        vmi_fi_lock(domain);
         return;
     }
     idle(domain);

@@ -5,8 +5,19 @@
 #include "util/memory.h"
 #include "vmi_build.h"
 
-#include <rdma/providers/fi_prov.h>
 #include <stdlib.h>
+
+/* As in rdma/providers/fi_prov.h, which libfabric installs only from release 1.16. */
+struct fi_provider {
+    uint32_t version, fi_version;
+    struct fi_context context;
+    const char *name;
+    int (*getinfo)(uint32_t version, const char *node, const char *service, uint64_t flags,
+                   const struct fi_info *hints, struct fi_info **info);
+    int (*fabric)(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context);
+    void (*cleanup)(void);
+};
+__attribute__((visibility("default"))) struct fi_provider *fi_prov_ini(void);
 
 /* Whether the caller may sleep on the object's descriptor. */
 static int try_one(struct fid *object)
@@ -66,8 +77,7 @@ static int open_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fa
 
 /* libfabric passes over a provider that is older than the version asked for. Its releases only add
  * what a caller has to ask for by name, so we serve whichever has loaded us, up to the last 2.x. */
-FI_EXT_INI;
-FI_EXT_INI
+struct fi_provider *fi_prov_ini(void)
 {
     static struct fi_provider provider = {
         .name = VMI_FI_NAME, .getinfo = vmi_fi_get_info, .fabric = open_fabric};
