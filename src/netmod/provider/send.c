@@ -22,6 +22,19 @@ static void launch(struct vmi_fi_operation *operation)
         on_sent(send);
 }
 
+/* A caller that waits for a lone send's delivery posts its next receive late, so in a dialogue each
+ * rendezvous would cost a round trip. In a run of sends those overlap, and save a copy. */
+static bool goes_unasked(const struct vmi_fi_peer *peer, size_t size, uint64_t flags)
+{
+    enum { LARGEST_ON_HOST = 64 * 1024, LARGEST = 256 * 1024 };
+    if (flags & FI_INJECT)
+        return true;
+    if (!(flags & AWAITS_PEER) || peer->under_way > 0 || size > LARGEST)
+        return false;
+    return size <= LARGEST_ON_HOST ||
+           !vmi_device_has(vmi_link_device(vmi_vc_link(peer->vc)), VMI_DEVICE_IS_LOCAL);
+}
+
 VMI_NOINLINE static int submit(struct vmi_fi_context *context, struct vmi_fi_peer *peer,
                                struct vmi_envelope envelope, const struct iovec *pieces,
                                size_t count, void *user_context, uint64_t flags)
@@ -35,7 +48,8 @@ VMI_NOINLINE static int submit(struct vmi_fi_context *context, struct vmi_fi_pee
     send->envelope = envelope;
     send->data = vmi_fi_cursor_data(&operation->cursor);
     send->done = on_sent;
-    send->flags = VMI_MESSAGE_NONBLOCKING | (flags & FI_INJECT ? VMI_MESSAGE_NO_HANDSHAKE : 0) |
+    send->flags = VMI_MESSAGE_NONBLOCKING |
+                  (goes_unasked(peer, send->data.size, flags) ? VMI_MESSAGE_NO_HANDSHAKE : 0) |
                   (flags & AWAITS_PEER ? VMI_MESSAGE_CONFIRMED : 0) |
                   (flags & FI_MATCH_COMPLETE ? VMI_MESSAGE_SYNCHRONOUS : 0);
     vmi_fi_submit(operation, launch);

@@ -6,7 +6,7 @@
 #define SENDER (&nodes[0])
 #define RECEIVER (&nodes[1])
 
-static const size_t sizes[] = {0, 8, 41, 16384, 16385, 100000, RIG_LARGEST};
+static const size_t sizes[] = {0, 8, 41, 16384, 16385, 100000, 300000, RIG_LARGEST};
 static char sent, received, other;
 
 static void send_tagged(struct node *node, size_t size, uint64_t tag, void *context, uint64_t flags)
