@@ -120,10 +120,11 @@ static uint64_t next_mtu_check(uint64_t now)
     return (now / VMI_MTU_CHECK_INTERVAL + 1) * VMI_MTU_CHECK_INTERVAL;
 }
 
-/* One that resumes can drop a slow connection and try again. Else the leader may have chosen it. */
+/* One that resumes can drop a slow connection and try again. Else the leader may have chosen it,
+ * and a negotiation that it has begun there cannot be made again. */
 static uint64_t time_to_prove(const struct vmi_pairing *pairing)
 {
-    return pairing->terms.resumes && !pairing->is_negotiating
+    return pairing->terms.resumes && (pairing->has_connected || !pairing->negotiate)
                ? VMI_MAX(pairing->terms.patience, LEAST_TIME_TO_PROVE)
                : pairing->cm->context.config->link_timeout * VMI_SECOND;
 }

@@ -194,8 +194,8 @@ int vmi_fi_get_info(uint32_t version, const char *node, const char *service,
     describe_sides(given, PART(tx_attr), PART(rx_attr));
     describe_endpoint(given->ep_attr, PART(ep_attr));
     describe_domain(given->domain_attr, PART(domain_attr), version);
-    given->fabric_attr->fabric = PART(fabric_attr)->fabric;
 #undef PART
+    given->fabric_attr->fabric = wanted->fabric_attr ? wanted->fabric_attr->fabric : NULL;
     given->fabric_attr->name = vmi_text_copy(VMI_FI_NAME);
     given->src_addr = vmi_duplicate(any_address, sizeof any_address);
     given->src_addrlen = sizeof any_address;

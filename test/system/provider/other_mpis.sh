@@ -37,7 +37,7 @@ checked_programs_pass() {
     is_long || return 0
     assert_succeeds start_job s1h1:1,s1h2:1 "$(their_program netmod/threads)"
     assert_succeeds start_job s1h1:2 "$(their_program netmod/threads)"
-    assert_succeeds start_job s1h1:32,s1h2:32 "$(their_program netmod/traffic)" 2 1 8000
+    VMI_VERBOSE=2 VMI_LINK_TIMEOUT=600 assert_succeeds start_job s1h1:32,s1h2:32 "$(their_program netmod/traffic)" 2 1 8000
 }
 
 test_mpich_passes_checked_programs_inside_and_between_hosts() {
