@@ -3,23 +3,22 @@
 
 #define AWAITS_PEER (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
+/* The core forgives a small send to a peer that has left. So do we, if nobody asks how it went. */
 static void on_sent(struct vmi_send *send)
 {
     struct vmi_fi_operation *operation = VMI_CONTAINER_OF(send, struct vmi_fi_operation, send);
+    const struct vmi_fi_peer *peer = operation->peer;
+    bool has_failed =
+        send->failed || (peer->why_ended && operation->flags & (FI_COMPLETION | AWAITS_PEER));
     vmi_fi_finish(operation, send->cancelled ? FI_ECANCELED
-                             : send->failed  ? vmi_fi_error_of(operation->peer)
+                             : has_failed    ? vmi_fi_error_of(peer)
                                              : 0);
 }
 
 static void launch(struct vmi_fi_operation *operation)
 {
-    struct vmi_send *send = &operation->send;
-    /* The core forgives a small send to a peer that has left. So do we, if nobody asks how it
-     * went. */
-    if (VMI_UNLIKELY(operation->peer->why_ended) && operation->flags & FI_COMPLETION)
-        vmi_fi_finish(operation, vmi_fi_error_of(operation->peer));
-    else if (vmi_send_start(operation->peer->vc, send) == VMI_OK)
-        on_sent(send);
+    if (vmi_send_start(operation->peer->vc, &operation->send) == VMI_OK)
+        on_sent(&operation->send);
 }
 
 /* A caller that waits for a lone send's delivery posts its next receive late, so in a dialogue each

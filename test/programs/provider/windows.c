@@ -12,7 +12,7 @@ static void put_and_get(int next)
     MPI_Win_create(memory, LARGEST, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
     for (int size = 1; size <= LARGEST; size *= 32) {
         for (int offset = 0; offset < size; offset++)
-            out[offset] = pattern_byte((uint64_t) (size + next), (size_t) offset);
+            out[offset] = pattern_byte((uint64_t) size + (uint64_t) next, (size_t) offset);
         MPI_Win_fence(0, win);
         MPI_Put(out, size, MPI_BYTE, next, 0, size, MPI_BYTE, win);
         MPI_Win_fence(0, win);
@@ -20,7 +20,7 @@ static void put_and_get(int next)
         MPI_Win_fence(0, win);
         CHECK(memcmp(in, out, (size_t) size) == 0);
         CHECK(memory[size - 1] ==
-              pattern_byte((uint64_t) (size + world_rank()), (size_t) size - 1));
+              pattern_byte((uint64_t) size + (uint64_t) world_rank(), (size_t) size - 1));
     }
     MPI_Win_free(&win);
     free(memory);

@@ -169,6 +169,17 @@ static void a_peer_that_was_never_reached_fails_a_receive(void **state VMI_UNUSE
     rig_expect(&nodes[0], &received, FI_EHOSTUNREACH);
 }
 
+static void a_message_that_a_closing_peer_never_read_is_not_delivered(void **state VMI_UNUSED)
+{
+    const struct fi_msg message = {&(struct iovec){out, 8}, NULL, 1, 1, &sent, 0};
+    OK(fi_sendmsg(nodes[0].endpoint, &message, FI_DELIVERY_COMPLETE));
+    rig_expect(&nodes[0], &sent, 0);
+    OK(fi_sendmsg(nodes[0].endpoint, &message, FI_DELIVERY_COMPLETE));
+    node_close(&nodes[1]);
+    int error = rig_next(nodes[0].queue).entry.err;
+    assert_true(error == FI_ENOTCONN || error == FI_EHOSTUNREACH);
+}
+
 static void an_endpoint_that_closes_in_mid_transfer_has_its_buffer_back(void **state VMI_UNUSED)
 {
     OK(fi_recv(nodes[1].endpoint, in, 8, NULL, 0, &received));
@@ -279,6 +290,7 @@ int main(int count, char **arguments)
         WITH_NODES(a_sender_with_the_wrong_key_is_not_heard),
         WITH_NODES(a_killed_peer_fails_its_operations_and_no_others),
         WITH_NODES(a_peer_that_was_never_reached_fails_a_receive),
+        WITH_NODES(a_message_that_a_closing_peer_never_read_is_not_delivered),
         WITH_NODES(an_endpoint_that_closes_in_mid_transfer_has_its_buffer_back),
         WITHOUT_NODES(automatic_progress_serves_a_target_that_makes_no_call),
         WITHOUT_NODES(a_queues_descriptor_wakes_a_sleeper),

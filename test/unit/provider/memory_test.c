@@ -177,7 +177,8 @@ static void a_write_fills_several_ranges_and_brings_its_data(void **state VMI_UN
     assert_int_equal(outcome.entry.flags, FI_RMA | FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA);
     assert_int_equal(outcome.entry.data, 42);
     assert_int_equal(outcome.source, 0);
-    assert_int_equal(memcmp(in + 500000, out, 70000) | memcmp(in, out + 70000, 30000), 0);
+    assert_int_equal(memcmp(in + 500000, out, 70000), 0);
+    assert_int_equal(memcmp(in, out + 70000, 30000), 0);
     rig_expect(ORIGIN, &done, 0);
     OK(fi_close(&region->fid));
 }
@@ -192,7 +193,8 @@ static void reads_and_writes_keep_their_order(void **state VMI_UNUSED)
     OK(fi_write(ORIGIN->endpoint, out + 1, size, NULL, 1, 0, KEY, &done));
     for (int i = 0; i < 4; i++)
         rig_expect(ORIGIN, &done, 0);
-    assert_int_equal(memcmp(fetched, out, RIG_LARGEST) | memcmp(in, out + 1, size), 0);
+    assert_int_equal(memcmp(fetched, out, RIG_LARGEST), 0);
+    assert_int_equal(memcmp(in, out + 1, size), 0);
     OK(fi_close(&region->fid));
 }
 
@@ -263,7 +265,8 @@ static void atomics_are_offered_only_where_they_work(void **state VMI_UNUSED)
     OK(fi_compare_atomic(endpoint, out, most, NULL, out + 1, NULL, fetched, NULL, 1, 0, KEY,
                          FI_UINT8, FI_CSWAP, &done));
     rig_expect(ORIGIN, &done, 0);
-    assert_int_equal(memcmp(in, out, most) | memcmp(fetched, out + 1, most), 0);
+    assert_int_equal(memcmp(in, out, most), 0);
+    assert_int_equal(memcmp(fetched, out + 1, most), 0);
     assert_true(is_untouched(most));
     OK(fi_close(&region->fid));
 }

@@ -67,7 +67,8 @@ static void pieces_are_gathered_and_scattered(void **state VMI_UNUSED)
         OK(fi_sendv(SENDER->endpoint, from, NULL, 3, 1, &sent));
         assert_int_equal(rig_expect(RECEIVER, &received, 0).entry.flags, FI_MSG | FI_RECV);
         rig_expect(SENDER, &sent, 0);
-        assert_int_equal(memcmp(in + size - 5, out, 5) | memcmp(in, out + 5, size - 5), 0);
+        assert_int_equal(memcmp(in + size - 5, out, 5), 0);
+        assert_int_equal(memcmp(in, out + 5, size - 5), 0);
     }
 }
 
@@ -225,7 +226,8 @@ static void a_multi_receive_buffer_outlasts_its_slowest_message(void **state VMI
     OK(fi_inject(SENDER->endpoint, out, 8, 1));
     assert_false(rig_expect(RECEIVER, &received, 0).entry.flags & FI_MULTI_RECV);
     assert_true(rig_expect(RECEIVER, &received, 0).entry.flags & FI_MULTI_RECV);
-    assert_int_equal(memcmp(in, out, LARGE) | memcmp(in + LARGE, out, 8), 0);
+    assert_int_equal(memcmp(in, out, LARGE), 0);
+    assert_int_equal(memcmp(in + LARGE, out, 8), 0);
 }
 
 static void a_fence_holds_back_all_that_follows(void **state VMI_UNUSED)
