@@ -248,6 +248,27 @@ static void atomics_do_what_their_names_say(void **state VMI_UNUSED)
     OK(fi_close(&region->fid));
 }
 
+static void an_atomic_spans_several_arrays_and_ranges(void **state VMI_UNUSED)
+{
+    uint8_t operands[] = {10, 20, 30}, compares[] = {1, 0, 3}, before[3] = {0};
+    struct fid_mr *region = expose(64, BOTH_RIGHTS, KEY);
+    OK(fi_inject_atomic(ORIGIN->endpoint, (uint8_t[]){2, 3}, 2, 1, 0, KEY, FI_UINT8, FI_SUM));
+    in[40] = 1;
+    const struct fi_ioc given[] = {{operands, 2}, {operands + 2, 1}}, compared = {compares, 3};
+    struct fi_ioc results[] = {{before + 2, 1}, {before, 2}};
+    const struct fi_rma_ioc ranges[] = {{40, 1, KEY}, {0, 2, KEY}};
+    const struct fi_msg_atomic message = {given, NULL,     2,        1,     ranges,
+                                          2,     FI_UINT8, FI_CSWAP, &done, 0};
+    assert_int_equal(
+        fi_compare_atomicmsg(ORIGIN->endpoint, &message, &compared, NULL, 1, results, NULL, 1, 0),
+        -FI_EINVAL);
+    OK(fi_compare_atomicmsg(ORIGIN->endpoint, &message, &compared, NULL, 1, results, NULL, 2, 0));
+    rig_expect(ORIGIN, &done, 0);
+    assert_true(in[40] == 10 && in[0] == 2 && in[1] == 30);
+    assert_true(before[2] == 1 && before[0] == 2 && before[1] == 3);
+    OK(fi_close(&region->fid));
+}
+
 static void atomics_are_offered_only_where_they_work(void **state VMI_UNUSED)
 {
     struct fid_ep *endpoint = ORIGIN->endpoint;
@@ -284,6 +305,7 @@ int main(void)
         WITH_NODES(a_write_fills_several_ranges_and_brings_its_data),
         WITH_NODES(reads_and_writes_keep_their_order),
         WITH_NODES(atomics_do_what_their_names_say),
+        WITH_NODES(an_atomic_spans_several_arrays_and_ranges),
         WITH_NODES(atomics_are_offered_only_where_they_work),
     };
     rig_find_provider();
