@@ -34,6 +34,7 @@ include src/netmod/device/Makefile.mk
 include src/netmod/link/Makefile.mk
 include src/netmod/forwarder/Makefile.mk
 include src/netmod/protocol/Makefile.mk
+include src/netmod/provider/Makefile.mk
 if BUILD_LIBMPI
 include src/netmod/ch4/Makefile.mk
 include src/abi/Makefile.mk

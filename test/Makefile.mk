@@ -12,6 +12,7 @@ include test/unit/device/Makefile.mk
 include test/unit/link/Makefile.mk
 include test/unit/forwarder/Makefile.mk
 include test/unit/protocol/Makefile.mk
+include test/unit/provider/Makefile.mk
 endif
 
 ## Builds the unit programs without running them.

@@ -169,7 +169,8 @@ vmi_status vmi_socket_dialed(int descriptor, struct vmi_error *error)
     socklen_t size = sizeof cause;
     if (getsockopt(descriptor, SOL_SOCKET, SO_ERROR, &cause, &size) != 0)
         cause = errno;
-    return cause == 0 ? VMI_OK : vmi_fail(error, VMI_FAILED, "%s", strerror(cause));
+    vmi_status failure = cause == ECONNREFUSED ? VMI_REFUSED : VMI_FAILED;
+    return cause == 0 ? VMI_OK : vmi_fail(error, failure, "%s", strerror(cause));
 }
 
 void vmi_socket_keep_alive(int descriptor, unsigned seconds)

@@ -28,7 +28,7 @@ vmi_status vmi_socket_listen_at(const struct vmi_host_port *host_port,
 vmi_status vmi_socket_accept(int listener, int *descriptor, struct vmi_ip_address *from);
 
 /* Starts to connect. Once the socket is writable, vmi_socket_dialed says how it went. Their errors
- * are the bare cause, such as "Connection refused". */
+ * are the bare cause, such as "Connection refused", which the second gives as VMI_REFUSED. */
 vmi_status vmi_socket_dial(const struct vmi_ip_address *address, int *descriptor,
                            struct vmi_error *error);
 vmi_status vmi_socket_dialed(int descriptor, struct vmi_error *error);

@@ -100,7 +100,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct vmi_guard guard = VMI_GUARD_INITIALIZER;
     const struct vmi_device_setup setup = {
         {&config, &roster, &vmi_own_process_hooks, &counters, vmi_peers_create(&roster, NULL),
-         vmi_link_thread_create(&guard), 0},
+         vmi_link_thread_create(&guard), 0, NULL},
         .owner = {&peer, NULL, deliver, place, ignore_failure, ignore, ignore}};
     struct vmi_cm *cm = vmi_cm_create(&setup.context, 0, NULL, NULL);
     const struct vmi_peer *other = vmi_peers_get(setup.context.peers, 1);

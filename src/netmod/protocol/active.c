@@ -112,6 +112,11 @@ unsigned vmi_active_push(struct vmi_vc *vc)
     return count;
 }
 
+void vmi_active_take_with(struct vmi_engine *engine, vmi_active_taker *take)
+{
+    engine->take_active = take;
+}
+
 void vmi_active_on_first(struct vmi_vc *vc, struct vmi_head head, const uint8_t *body, size_t size)
 {
     const struct vmi_active_handlers *handlers = &vc->engine->setup.active;
@@ -121,7 +126,14 @@ void vmi_active_on_first(struct vmi_vc *vc, struct vmi_head head, const uint8_t 
         vmi_vc_broke_protocol(vc, "an active message has the wrong size, or is out of turn");
         return;
     }
-    if (size - header_size == data_size)
+    bool is_whole = size - header_size == data_size;
+    if (vc->engine->take_active)
+        vc->active_inflow = (struct vmi_active_inflow){
+            vc->engine->take_active(vc->peer, vmi_head_id(head),
+                                    vmi_reader_of(body, vmi_head_extra(head)),
+                                    is_whole ? body + header_size : NULL, data_size),
+            0, data_size};
+    else if (is_whole)
         handlers->whole(vmi_head_id(head), body, body + header_size, data_size);
     else
         vc->active_inflow = (struct vmi_active_inflow){

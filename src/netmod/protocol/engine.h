@@ -17,6 +17,7 @@ struct vmi_inflow {
     struct vmi_receive *receive;
     struct vmi_message *message;
     size_t offset, size;
+    uint32_t confirmed_send; /* released at the end, unless 0 */
 };
 
 struct vmi_active_inflow {
@@ -92,6 +93,7 @@ struct vmi_engine {
     struct vmi_contention contention;
 
     struct vmi_engine_setup setup;
+    vmi_active_taker *take_active;
 
     struct vmi_counters counters;
 };

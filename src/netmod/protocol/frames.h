@@ -3,7 +3,8 @@
  *
  *   kind         id        value     body
  *   MESSAGE      envelope            a whole eager message
- *   BEGIN        envelope            struct vmi_begin_body; its send is 0 unless synchronous
+ *   BEGIN        envelope            struct vmi_begin_body; its send is 0 unless synchronous,
+ *                                    or confirmed, for which `extra` is 1
  *   MORE                   offset    the next bytes of that message, or of an offered one
  *   OFFER        envelope            struct vmi_offer_body, then a key if it may be read
  *   PUBLISH      send      offset    struct vmi_publish_body, then a key if it may be written;

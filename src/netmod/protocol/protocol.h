@@ -49,6 +49,7 @@ enum vmi_message_flags {
     VMI_MESSAGE_NONBLOCKING = 1 << 1,  /* may be gathered with others, and copied to finish early */
     VMI_MESSAGE_SYNCHRONOUS = 1 << 2,  /* not over until a receive has matched it */
     VMI_MESSAGE_NO_HANDSHAKE = 1 << 3, /* eager at any size, while the receiver is within budget */
+    VMI_MESSAGE_CONFIRMED = 1 << 4,    /* not over until all of it has reached the receiver */
 };
 
 struct vmi_send {
@@ -193,6 +194,13 @@ vmi_status vmi_receive_reserved(struct vmi_message *message, struct vmi_receive 
 vmi_status vmi_active_send(struct vmi_vc *vc, unsigned handler, const void *header,
                            size_t header_size, struct vmi_data data,
                            void (*done)(void *context, vmi_status status), void *context);
+
+/* In place of the set-up's handlers, for a front end that must know the sender. If not all came in
+ * one piece, data is NULL and it returns the sink. */
+typedef struct vmi_active_sink *vmi_active_taker(struct vmi_peer *sender, unsigned handler,
+                                                 struct vmi_reader header, const void *data,
+                                                 size_t size);
+void vmi_active_take_with(struct vmi_engine *engine, vmi_active_taker *take);
 
 /* Runs in every round of progress, and in the last look before a rank sleeps. */
 struct vmi_progress_hook {

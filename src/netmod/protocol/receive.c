@@ -59,6 +59,9 @@ static void advance_inflow(struct vmi_vc *vc, size_t size)
         return;
     struct vmi_receive *receive = vc->inflow.receive;
     struct vmi_message *message = vc->inflow.message;
+    if (VMI_UNLIKELY(vc->inflow.confirmed_send))
+        vmi_vc_control(vc, vmi_head_of(VMI_FRAME_RELEASE, vc->inflow.confirmed_send, 0), NULL, 0,
+                       VMI_SEND_GATHER);
     vc->inflow = (struct vmi_inflow){0};
     if (receive && message)
         vmi_unexpected_release(message);
@@ -79,6 +82,10 @@ void vmi_receive_on_begin(struct vmi_vc *vc, struct vmi_head head, const uint8_t
         return;
     }
     struct vmi_arrival arrival = vmi_vc_arrival(vc, head, begin.size);
+    if (vmi_head_extra(head)) {
+        vc->inflow.confirmed_send = (uint32_t) begin.send;
+        begin.send = 0;
+    }
     vc->inflow.size = begin.size;
     vc->inflow.receive = take_posted(vc->engine, arrival);
     if (vc->inflow.receive) {
@@ -157,7 +164,10 @@ void vmi_receive_on_offer(struct vmi_vc *vc, struct vmi_head head, const uint8_t
         struct vmi_counters *counters = &vc->engine->counters;
         counters->chunks++;
         counters->chunks_in_flight_peak = VMI_MAX(counters->chunks_in_flight_peak, 1);
-        release_sender(vc, offer.send);
+        if (offer.awaits_release)
+            vc->inflow.confirmed_send = offer.send;
+        else
+            release_sender(vc, offer.send);
     } else if (vmi_rendezvous_accept(vc, receive, body, size, false) == VMI_OK) {
         receive->done(receive);
     }

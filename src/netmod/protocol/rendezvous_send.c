@@ -26,7 +26,7 @@ struct vmi_transfer_out {
     uint32_t receiver_id;
     unsigned puts_pending;
     struct vmi_list chunks;
-    bool is_direct, is_exposed, is_zero_copy, data_follows, is_over;
+    bool is_direct, is_exposed, is_zero_copy, is_confirmed, data_follows, is_over;
     struct vmi_region region;
 };
 
@@ -40,7 +40,7 @@ struct chunk_out {
 
 static bool awaits_release(const struct vmi_transfer_out *transfer)
 {
-    return transfer->is_exposed || transfer->is_zero_copy;
+    return transfer->is_exposed || transfer->is_zero_copy || transfer->is_confirmed;
 }
 
 /* With other offers open, their handshakes overlap and are answered together. */
@@ -59,6 +59,7 @@ static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
     vmi_list_init(&transfer->chunks);
     enum vmi_protocol protocol = vmi_send_row(send, size)->rendezvous;
     transfer->is_direct = protocol == VMI_PUT || protocol == VMI_PUT_AND_GET;
+    transfer->is_confirmed = send->flags & VMI_MESSAGE_CONFIRMED;
     /* One of eager size is offered only because its receiver has no room for the data. */
     transfer->data_follows =
         !transfer->is_direct && !vmi_send_is_eager_size(send) && may_send_unasked(vc, size);

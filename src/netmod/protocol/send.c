@@ -12,6 +12,8 @@
 /* Past this, copying a nonblocking send aside would let a fast sender eat its own memory. */
 #define COPIED_SENDS_LIMIT (4 * VMI_MIB)
 
+enum { ANSWERED = VMI_MESSAGE_SYNCHRONOUS | VMI_MESSAGE_CONFIRMED };
+
 static struct vmi_send *first_send(struct vmi_vc *vc)
 {
     return VMI_CONTAINER_OF(vc->sends.next, struct vmi_send, queue);
@@ -64,17 +66,19 @@ static bool push_whole(struct vmi_send *send, unsigned flags)
 
 static bool push_begin(struct vmi_send *send, unsigned flags)
 {
-    bool synchronous = send->flags & VMI_MESSAGE_SYNCHRONOUS;
-    if (synchronous)
+    bool is_answered = send->flags & ANSWERED;
+    if (is_answered)
         await_receiver(send);
-    struct vmi_begin_body body = {send->data.size, synchronous ? send->id : 0};
-    struct vmi_head head = vmi_head_of_envelope(VMI_FRAME_BEGIN, send->envelope);
+    struct vmi_begin_body body = {send->data.size, is_answered ? send->id : 0};
+    struct vmi_head head =
+        vmi_head_with_extra(vmi_head_of_envelope(VMI_FRAME_BEGIN, send->envelope),
+                            (send->flags & ANSWERED) == VMI_MESSAGE_CONFIRMED);
     enum vmi_sent sent = vmi_link_send(send->vc->link, head, &body, sizeof body,
                                        flags | (body.size ? VMI_SEND_JOINED : 0));
     if (sent == VMI_SENT_NOTHING)
         return false;
     send->begun = true;
-    send->awaits_receiver = synchronous;
+    send->awaits_receiver = is_answered;
     bool is_one_frame = send->data.size <= send->vc->body_limit;
     vmi_vc_count(send->vc, send->flags, is_one_frame ? vmi_path_of(sent) : VMI_PATH_EAGER,
                  send->data.size);
@@ -93,8 +97,7 @@ static bool push(struct vmi_send *send, unsigned extra_flags)
         if (send->transfer ||
             (!send->flow.refused && (!vmi_send_is_eager_size(send) || vc->over_budget)))
             return push_offer(send, flags) && vmi_rendezvous_follow_offer(send, flags);
-        if (!(send->flags & VMI_MESSAGE_SYNCHRONOUS) &&
-            vmi_send_row(send, send->data.size)->eager == VMI_EAGER)
+        if (!(send->flags & ANSWERED) && vmi_send_row(send, send->data.size)->eager == VMI_EAGER)
             return push_whole(send, flags);
         /* A receiver sets the whole message aside at its first frame. Without credit for all of
          * it, that memory would grow with the number of senders. */
@@ -155,7 +158,7 @@ unsigned vmi_send_push(struct vmi_vc *vc)
 
 static bool is_eager_isend(const struct vmi_send *send)
 {
-    unsigned manner = send->flags & (VMI_MESSAGE_NONBLOCKING | VMI_MESSAGE_SYNCHRONOUS);
+    unsigned manner = send->flags & (VMI_MESSAGE_NONBLOCKING | ANSWERED);
     return manner == VMI_MESSAGE_NONBLOCKING && vmi_send_is_eager_size(send) &&
            !send->vc->over_budget;
 }
