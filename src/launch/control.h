@@ -30,6 +30,7 @@ enum vmi_control_message {
     VMI_CONTROL_STOP,         /* ends the ranks, by force if need be */
     VMI_CONTROL_FINISH,       /* all ranks have exited; send what is left */
     VMI_CONTROL_SURVEY,       /* struct vmi_policy, of job 0, before it is placed */
+    VMI_CONTROL_TAKE_PULSE,
 
     /* From vmieyes. */
     VMI_CONTROL_PREPARED = 64, /* job, exit code and reason, or 0 and any build */
@@ -39,17 +40,20 @@ enum vmi_control_message {
     VMI_CONTROL_INPUT_TAKEN,   /* count of bytes */
     VMI_CONTROL_FAILURE,       /* exit code, reason */
     VMI_CONTROL_HEARTBEAT,
-    VMI_CONTROL_FINISHED,  /* a remote shell may not pass on the mere end of our output */
-    VMI_CONTROL_SPAWN,     /* request, parent port, count * (struct vmi_program, hosts) */
-    VMI_CONTROL_PUBLISH,   /* request, name, value */
-    VMI_CONTROL_LOOKUP,    /* request, name */
-    VMI_CONTROL_UNPUBLISH, /* request, name */
+    VMI_CONTROL_FINISHED,   /* a remote shell may not pass on the mere end of our output */
+    VMI_CONTROL_SPAWN,      /* request, parent port, count * (struct vmi_program, hosts) */
+    VMI_CONTROL_PUBLISH,    /* request, name, value */
+    VMI_CONTROL_LOOKUP,     /* request, name */
+    VMI_CONTROL_UNPUBLISH,  /* request, name */
+    VMI_CONTROL_PULSE,      /* struct vmi_pulse, of job 0 */
+    VMI_CONTROL_LAST_PULSE, /* the same, unasked, when that job's last rank here has exited */
 
     /* From vmieyes about one rank. Each starts with its job and rank. */
     VMI_CONTROL_STARTED = 128, /* process id, path of the program */
     VMI_CONTROL_JOINED,        /* it is in MPI_Init */
     VMI_CONTROL_BOUND,         /* text that follows "rank 3 on host a", if the policy reports */
     VMI_CONTROL_OUTPUT,        /* stream, bytes; none at the end of the stream */
+    VMI_CONTROL_METER,         /* goes no further than the daemon */
     VMI_CONTROL_REPORT,        /* bytes */
     VMI_CONTROL_WAITS,         /* text */
     VMI_CONTROL_ABORTED,       /* exit code, reason */

@@ -7,8 +7,8 @@
 #include "launch/binding.h"
 #include "launch/control.h"
 #include "launch/process.h"
+#include "util/job/pulse.h"
 #include "util/list.h"
-#include "util/shared/shared_memory.h"
 
 #include <stdatomic.h>
 
@@ -37,6 +37,8 @@ struct rank {
     uint32_t input_owed;       /* bytes not yet reported as taken */
     bool input_ended;
     struct missing_symbol *missing; /* what the loader complained of, or NULL */
+    struct vmi_shared_memory meter; /* of a running rank of job 0 */
+    bool has_reported;
 };
 
 /* PMIx's thread keeps pointers to a job that has started, so that thread frees it. */
@@ -52,6 +54,8 @@ struct job {
     uint32_t rank_count;
     struct vmi_cpusets bindings; /* for each rank */
     struct vmi_shared_memory address_book;
+    struct vmi_activity past_activity; /* of the ranks that have exited */
+    bool has_sent_last_pulse;
 };
 
 struct host {
@@ -118,6 +122,25 @@ void streams_give_input(struct vmi_reader *message);
 /* Calls done when all output has been sent, or soon if a stray process keeps a pipe open. */
 void streams_finish(void (*done)(void));
 
+/* server_port.c */
+vmi_status server_claim_port(struct vmi_launch_ports ports, int *port, struct vmi_error *error);
+/* 0 if there is no -port-range. */
+uint16_t server_claimed_port(void);
+
+/* trunks.c */
+/* Writes the job data as the ranks are to get it. */
+vmi_status trunks_prepare(const struct job *job, struct vmi_reader job_data,
+                          struct vmi_writer *for_ranks, struct vmi_error *error);
+void trunks_open(struct vmi_reader *message);
+/* Once job 0 has started, even at one site. */
+const struct vmi_roster *trunks_roster(void);
+void trunks_read_gauges(struct vmi_trunk_gauges *gauges);
+
+/* meters.c */
+void meters_attach(struct rank *rank, struct vmi_reader encoded);
+void meters_send_pulse(void);
+void meters_on_exit(struct rank *rank);
+
 /* ranks.c */
 void rank_report_exit(struct rank *rank, int wait_status);
 void ranks_reap(void);
@@ -139,22 +162,11 @@ void upcalls_forget(struct job *job);
 /* server_guard.c */
 void server_guard_start(void);
 
-/* server_port.c */
-vmi_status server_claim_port(struct vmi_launch_ports ports, int *port, struct vmi_error *error);
-/* 0 if there is no -port-range. */
-uint16_t server_claimed_port(void);
-
 /* server.c */
 vmi_status server_start(struct vmi_launch_ports ports, struct vmi_error *error);
 vmi_status server_add_job(struct job *job, struct vmi_reader job_data, struct vmi_error *error);
 void server_add_variables(struct vmi_words *environment, const struct rank *rank);
 void server_ask_for_waits(void);
-
-/* trunks.c */
-/* Writes the job data as the ranks are to get it. */
-vmi_status trunks_prepare(const struct job *job, struct vmi_reader job_data,
-                          struct vmi_writer *for_ranks, struct vmi_error *error);
-void trunks_open(struct vmi_reader *message);
 
 /* processors.c */
 void processors_survey(struct vmi_reader *message);

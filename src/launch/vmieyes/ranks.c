@@ -22,6 +22,7 @@ void rank_report_exit(struct rank *rank, int wait_status)
 {
     rank->process = 0;
     streams_drain(rank);
+    meters_on_exit(rank);
     if (*rank->start_error) {
         /* The program itself was there a moment ago. */
         const char *cause = *rank->start_error == ENOENT ? "its interpreter or loader is missing"

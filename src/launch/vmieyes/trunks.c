@@ -95,3 +95,14 @@ void trunks_open(struct vmi_reader *message)
     else if (vmi_forwarder_start(forwarder, *message, &error) != VMI_OK)
         host_fault(1, error.text);
 }
+
+const struct vmi_roster *trunks_roster(void)
+{
+    return &data.roster;
+}
+
+void trunks_read_gauges(struct vmi_trunk_gauges *gauges)
+{
+    if (forwarder)
+        vmi_forwarder_read_gauges(forwarder, gauges);
+}

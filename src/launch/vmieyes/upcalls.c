@@ -175,18 +175,26 @@ static pmix_status_t on_control(const pmix_proc_t *caller, VMI_UNUSED const pmix
         vmi_write_raw(&call->body, bytes->bytes, bytes->size);
         return post(call);
     }
-    const pmix_value_t *report = find_value(directives, count, VMI_PMIX_REPORT, PMIX_BYTE_OBJECT);
-    const pmix_value_t *waits = find_value(directives, count, VMI_PMIX_WAITS, PMIX_BYTE_OBJECT);
-    if (!report && !waits)
-        return PMIX_ERR_NOT_SUPPORTED;
-    struct upcall *call = upcall_of(report ? VMI_CONTROL_REPORT : VMI_CONTROL_WAITS, caller, NULL);
-    if (report)
-        vmi_write_raw(&call->body, report->data.bo.bytes, report->data.bo.size);
-    else
-        vmi_write_blob(&call->body, waits->data.bo.bytes, waits->data.bo.size);
-    post(call);
-    done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
-    return PMIX_SUCCESS;
+    static const struct {
+        const char *key;
+        enum vmi_control_message type;
+    } notices[] = {{VMI_PMIX_METER, VMI_CONTROL_METER},
+                   {VMI_PMIX_REPORT, VMI_CONTROL_REPORT},
+                   {VMI_PMIX_WAITS, VMI_CONTROL_WAITS}};
+    for (size_t i = 0; i < VMI_COUNT_OF(notices); i++) {
+        const pmix_value_t *value = find_value(directives, count, notices[i].key, PMIX_BYTE_OBJECT);
+        if (!value)
+            continue;
+        struct upcall *call = upcall_of(notices[i].type, caller, NULL);
+        if (call->type == VMI_CONTROL_WAITS)
+            vmi_write_blob(&call->body, value->data.bo.bytes, value->data.bo.size);
+        else
+            vmi_write_raw(&call->body, value->data.bo.bytes, value->data.bo.size);
+        post(call);
+        done(PMIX_SUCCESS, NULL, 0, context, NULL, NULL);
+        return PMIX_SUCCESS;
+    }
+    return PMIX_ERR_NOT_SUPPORTED;
 }
 
 static pmix_status_t on_publish(const pmix_proc_t *caller, const pmix_info_t *infos, size_t count,
@@ -284,7 +292,10 @@ static void tell_about_rank(struct upcall *call, struct rank *rank)
         ranks_reap();
         streams_drain(rank);
     }
-    if (call->type != VMI_CONTROL_FAULT)
+    rank->has_reported |= call->type == VMI_CONTROL_REPORT;
+    if (call->type == VMI_CONTROL_METER)
+        meters_attach(rank, vmi_reader_of(call->body.bytes, call->body.size));
+    else if (call->type != VMI_CONTROL_FAULT)
         send_body(call, rank_message(rank));
     else if (rank->process && !rank->job->launch.debugger.count &&
              atomic_load(&rank->joins) > atomic_load(&rank->leaves))

@@ -1,14 +1,13 @@
 #include "netmod/ch4/describe.h"
 
 #include "netmod/ch4/p2p/out_of_band.h"
+#include "netmod/ch4/waiting_call.h"
 #include "util/clock.h"
 #include "util/options.h"
 
-#include <dlfcn.h>
-#include <execinfo.h>
 #include <pthread.h>
 
-enum { DEEPEST_STACK = 64, LINES_OF_A_KIND = 4 };
+enum { LINES_OF_A_KIND = 4 };
 #define PATIENCE (700 * VMI_MILLISECOND)
 
 atomic_bool vmi_ch4_is_asked;
@@ -21,21 +20,6 @@ struct description {
     FILE *text;
     size_t counts[VMI_UNFINISHED_KINDS];
 };
-
-/* The stack has the call's name at no cost to the calls themselves. */
-static void print_call(FILE *text)
-{
-    void *frames[DEEPEST_STACK];
-    Dl_info symbol;
-    for (int depth = backtrace(frames, DEEPEST_STACK); depth-- > 0;) {
-        const char *name = dladdr(frames[depth], &symbol) ? symbol.dli_sname : NULL;
-        if (name && (strncmp(name, "MPI_", 4) == 0 || strncmp(name, "PMPI_", 5) == 0)) {
-            fprintf(text, "in %s\n", strstr(name, "MPI_"));
-            return;
-        }
-    }
-    fputs("in an MPI call\n", text);
-}
 
 static void print_unfinished(const struct vmi_unfinished *unfinished, void *context)
 {
@@ -87,7 +71,7 @@ void vmi_ch4_answer(void)
     if (atomic_exchange(&vmi_ch4_is_asked, false))
         description.text = open_memstream(&answer, &size);
     if (description.text) {
-        print_call(description.text);
+        fprintf(description.text, "in %s\n", vmi_ch4_waiting_call().name);
         if (vmi_engine_is_at_unexpected_limit(vmi_ch4.engine))
             fprintf(description.text,
                     "has used up -unexpected-limit %s, so its senders wait until it receives\n",
@@ -132,6 +116,13 @@ static void set_running(bool running)
 
 void vmi_ch4_describe_start(void)
 {
+    struct vmi_meter *meter = vmi_engine_meter(vmi_ch4.engine);
+    bool is_reported =
+        vmi_ch4.job->has_daemon && (!vmi_ch4.config.disable_profiling || vmi_ch4.config.stats);
+    vmi_shared_memory_unname(&meter->memory);
+    vmi_meter_start(meter, is_reported);
+    if (is_reported)
+        vmi_engine_blame_waits(vmi_ch4.engine, vmi_ch4_waiting_call);
     set_running(true);
     vmi_job_on_describe(ask);
 }

@@ -9,7 +9,8 @@
 
 extern atomic_bool vmi_ch4_is_asked __attribute__((visibility("hidden")));
 
-/* Between these two the engine exists. */
+/* Between these two the engine exists. The first, after the exchange of addresses, also starts the
+ * meter. */
 void vmi_ch4_describe_start(void);
 void vmi_ch4_describe_stop(void);
 void vmi_ch4_answer(void);

@@ -200,6 +200,12 @@ vmi_status vmi_forwarder_start(struct vmi_forwarder *forwarder, struct vmi_reade
     return VMI_OK;
 }
 
+void vmi_forwarder_read_gauges(const struct vmi_forwarder *forwarder,
+                               struct vmi_trunk_gauges *gauges)
+{
+    vmi_hops_read_gauges(forwarder->hops, gauges);
+}
+
 void vmi_forwarder_destroy(struct vmi_forwarder *forwarder)
 {
     if (forwarder->is_running) {

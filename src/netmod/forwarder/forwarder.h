@@ -2,12 +2,13 @@
  * threads of its own. To the links beneath it, the daemons are a job with one rank on each host.
  *
  *   ranks.c   the mailroom; ledger.c has the credit of the ranks that receive
- *   hops.c    the neighbours; routes.c says which is next, and queue.c who goes first
+ *   hops.c    the neighbours; routes.c says which is next, and queue.c who goes first;
+ *             gauge.c measures the trunks
  */
 #ifndef VMI_NETMOD_FORWARDER_FORWARDER_H
 #define VMI_NETMOD_FORWARDER_FORWARDER_H
 
-#include "util/job/roster.h"
+#include "util/job/pulse.h"
 
 struct vmi_forwarder;
 
@@ -27,6 +28,9 @@ vmi_status vmi_forwarder_create(const struct vmi_forwarder_setup *setup,
 /* addresses has a blob for each host of the job, in order. */
 vmi_status vmi_forwarder_start(struct vmi_forwarder *forwarder, struct vmi_reader addresses,
                                struct vmi_error *error);
+/* Adds those of the trunks that end at this host. */
+void vmi_forwarder_read_gauges(const struct vmi_forwarder *forwarder,
+                               struct vmi_trunk_gauges *gauges);
 void vmi_forwarder_destroy(struct vmi_forwarder *forwarder);
 
 #endif

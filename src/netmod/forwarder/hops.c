@@ -1,6 +1,7 @@
 #include "netmod/forwarder/hops.h"
 
 #include "netmod/forwarder/compressor.h"
+#include "netmod/forwarder/gauge.h"
 #include "netmod/forwarder/parse.h"
 #include "netmod/forwarder/rate.h"
 #include "util/memory.h"
@@ -31,8 +32,10 @@ struct neighbour {
     struct vmi_peer *peer;
     struct vmi_link *link; /* NULL until it is needed */
     bool is_trunk, was_sent_to, is_to_close;
+    bool is_behind; /* the last packet was refused */
     uint32_t window;
     struct vmi_compressor compressor;
+    struct vmi_gauge gauge;
     struct channel *channels[]; /* by site */
 };
 
@@ -41,6 +44,7 @@ struct vmi_hops {
     struct vmi_links *links;
     struct vmi_counters counters;
     struct neighbour **neighbours; /* by host */
+    struct neighbour **trunks;     /* by site; NULL where none ends here. Fixed at the start. */
     struct vmi_list waiting;       /* channels */
     bool has_link_to_close;
     struct vmi_rate rate;
@@ -113,17 +117,25 @@ static bool transmit(struct channel *channel, const struct vmi_packet *packet, u
                      bool is_small)
 {
     struct neighbour *neighbour = channel->neighbour;
+    struct vmi_packet_header header = packet->header;
+    if (neighbour->is_trunk &&
+        (neighbour->is_behind ||
+         vmi_gauge_is_in_train(&neighbour->gauge, packet->size, vmi_clock_now())))
+        header.flags |= VMI_PACKET_IN_TRAIN;
     bool has_left = channel->sent + cost <= vmi_packet_window(neighbour->window, is_small) &&
                     is_within_rate(neighbour, is_small) &&
-                    vmi_link_send(neighbour->link, vmi_packet_head(packet->header), packet->body,
+                    vmi_link_send(neighbour->link, vmi_packet_head(header), packet->body,
                                   packet->size, VMI_SEND_GATHER) != VMI_SENT_NOTHING;
     if (compresses(neighbour))
         vmi_compressor_observe(&neighbour->compressor, !has_left, vmi_clock_now());
+    neighbour->is_behind = !has_left;
     if (!has_left)
         return false;
     channel->sent += cost;
-    if (neighbour->is_trunk)
+    if (neighbour->is_trunk) {
         vmi_rate_charge(&neighbour->hops->rate, packet->size);
+        vmi_gauge_on_sent(&neighbour->gauge, vmi_clock_now());
+    }
     return true;
 }
 
@@ -187,11 +199,44 @@ static unsigned send_waiting(struct vmi_hops *hops)
     return count;
 }
 
+static void send_bare(const struct neighbour *neighbour, enum vmi_packet_kind kind)
+{
+    vmi_link_send(neighbour->link, vmi_packet_head((struct vmi_packet_header){.kind = kind}), NULL,
+                  0, VMI_SEND_KEEP);
+}
+
+/* Not before a trunk is open, since two sites whose ranks never talk need no route. */
+static unsigned probe_trunks(struct vmi_hops *hops)
+{
+    unsigned count = 0;
+    uint64_t now = vmi_clock_now();
+    for (uint32_t site = 0; site < hops->setup.roster->site_count; site++) {
+        struct neighbour *trunk = hops->trunks[site];
+        uint64_t due = trunk && trunk->link ? vmi_gauge_probe_due(&trunk->gauge) : VMI_NEVER;
+        if (due > now) {
+            hops->next_due = VMI_MIN(hops->next_due, due);
+        } else if (vmi_link_has_connected(trunk->link)) {
+            vmi_gauge_on_probe(&trunk->gauge, now);
+            send_bare(trunk, VMI_PACKET_PROBE);
+            count++;
+        }
+    }
+    return count;
+}
+
 static vmi_status take_packet(struct neighbour *neighbour, struct vmi_packet *packet,
                               struct vmi_error *error)
 {
     struct vmi_hops *hops = neighbour->hops;
     const struct vmi_roster *roster = hops->setup.roster;
+    if (packet->header.kind == VMI_PACKET_PROBE) {
+        send_bare(neighbour, VMI_PACKET_ECHO);
+        return VMI_OK;
+    }
+    if (packet->header.kind == VMI_PACKET_ECHO) {
+        vmi_gauge_on_echo(&neighbour->gauge, vmi_clock_now());
+        return VMI_OK;
+    }
     if (packet->header.kind == VMI_PACKET_PASSED) {
         struct channel *channel = channel_of(neighbour, packet->header.destination);
         if (packet->header.amount > channel->sent)
@@ -205,6 +250,9 @@ static vmi_status take_packet(struct neighbour *neighbour, struct vmi_packet *pa
     if (channel->received + cost > vmi_packet_window(neighbour->window, true))
         return vmi_fail(error, VMI_INVALID, "it overran its window");
     channel->received += cost;
+    if (neighbour->is_trunk)
+        vmi_gauge_on_arrival(&neighbour->gauge, packet->size,
+                             packet->header.flags & VMI_PACKET_IN_TRAIN, vmi_clock_now());
     if (neighbour->is_trunk && vmi_link_is_relayed(neighbour->link))
         packet->header.flags |= VMI_PACKET_RELAYED;
     if (host != hops->parser.host)
@@ -271,7 +319,8 @@ unsigned vmi_hops_progress(struct vmi_hops *hops)
     unsigned count = vmi_links_poll(hops->links);
     if (hops->has_link_to_close)
         close_unused_links(hops);
-    return count + send_waiting(hops);
+    count += send_waiting(hops);
+    return count + probe_trunks(hops);
 }
 
 uint64_t vmi_hops_next_due(const struct vmi_hops *hops)
@@ -282,6 +331,21 @@ uint64_t vmi_hops_next_due(const struct vmi_hops *hops)
 uint64_t vmi_hops_take_resumes(struct vmi_hops *hops)
 {
     return __atomic_exchange_n(&hops->counters.link_resumes, 0, __ATOMIC_RELAXED);
+}
+
+void vmi_hops_read_gauges(const struct vmi_hops *hops, struct vmi_trunk_gauges *gauges)
+{
+    const struct vmi_roster *roster = hops->setup.roster;
+    for (uint32_t site = 0; site < roster->site_count; site++) {
+        const struct neighbour *trunk = hops->trunks[site];
+        if (!trunk)
+            continue;
+        struct vmi_trunk_gauge gauge = vmi_gauge_read(&trunk->gauge, vmi_clock_now());
+        gauge.site = roster->site_of_host[hops->parser.host];
+        gauge.far_site = site;
+        gauge.resumes = trunk->peer->resumes;
+        vmi_trunk_gauges_add(gauges, &gauge);
+    }
 }
 
 struct vmi_links *vmi_hops_links(const struct vmi_hops *hops)
@@ -302,6 +366,7 @@ vmi_status vmi_hops_create(const struct vmi_hops_setup *setup, struct vmi_writer
         return status;
     }
     made->neighbours = vmi_allocate_zeroed(setup->roster->host_count, sizeof(struct neighbour *));
+    made->trunks = vmi_allocate_zeroed(setup->roster->site_count, sizeof(struct neighbour *));
     vmi_list_init(&made->waiting);
     made->rate.megabits_per_second = setup->links.config->wan_rate;
     made->next_due = VMI_NEVER;
@@ -333,6 +398,8 @@ void vmi_hops_start(struct vmi_hops *hops, const struct vmi_reader *addresses)
             continue;
         vmi_write_raw(&vmi_links_peer(hops->links, host)->address, addresses[host].bytes,
                       addresses[host].size);
+        if (!is_near)
+            hops->trunks[site] = neighbour_at(hops, host);
         /* Between sites, only one direction may work. */
         if (!is_near || host < own)
             vmi_link_dial(neighbour_at(hops, host)->link);
@@ -352,6 +419,7 @@ void vmi_hops_destroy(struct vmi_hops *hops)
         }
         free(neighbour);
     }
+    free(hops->trunks);
     free(hops->neighbours);
     free(hops);
 }

@@ -8,6 +8,7 @@
 #include "netmod/forwarder/queue.h"
 #include "netmod/forwarder/routes.h"
 #include "netmod/link/link.h"
+#include "util/job/pulse.h"
 
 struct vmi_hops;
 
@@ -35,9 +36,11 @@ void vmi_hops_send(struct vmi_hops *hops, const struct vmi_packet *packet,
                    struct vmi_upstream *upstream);
 /* Takes in and sends what it can, and returns how many things happened. */
 unsigned vmi_hops_progress(struct vmi_hops *hops);
-/* When -wan-rate lets a packet go that has waited for it, or VMI_NEVER. */
+/* When a probe is due, or -wan-rate lets a packet go that has waited for it, or VMI_NEVER. */
 uint64_t vmi_hops_next_due(const struct vmi_hops *hops);
 /* How many connections have been resumed since the last call. */
 uint64_t vmi_hops_take_resumes(struct vmi_hops *hops);
+/* From any thread, after the start: adds those of the trunks that end here. */
+void vmi_hops_read_gauges(const struct vmi_hops *hops, struct vmi_trunk_gauges *gauges);
 
 #endif

@@ -28,7 +28,7 @@ vmi_status vmi_packet_parse(struct vmi_packet_parser *parser, uint32_t neighbour
     bool is_frame = header->kind == VMI_PACKET_FRAME;
     if (header->kind >= VMI_PACKET_KINDS)
         return vmi_fail(error, VMI_INVALID, "a packet is of no known kind");
-    if (header->kind == VMI_PACKET_PASSED ? header->destination >= parser->roster->site_count
+    if (header->kind >= VMI_PACKET_PASSED ? header->destination >= parser->roster->site_count
                                           : !is_on_its_way(parser, neighbour, header))
         return vmi_fail(error, VMI_INVALID, "a packet has come the wrong way");
     if (is_frame && header->flags & VMI_PACKET_COMPRESSED) {

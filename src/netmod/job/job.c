@@ -167,8 +167,12 @@ vmi_status vmi_job_join(const struct vmi_job **job, struct vmi_error *error)
                                    &state.data, error);
     if (status != VMI_OK)
         return status;
-    state.job = (struct vmi_job){state.data.roster, state.self.nspace, state.data.universe_size, 0,
-                                 state.launcher == VMI_LAUNCHER_FOREIGN};
+    state.job = (struct vmi_job){state.data.roster,
+                                 state.self.nspace,
+                                 state.data.universe_size,
+                                 0,
+                                 state.launcher == VMI_LAUNCHER_FOREIGN,
+                                 state.launcher == VMI_LAUNCHER_VMIEYES};
     state.job.roster.rank = state.self.rank;
     if (state.launcher == VMI_LAUNCHER_NONE)
         state.job.name = "alone";
@@ -253,13 +257,27 @@ vmi_status vmi_job_fence(void (*done)(void *context), void *context, struct vmi_
     return VMI_OK;
 }
 
-void vmi_job_report(const void *report, size_t size)
+static void tell_vmieyes(const char *key, const void *bytes, size_t size)
 {
     if (state.launcher != VMI_LAUNCHER_VMIEYES)
         return;
-    /* No need to wait: the goodbye of vmi_job_leave follows it on the same connection. */
-    pmix_info_t directive = directive_of(VMI_PMIX_REPORT, report, size);
+    /* No need to wait: a request that does wait follows it on the same connection. */
+    pmix_info_t directive = directive_of(key, bytes, size);
     PMIx_Job_control_nb(&state.self, 1, &directive, 1, ignore_reply, NULL);
+}
+
+void vmi_job_offer_meter(const struct vmi_meter *meter)
+{
+    if (meter->is_shared)
+        tell_vmieyes(VMI_PMIX_METER, &meter->name, sizeof meter->name);
+}
+
+void vmi_job_report(const struct vmi_meter *meter)
+{
+    struct vmi_writer report = {0};
+    if (vmi_meter_write_report(&meter->memory, true, &report))
+        tell_vmieyes(VMI_PMIX_REPORT, report.bytes, report.size);
+    vmi_writer_free(&report);
 }
 
 void vmi_job_on_describe(char *(*describe)(void) )

@@ -3,7 +3,7 @@
 #ifndef VMI_NETMOD_JOB_H
 #define VMI_NETMOD_JOB_H
 
-#include "util/job/roster.h"
+#include "util/job/meter.h"
 #include "util/status.h"
 
 struct vmi_job {
@@ -12,6 +12,7 @@ struct vmi_job {
     uint32_t universe_size;
     uint32_t application; /* which of mpirun's programs this rank runs */
     bool fences_expire;   /* as Slurm's do, after some minutes */
+    bool has_daemon;
 };
 
 /* *job lasts until vmi_job_leave. */
@@ -26,8 +27,10 @@ vmi_status vmi_job_fetch_address(uint32_t rank, struct vmi_writer *address,
 /* Starts a barrier of all ranks. done may be called from another thread, or before the return. */
 vmi_status vmi_job_fence(void (*done)(void *context), void *context, struct vmi_error *error);
 
-/* Hands the report of util/job/counters.h to mpirun. Without one it does nothing. */
-void vmi_job_report(const void *report, size_t size);
+/* Without an mpirun, these two do nothing. The daemon has mapped the meter by the end of the next
+ * exchange of addresses. */
+void vmi_job_offer_meter(const struct vmi_meter *meter);
+void vmi_job_report(const struct vmi_meter *meter);
 
 /* How this rank answers when mpirun asks what it waits for. describe is called on another thread,
  * at any time, and returns lines of text from malloc, or NULL if the rank is in no MPI call. */

@@ -2,6 +2,7 @@ noinst_LIBRARIES += libprotocol.a
 PROTOCOL_LIBS = libprotocol.a $(LINK_LIBS)
 libprotocol_a_SOURCES = \
     src/netmod/protocol/active.c \
+    src/netmod/protocol/blame.c \
     src/netmod/protocol/budget.c src/netmod/protocol/budget.h \
     src/netmod/protocol/closing.c \
     src/netmod/protocol/engine.c src/netmod/protocol/engine.h \

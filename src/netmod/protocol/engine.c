@@ -64,14 +64,20 @@ static struct vmi_vc *vc_at(struct vmi_list *node)
 vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_writer *address,
                              struct vmi_engine **engine, struct vmi_error *error)
 {
-    struct vmi_engine *made = vmi_allocate_zeroed(1, sizeof *made);
+    static const struct vmi_meter_layout layout = {
+        sizeof(struct vmi_engine), offsetof(struct vmi_engine, counters), sizeof(struct vmi_vc),
+        offsetof(struct vmi_vc, meter)};
+    struct vmi_meter meter;
+    struct vmi_engine *made =
+        vmi_meter_open(&meter, &layout, setup->links.roster, setup->shares_meter);
+    made->meter = meter;
     made->setup = *setup;
     const struct vmi_link_handlers handlers = {made,  meet,  deliver,
                                                place, ready, vmi_closing_on_end};
     vmi_status status = vmi_links_create(&made->setup.links, &handlers, &made->counters, address,
                                          &made->links, error);
     if (status != VMI_OK) {
-        free(made);
+        vmi_meter_close(meter);
         return status;
     }
     vmi_list_init(&made->vcs);
@@ -89,13 +95,14 @@ void vmi_engine_destroy(struct vmi_engine *engine)
 {
     vmi_links_destroy(engine->links);
     vmi_list_for_each (node, &engine->vcs)
-        free(vc_at(node));
+        if (vc_at(node)->id >= engine->setup.links.roster->size)
+            free(vc_at(node));
     free(engine->scratch);
     vmi_id_table_free(&engine->sends);
     vmi_id_table_free(&engine->transfers);
     vmi_match_table_free(&engine->posted.table);
     vmi_unexpected_free(&engine->unexpected);
-    free(engine);
+    vmi_meter_close(engine->meter);
 }
 
 struct vmi_links *vmi_engine_links(struct vmi_engine *engine)
@@ -108,19 +115,9 @@ struct vmi_counters *vmi_engine_counters(struct vmi_engine *engine)
     return &engine->counters;
 }
 
-void vmi_engine_report(struct vmi_engine *engine, struct vmi_writer *report)
+struct vmi_meter *vmi_engine_meter(struct vmi_engine *engine)
 {
-    const struct vmi_roster *roster = engine->setup.links.roster;
-    const struct vmi_vc **by_rank = vmi_allocate_zeroed(roster->size, sizeof(struct vmi_vc *));
-    vmi_list_for_each (node, &engine->vcs)
-        if (!vc_at(node)->peer->is_guest)
-            by_rank[vc_at(node)->id] = vc_at(node);
-    vmi_report_write_head(report, roster->rank, &engine->counters);
-    for (uint32_t rank = 0; rank < roster->size; rank++)
-        if (by_rank[rank])
-            vmi_report_write_peer(report, rank, vmi_link_device(by_rank[rank]->link),
-                                  &by_rank[rank]->traffic);
-    free(by_rank);
+    return &engine->meter;
 }
 
 void vmi_engine_totals(const struct vmi_engine *engine, struct vmi_tally totals[VMI_PATHS])

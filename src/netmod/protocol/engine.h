@@ -32,6 +32,7 @@ struct vmi_closing {
     bool is_owed, is_over;
 };
 
+/* That of a rank of the job lies in the meter, as does the engine. */
 struct vmi_vc {
     struct vmi_link *link;
     struct vmi_engine *engine;
@@ -59,7 +60,8 @@ struct vmi_vc {
 
     struct vmi_inflow inflow;
     struct vmi_active_inflow active_inflow;
-    struct vmi_traffic traffic;
+    struct vmi_peer_meter meter;
+    uint64_t empty_messages_seen; /* by blame.c */
 };
 
 /* What a waiting rank has learnt about the others that want its core. */
@@ -68,6 +70,16 @@ struct vmi_contention {
     uint64_t hogged_until;        /* a yield lost a whole time slice */
     uint64_t last_look;
     unsigned passing_polls;
+    uint64_t last_passing_look;
+};
+
+/* As in blame.c. */
+struct vmi_blame {
+    struct vmi_waiting_call (*name_call)(void); /* NULL: waits are only summed */
+    uint64_t gathered, delay;
+    uint64_t sampled_wait; /* when it began */
+    struct vmi_wait_tally *tally;
+    uint32_t last_target;
 };
 
 struct vmi_engine {
@@ -96,6 +108,8 @@ struct vmi_engine {
     vmi_active_taker *take_active;
 
     struct vmi_counters counters;
+    struct vmi_blame blame;
+    struct vmi_meter meter;
 };
 
 /* Up to here, a system call is a good part of the time that a chunk's copy takes. */
@@ -103,6 +117,10 @@ enum { VMI_LARGEST_CHUNK_TOGETHER = 64 * 1024 };
 
 /* wake.c */
 void vmi_wake_followers(struct vmi_engine *engine);
+
+/* blame.c */
+/* Counts more time of the wait that began then. */
+void vmi_blame_charge(struct vmi_engine *engine, uint64_t wait_began, uint64_t nanoseconds);
 
 /* vc.c */
 void vmi_vc_open_link(struct vmi_vc *vc);
@@ -127,7 +145,7 @@ static inline void vmi_vc_count(struct vmi_vc *vc, unsigned flags, enum vmi_path
     enum vmi_origin origin =
         flags & VMI_MESSAGE_COLLECTIVE ? VMI_ORIGIN_COLLECTIVE : VMI_ORIGIN_APPLICATION;
     struct vmi_tally *tally =
-        &vc->traffic.sent[vmi_traffic_cell(origin, path, vmi_size_bucket(size))];
+        &vc->meter.traffic.sent[vmi_traffic_cell(origin, path, vmi_size_bucket(size))];
     tally->messages++;
     tally->bytes += size;
 }

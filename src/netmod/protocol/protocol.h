@@ -15,8 +15,7 @@
 #include "netmod/link/link.h"
 #include "netmod/protocol/match_table.h"
 #include "util/base.h"
-#include "util/job/counters.h"
-#include "util/job/roster.h"
+#include "util/job/meter.h"
 
 struct vmi_engine;
 /* A virtual connection: the protocols' state for one peer. */
@@ -102,6 +101,7 @@ struct vmi_engine_setup {
     struct vmi_active_handlers active;
     /* Before its operations fail. peer->state says how it went. May be NULL. */
     void (*peer_ended)(struct vmi_peer *peer, const struct vmi_error *why);
+    bool shares_meter;
 };
 
 /* Writes how to reach this rank to address. Start its links once every rank's can be fetched. */
@@ -111,8 +111,20 @@ vmi_status vmi_engine_create(const struct vmi_engine_setup *setup, struct vmi_wr
 void vmi_engine_destroy(struct vmi_engine *engine);
 struct vmi_links *vmi_engine_links(struct vmi_engine *engine);
 struct vmi_counters *vmi_engine_counters(struct vmi_engine *engine);
-/* In the form of util/job/counters.h. */
-void vmi_engine_report(struct vmi_engine *engine, struct vmi_writer *report);
+struct vmi_meter *vmi_engine_meter(struct vmi_engine *engine);
+
+/* What a thread waits in, and what that says of whom it waits for. */
+struct vmi_waiting_call {
+    const char *name;
+    enum vmi_awaited {
+        VMI_AWAITS_ANYTHING,
+        VMI_AWAITS_SEND,
+        VMI_AWAITS_PROBE,
+        VMI_AWAITS_TARGET, /* of an active message */
+    } awaited;
+};
+/* Has the meter tell waits apart. A waiting thread calls name_call, once a millisecond at most. */
+void vmi_engine_blame_waits(struct vmi_engine *engine, struct vmi_waiting_call (*name_call)(void));
 
 /* What has been sent to all peers together. */
 void vmi_engine_totals(const struct vmi_engine *engine, struct vmi_tally totals[VMI_PATHS]);

@@ -33,6 +33,7 @@ void vmi_vc_choose_protocols(struct vmi_vc *vc)
 {
     struct vmi_limits limits;
     bool are_known = vmi_link_limits(vc->link, &limits);
+    vc->meter.device = vmi_link_device(vc->link);
     vc->body_limit = limits.body_limit;
     vc->local_piece = limits.local_piece;
     vmi_protocol_table_make(&vc->protocols, &limits, vc->config->eagerlen);
@@ -52,7 +53,8 @@ void vmi_vc_open_link(struct vmi_vc *vc)
 
 VMI_NOINLINE struct vmi_vc *vmi_vc_create(struct vmi_engine *engine, struct vmi_peer *peer)
 {
-    struct vmi_vc *vc = peer->vc = vmi_allocate_zeroed(1, sizeof *vc);
+    struct vmi_vc *vc = peer->vc = peer->is_guest ? vmi_allocate_zeroed(1, sizeof *vc)
+                                                  : vmi_meter_add_peer(&engine->meter, peer->id);
     vc->engine = engine;
     vc->peer = peer;
     vc->id = peer->id;
@@ -97,7 +99,8 @@ void vmi_vc_add_totals(const struct vmi_vc *vc, struct vmi_tally totals[VMI_PATH
     for (unsigned origin = 0; origin < VMI_ORIGINS; origin++)
         for (unsigned path = 0; path < VMI_PATHS; path++)
             for (unsigned bucket = 0; bucket < VMI_SIZE_BUCKETS; bucket++) {
-                struct vmi_tally tally = vc->traffic.sent[vmi_traffic_cell(origin, path, bucket)];
+                struct vmi_tally tally =
+                    vc->meter.traffic.sent[vmi_traffic_cell(origin, path, bucket)];
                 totals[path].messages += tally.messages;
                 totals[path].bytes += tally.bytes;
             }

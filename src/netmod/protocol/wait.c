@@ -23,6 +23,8 @@ enum { PASSING_POLLS_PER_YIELD = 512, PASSING_POLLS_PER_SHARED_YIELD = 16 };
 #define YIELD_RAN_ANOTHER (2 * VMI_MICROSECOND)
 #define YIELD_LOST_A_SLICE (700 * VMI_MICROSECOND)
 #define HOGGED_FOR (20 * VMI_MILLISECOND)
+/* Tests that follow each other this closely leave no time for work in between. */
+#define TIGHT_POLL (2 * VMI_MICROSECOND)
 #define LONGEST_SLEEP (200 * VMI_MILLISECOND)
 
 static int release(const struct vmi_wait_lock *lock)
@@ -41,7 +43,7 @@ static void account(struct vmi_engine *engine, const struct vmi_wait *wait, uint
 {
     uint64_t from = VMI_MAX(engine->contention.last_look, wait->idle_since);
     if (now > from)
-        engine->counters.wait_nanoseconds += now - from;
+        vmi_blame_charge(engine, wait->idle_since, now - from);
     engine->contention.last_look = VMI_MAX(now, from);
 }
 
@@ -118,13 +120,17 @@ VMI_NOINLINE static void look_around(struct vmi_engine *engine, struct vmi_wait 
         /* Not everything that ends a wait rings a bell: another thread may complete a generalised
          * request. So a sleep is a fraction of the wait so far. */
         uint64_t most = VMI_MIN(VMI_MAX(idle / 8, VMI_MILLISECOND), LONGEST_SLEEP);
-        if (engine->link_sleeper) {
+        bool has_slept = true;
+        vmi_meter_set_asleep(&engine->meter, now);
+        if (engine->link_sleeper)
             follow(engine, lock, most);
-        } else if (!sleep_on_links(engine, lock, most)) {
+        else
+            has_slept = sleep_on_links(engine, lock, most);
+        vmi_meter_set_asleep(&engine->meter, 0);
+        if (has_slept)
+            account(engine, wait, vmi_clock_now());
+        else
             *wait = (struct vmi_wait){0};
-            return;
-        }
-        account(engine, wait, vmi_clock_now());
     } else if (!is_hogged &&
                (idle >= SPIN_BEFORE_YIELD || engine->contention.quick_yields_needed > 0)) {
         account(engine, wait, yield(engine, lock, now));
@@ -152,19 +158,29 @@ void vmi_wait_idle(struct vmi_engine *engine, struct vmi_wait *wait,
         look_around(engine, wait, lock);
 }
 
-void vmi_wait_in_passing(struct vmi_engine *engine)
+VMI_NOINLINE static void look_in_passing(struct vmi_engine *engine)
 {
     struct vmi_contention *contention = &engine->contention;
-    if (++contention->passing_polls < (contention->quick_yields_needed > 0
-                                           ? PASSING_POLLS_PER_SHARED_YIELD
-                                           : PASSING_POLLS_PER_YIELD))
-        return;
+    uint64_t now = vmi_clock_now(), last = contention->last_passing_look;
+    bool is_tight = now - last < contention->passing_polls * TIGHT_POLL;
     contention->passing_polls = 0;
-    uint64_t now = vmi_clock_now();
     if (VMI_UNLIKELY(engine->budget.held_back > 0))
         vmi_fetch_if_stalled(engine, now, 0);
     if (now >= contention->hogged_until)
-        yield(engine, NULL, now);
+        now = yield(engine, NULL, now);
+    contention->last_passing_look = now;
+    /* Nothing says where one such wait ends, so each stretch is charged as one of its own. */
+    if (is_tight)
+        account(engine, &(struct vmi_wait){.idle_since = last}, now);
+}
+
+void vmi_wait_in_passing(struct vmi_engine *engine)
+{
+    struct vmi_contention *contention = &engine->contention;
+    if (++contention->passing_polls >= (contention->quick_yields_needed > 0
+                                            ? PASSING_POLLS_PER_SHARED_YIELD
+                                            : PASSING_POLLS_PER_YIELD))
+        look_in_passing(engine);
 }
 
 void vmi_wait_asleep(struct vmi_engine *engine, const struct vmi_wait_lock *lock, uint64_t most)

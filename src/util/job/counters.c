@@ -2,18 +2,46 @@
 
 #include "util/base.h"
 
+#include <stdio.h>
 #include <string.h>
 
-enum { REPORT_VERSION = 1 };
+enum { REPORT_VERSION = 2 };
 
-void vmi_report_write_head(struct vmi_writer *report, uint32_t rank,
-                           const struct vmi_counters *counters)
+void vmi_wait_tally_write(struct vmi_writer *writer, const struct vmi_wait_tally *tally)
+{
+    char call[sizeof tally->call] = "";
+    memcpy(call, tally->call, sizeof call - 1);
+    vmi_write_text(writer, call);
+    vmi_write_u32(writer, tally->site);
+    vmi_write_u64(writer, tally->nanoseconds);
+    vmi_write_u64(writer, tally->count);
+}
+
+struct vmi_wait_tally vmi_wait_tally_read(struct vmi_reader *reader)
+{
+    struct vmi_wait_tally tally = {0};
+    snprintf(tally.call, sizeof tally.call, "%s", vmi_read_text(reader));
+    tally.site = vmi_read_u32(reader);
+    tally.nanoseconds = vmi_read_u64(reader);
+    tally.count = vmi_read_u64(reader);
+    return tally;
+}
+
+void vmi_report_write_head(struct vmi_writer *report, const struct vmi_report_head *head,
+                           const struct vmi_wait_tally *waits, size_t wait_count)
 {
     vmi_write_u8(report, REPORT_VERSION);
-    vmi_write_u32(report, rank);
+    vmi_write_u32(report, head->rank);
+    vmi_write_u8(report, head->is_final);
+    vmi_write_u64(report, head->nanoseconds);
     vmi_write_u32(report, VMI_COUNTER_COUNT);
     for (size_t i = 0; i < VMI_COUNTER_COUNT; i++)
-        vmi_write_u64(report, vmi_counter_get(counters, i));
+        vmi_write_u64(report, vmi_counter_get(&head->counters, i));
+    struct vmi_writer tallies = {0};
+    for (size_t i = 0; i < wait_count; i++)
+        vmi_wait_tally_write(&tallies, &waits[i]);
+    vmi_write_blob(report, tallies.bytes, tallies.size);
+    vmi_writer_free(&tallies);
 }
 
 void vmi_report_write_peer(struct vmi_writer *report, uint32_t peer, enum vmi_device_kind device,
@@ -41,18 +69,21 @@ void vmi_report_write_peer(struct vmi_writer *report, uint32_t peer, enum vmi_de
 }
 
 bool vmi_report_read_head(struct vmi_report_reader *reader, const void *report, size_t size,
-                          struct vmi_counters *counters)
+                          struct vmi_report_head *head)
 {
+    *head = (struct vmi_report_head){0};
     *reader = (struct vmi_report_reader){.entries = vmi_reader_of(report, size)};
     uint8_t version = vmi_read_u8(&reader->entries);
-    reader->flow.sender = vmi_read_u32(&reader->entries);
+    head->rank = reader->flow.sender = vmi_read_u32(&reader->entries);
+    head->is_final = vmi_read_u8(&reader->entries);
+    head->nanoseconds = vmi_read_u64(&reader->entries);
     uint32_t count = vmi_read_count(&reader->entries, sizeof(uint64_t));
-    *counters = (struct vmi_counters){0};
     for (uint32_t i = 0; i < count; i++) {
         uint64_t value = vmi_read_u64(&reader->entries);
         if (i < VMI_COUNTER_COUNT)
-            vmi_counter_set(counters, i, value);
+            vmi_counter_set(&head->counters, i, value);
     }
+    reader->waits = vmi_read_blob(&reader->entries);
     return version == REPORT_VERSION && !reader->entries.failed;
 }
 

@@ -2,6 +2,7 @@
 #ifndef VMI_UTIL_JOB_COUNTERS_H
 #define VMI_UTIL_JOB_COUNTERS_H
 
+#include "util/clock.h"
 #include "util/config/config.h"
 #include "util/wire.h"
 
@@ -22,6 +23,12 @@ static inline unsigned vmi_size_bucket(uint64_t size)
 struct vmi_tally {
     uint64_t messages, bytes;
 };
+
+static inline void vmi_tally_add(struct vmi_tally *sum, struct vmi_tally more)
+{
+    sum->messages += more.messages;
+    sum->bytes += more.bytes;
+}
 
 /* What one rank sent to one peer. */
 struct vmi_traffic {
@@ -60,9 +67,33 @@ struct vmi_counters {
 #undef VMI_COUNTER_FIELD
 };
 
-/* A report is a head, then one entry for each peer that the rank sent to. */
-void vmi_report_write_head(struct vmi_writer *report, uint32_t rank,
-                           const struct vmi_counters *counters);
+enum { VMI_CALL_NAME_SIZE = 44 };
+#define VMI_OTHER_CALL "an MPI call"
+#define VMI_ANY_SITE UINT32_MAX
+#define VMI_WAIT_GRAIN VMI_MILLISECOND
+
+/* How long a rank waited in one call, for one site. */
+struct vmi_wait_tally {
+    char call[VMI_CALL_NAME_SIZE];
+    uint32_t site;
+    uint64_t nanoseconds;
+    uint64_t count; /* of waits; those under VMI_WAIT_GRAIN count as one when they add up to it */
+};
+
+enum { VMI_WAIT_TALLY_BYTES = 25 }; /* at least */
+void vmi_wait_tally_write(struct vmi_writer *writer, const struct vmi_wait_tally *tally);
+struct vmi_wait_tally vmi_wait_tally_read(struct vmi_reader *reader);
+
+struct vmi_report_head {
+    uint32_t rank;
+    bool is_final;        /* the rank is in MPI_Finalize; else it has ended before that */
+    uint64_t nanoseconds; /* since MPI_Init */
+    struct vmi_counters counters;
+};
+
+/* A report is a head with its waits, then one entry for each peer that the rank sent to. */
+void vmi_report_write_head(struct vmi_writer *report, const struct vmi_report_head *head,
+                           const struct vmi_wait_tally *waits, size_t wait_count);
 void vmi_report_write_peer(struct vmi_writer *report, uint32_t peer, enum vmi_device_kind device,
                            const struct vmi_traffic *traffic);
 
@@ -74,13 +105,14 @@ struct vmi_flow {
 };
 
 struct vmi_report_reader {
+    struct vmi_reader waits; /* for vmi_wait_tally_read, until it is empty */
     struct vmi_reader entries, cells;
     struct vmi_flow flow; /* sender is the reporting rank */
 };
 
 /* False if the head is malformed or of another version. */
 bool vmi_report_read_head(struct vmi_report_reader *reader, const void *report, size_t size,
-                          struct vmi_counters *counters);
+                          struct vmi_report_head *head);
 /* Moves reader->flow on. False at the end; entries.failed then says if the report was malformed. */
 bool vmi_report_read_flow(struct vmi_report_reader *reader);
 /* Whether its device, origin, path and bucket exist. */

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { FORMAT_VERSION = 2 };
+enum { FORMAT_VERSION = 3 };
 
 void vmi_job_data_write(struct vmi_writer *writer, const struct vmi_job_data *data)
 {

@@ -9,6 +9,7 @@
 #define VMI_PMIX_JOB_DATA "vmi.job"
 /* Job-control directives of a rank, each a byte object. */
 #define VMI_PMIX_REPORT "vmi.report"
+#define VMI_PMIX_METER "vmi.meter" /* its struct vmi_shared_name */
 #define VMI_PMIX_WAITS "vmi.waits"
 #define VMI_PMIX_HELLO "vmi.hello"
 #define VMI_PMIX_GOODBYE "vmi.goodbye"

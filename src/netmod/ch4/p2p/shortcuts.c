@@ -96,10 +96,10 @@ VMI_NOINLINE static int recv_by_mpich(void *buffer, int count, MPI_Datatype data
     return PMPI_Recv(buffer, count, datatype, rank, tag, comm, status);
 }
 
-VMI_NOINLINE __attribute__((flatten)) static int post_and_wait(const struct vmi_ch4_route *route,
-                                                               void *buffer, int count,
-                                                               MPI_Datatype datatype, int tag,
-                                                               MPI_Status *status)
+VMI_NOINLINE __attribute__((flatten)) int vmi_ch4_post_and_wait(const struct vmi_ch4_route *route,
+                                                                void *buffer, int count,
+                                                                MPI_Datatype datatype, int tag,
+                                                                MPI_Status *status)
 {
     MPIR_Comm *object = route->comm;
     struct vmi_receive receive;
@@ -126,7 +126,7 @@ SHORTCUT int MPI_Recv(void *buf, int count, MPI_Datatype datatype, int source, i
     if (!route->vc ||
         !vmi_receive_now(route->vc, route->bits | (uint32_t) tag, vmi_ch4_ignored_bits(tag), buf,
                          vmi_ch4_builtin_size(count, datatype), &arrival))
-        return post_and_wait(route, buf, count, datatype, tag, status);
+        return vmi_ch4_post_and_wait(route, buf, count, datatype, tag, status);
     vmi_ch4_fill_status(status, &arrival, arrival.size);
     return MPI_SUCCESS;
 }
