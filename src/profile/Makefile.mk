@@ -10,12 +10,18 @@ libprofile_a_SOURCES = \
     src/profile/export.c src/profile/export.h src/profile/report.c \
     src/profile/graph.c src/profile/graph.h \
     src/profile/heat_map.c src/profile/heat_map.h \
+    src/profile/losses.c src/profile/losses.h \
+    src/profile/monitor.c src/profile/monitor.h \
     src/profile/partition.c src/profile/partition.h \
     src/profile/profile.c src/profile/profile.h \
     src/profile/recorder.c src/profile/recorder.h \
     src/profile/service.c src/profile/service.h \
     src/profile/store.c src/profile/store.h \
-    src/profile/totals.c src/profile/totals.h
+    src/profile/text_report.c \
+    src/profile/time_report.c src/profile/time_report.h \
+    src/profile/times.c src/profile/times.h \
+    src/profile/totals.c src/profile/totals.h \
+    src/profile/verdict.c src/profile/verdict.h
 
 include_HEADERS += src/grid/allocator/vmi_allocator.h
 liballocator_a_SOURCES = \

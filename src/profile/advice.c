@@ -18,18 +18,22 @@ void vmi_review_start(struct vmi_review *review, const struct vmi_profile *profi
     review->profile = profile;
     vmi_totals_compute(profile, &review->totals);
     vmi_placement_review(profile, &review->placement);
+    vmi_times_compute(profile, &review->times);
 }
 
 void vmi_review_free(struct vmi_review *review)
 {
     vmi_totals_free(&review->totals);
     vmi_placement_free(&review->placement);
+    vmi_times_free(&review->times);
 }
 
 double vmi_review_waiting(const struct vmi_review *review)
 {
     const struct vmi_job_summary *job = &review->profile->job;
-    double nanoseconds = 1e3 * (double) job->wall_microseconds * job->reported;
+    double nanoseconds = 1e3 * (double) job->wall_microseconds * job->recorded;
+    if (review->times.timed > 0)
+        nanoseconds = 1e9 * review->times.span * review->times.timed;
     double waited = (double) review->totals.counters.wait_nanoseconds;
     return nanoseconds > 0 ? VMI_MIN(waited / nanoseconds, 1) : 0;
 }
@@ -166,17 +170,17 @@ static bool advise_registration(const struct vmi_review *review, struct vmi_advi
     return counters->registration_misses >= VMI_MAX(NOTABLE, counters->registration_hits);
 }
 
-static bool advise_waiting(const struct vmi_review *review, struct vmi_advice *advice)
+static bool advise_progress(const struct vmi_review *review, struct vmi_advice *advice)
 {
     const struct vmi_totals *totals = &review->totals;
-    bool mostly_large = totals->paths[VMI_PATH_RENDEZVOUS].bytes > totals->all.bytes / 2;
-    if (mostly_large && !strstr(review->profile->sites[0].tunables, "progress=thread"))
-        SET(advice->options, "-progress thread");
+    SET(advice->options, "-progress thread");
     SET(advice->reason,
-        "Ranks waited for %.0f%% of the run. Check that they have equal work, and overlap "
-        "transfers with computation.",
+        "Ranks waited for %.0f%% of the run, and most bytes went in large messages, which move "
+        "only while their ranks are in MPI.",
         100 * vmi_review_waiting(review));
-    return vmi_review_waiting(review) > 0.5 && review->profile->job.wall_microseconds > 1000000;
+    return vmi_review_waiting(review) > 0.5 && review->profile->job.wall_microseconds > 1000000 &&
+           totals->paths[VMI_PATH_RENDEZVOUS].bytes > totals->all.bytes / 2 &&
+           !strstr(review->profile->sites[0].tunables, "progress=thread");
 }
 
 static bool advise_breaks(const struct vmi_review *review, struct vmi_advice *advice)
@@ -192,7 +196,7 @@ size_t vmi_advise(const struct vmi_review *review, struct vmi_advice advice[VMI_
     static bool (*const rules[])(const struct vmi_review *, struct vmi_advice *) = {
         advise_placement, advise_wan_eagerlen, advise_budget,     advise_registration,
         advise_eagerlen,  advise_credits,      advise_unexpected, advise_isend_copy,
-        advise_waiting,   advise_breaks,
+        advise_progress,  advise_breaks,
     };
     _Static_assert(VMI_COUNT_OF(rules) <= VMI_ADVICE_LIMIT, "every rule may speak");
     size_t count = 0;

@@ -3,12 +3,14 @@
 #define VMI_PROFILE_ADVICE_H
 
 #include "profile/partition.h"
+#include "profile/times.h"
 #include "profile/totals.h"
 
 struct vmi_review {
     const struct vmi_profile *profile;
     struct vmi_totals totals;
     struct vmi_placement placement;
+    struct vmi_times times;
 };
 
 void vmi_review_start(struct vmi_review *review, const struct vmi_profile *profile);

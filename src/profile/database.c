@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SCHEMA_VERSION = 1, QUICK_BUSY_MILLISECONDS = 4000, BUSY_MILLISECONDS = 20000 };
+enum { QUICK_BUSY_MILLISECONDS = 4000, BUSY_MILLISECONDS = 20000 };
 
 #define OF_JOB "job INTEGER NOT NULL REFERENCES jobs(id) ON DELETE CASCADE, "
 
@@ -30,6 +30,20 @@ static const char schema[] =
     " origin INTEGER, path INTEGER, bucket INTEGER, messages INTEGER, bytes INTEGER,"
     " PRIMARY KEY(job, sender, receiver, device, origin, path, bucket)) WITHOUT ROWID;"
     "PRAGMA user_version = 1;";
+
+static const char upgrade[] =
+    "ALTER TABLE jobs ADD recorded INTEGER;"
+    "ALTER TABLE jobs ADD partial INTEGER;"
+    "UPDATE jobs SET recorded = reported, partial = reported < ranks;"
+    "ALTER TABLE ranks ADD recorded INTEGER;"
+    "ALTER TABLE ranks ADD nanoseconds INTEGER DEFAULT 0;"
+    "UPDATE ranks SET recorded = reported;"
+    "CREATE TABLE waits(" OF_JOB "rank INTEGER, call TEXT, site INTEGER, nanoseconds INTEGER,"
+    " count INTEGER, PRIMARY KEY(job, rank, call, site)) WITHOUT ROWID;"
+    "CREATE TABLE links(" OF_JOB "sender INTEGER, receiver INTEGER, trunks INTEGER,"
+    " round_trip_nanoseconds INTEGER, bytes INTEGER, busy_nanoseconds INTEGER, resumes INTEGER,"
+    " PRIMARY KEY(job, sender, receiver)) WITHOUT ROWID;"
+    "PRAGMA user_version = 2;";
 
 void vmi_sql_fail(struct vmi_store *store, const char *cause)
 {
@@ -117,21 +131,40 @@ static int read_number(struct vmi_store *store, const char *sql)
     return number;
 }
 
+/* A new database is made as version 1 and upgraded, so that all of a version are alike. */
 static vmi_status prepare_schema(struct vmi_store *store, const struct vmi_schema *wanted,
                                  struct vmi_error *error)
 {
-    bool is_new = read_number(store, "PRAGMA user_version") == 0;
-    if (is_new)
+    int newest = wanted->upgrade ? 2 : 1, version = read_number(store, "PRAGMA user_version");
+    if (version == 0)
         execute(store, "PRAGMA auto_vacuum = FULL"); /* so that pruning gives space back */
-    vmi_sql_begin(store, is_new);
-    int version = read_number(store, "PRAGMA user_version");
+    vmi_sql_begin(store, version >= 0 && version < newest);
+    version = read_number(store, "PRAGMA user_version");
     if (version == 0 && read_number(store, "SELECT count(*) FROM sqlite_master") > 0)
         vmi_sql_fail(store, wanted->other_kind);
-    else if (version == 0)
+    else if (version < 0 || version > newest)
+        vmi_sql_fail(store, "its schema is of a version that this release does not know");
+    if (version == 0)
         execute(store, wanted->tables);
-    else if (version != SCHEMA_VERSION)
-        vmi_sql_fail(store, "its schema is not version 1, the only one that this release knows");
+    if (version < newest && wanted->upgrade)
+        execute(store, wanted->upgrade);
     return vmi_sql_end(store, error);
+}
+
+/* So that an old store can be read where it cannot be written. The copy is a temporary file. */
+static bool upgrade_a_copy(struct vmi_store *store, const struct vmi_schema *wanted)
+{
+    sqlite3 *original = store->database;
+    check(store, sqlite3_open("", &store->database));
+    sqlite3_backup *backup =
+        store->failed ? NULL : sqlite3_backup_init(store->database, "main", original, "main");
+    bool is_copied = backup && sqlite3_backup_step(backup, -1) == SQLITE_DONE;
+    sqlite3_backup_finish(backup);
+    sqlite3_close(original);
+    if (!is_copied || prepare_schema(store, wanted, &(struct vmi_error){""}) != VMI_OK)
+        return false;
+    execute(store, "PRAGMA query_only = ON");
+    return true;
 }
 
 static char *usual_path(void)
@@ -182,7 +215,10 @@ vmi_status vmi_sql_open(const char *path, enum vmi_store_mode mode, const struct
     /* The journal stays a rollback journal: a write-ahead log fails on an NFS home. */
     execute(opened, "PRAGMA synchronous = FULL");
     execute(opened, "PRAGMA foreign_keys = ON");
+    bool is_old = wanted->upgrade && read_number(opened, "PRAGMA user_version") == 1;
     vmi_status status = prepare_schema(opened, wanted, error);
+    if (status != VMI_OK && is_old && mode == VMI_STORE_EXISTING && upgrade_a_copy(opened, wanted))
+        status = VMI_OK;
     if (status == VMI_OK)
         *store = opened;
     else
@@ -193,7 +229,8 @@ vmi_status vmi_sql_open(const char *path, enum vmi_store_mode mode, const struct
 vmi_status vmi_store_open(const char *path, enum vmi_store_mode mode, struct vmi_store **store,
                           struct vmi_error *error)
 {
-    static const struct vmi_schema profiles = {schema, "this database is not a profile store"};
+    static const struct vmi_schema profiles = {schema, "this database is not a profile store",
+                                               upgrade};
     return vmi_sql_open(path, mode, &profiles, store, error);
 }
 

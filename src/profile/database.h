@@ -17,6 +17,7 @@ struct vmi_store {
 struct vmi_schema {
     const char *tables;     /* the SQL that makes them, and sets user_version to 1 */
     const char *other_kind; /* the error for a database that holds something else */
+    const char *upgrade;    /* NULL, or the SQL that turns version 1 into 2, and says so */
 };
 
 #define VMI_SQL_IN_MEMORY ":memory:"

@@ -147,6 +147,26 @@ struct vmi_amount vmi_byte_amount(double bytes)
     return amount;
 }
 
+static struct vmi_amount in_three_digits(double value, const char *unit)
+{
+    struct vmi_amount amount;
+    int decimals = value >= 99.95 || value == 0 ? 0 : value >= 9.995 ? 1 : 2;
+    snprintf(amount.text, sizeof amount.text, "%.*f %s", decimals, value, unit);
+    return amount;
+}
+
+struct vmi_amount vmi_time_amount(double seconds)
+{
+    return seconds < 1 ? in_three_digits(seconds * 1e3, "ms") : in_three_digits(seconds, "s");
+}
+
+struct vmi_amount vmi_rate_amount(double bytes_per_second)
+{
+    double megabits = bytes_per_second * 8 / 1e6;
+    return megabits < 1e3 ? in_three_digits(megabits, "Mbit/s")
+                          : in_three_digits(megabits / 1e3, "Gbit/s");
+}
+
 struct vmi_amount vmi_count_amount(uint64_t count)
 {
     struct vmi_amount amount = {""};

@@ -24,6 +24,10 @@ struct vmi_amount {
     char text[32];
 };
 struct vmi_amount vmi_byte_amount(double bytes);
+/* "40.2 ms" */
+struct vmi_amount vmi_time_amount(double seconds);
+/* "94 Mbit/s" */
+struct vmi_amount vmi_rate_amount(double bytes_per_second);
 /* "1,904,000" */
 struct vmi_amount vmi_count_amount(uint64_t count);
 

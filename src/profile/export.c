@@ -2,7 +2,7 @@
 
 #include "profile/date.h"
 #include "profile/escape.h"
-#include "profile/totals.h"
+#include "profile/verdict.h"
 #include "util/memory.h"
 
 #include <inttypes.h>
@@ -36,7 +36,8 @@ static void print_arcs(FILE *output, const struct vmi_profile *profile)
 void vmi_export_pajek(FILE *output, const struct vmi_profile *profile)
 {
     const struct vmi_job_summary *job = &profile->job;
-    char *title = vmi_text_format("job %" PRIu64 ": %s%s%s", job->id, job->program,
+    char *title = vmi_text_format("job %" PRIu64 "%s: %s%s%s", job->id,
+                                  vmi_job_is_partial(job) ? " (partial)" : "", job->program,
                                   *job->arguments ? " " : "", job->arguments);
     fputs("*Network ", output);
     vmi_print_pajek(output, title);
@@ -63,7 +64,7 @@ static void print_csv_field(FILE *output, const char *text)
 void vmi_export_csv(FILE *output, const struct vmi_profile *profile)
 {
     fputs("sender,receiver,bytes,messages,origin,path,device,size_from,sender_site,receiver_site,"
-          "job,program,arguments\n",
+          "job,program,arguments,partial\n",
           output);
     for (size_t i = 0; i < profile->flow_count; i++) {
         const struct vmi_flow *flow = &profile->flows[i];
@@ -76,17 +77,18 @@ void vmi_export_csv(FILE *output, const struct vmi_profile *profile)
         fprintf(output, ",%" PRIu64, profile->job.id);
         print_csv_field(output, profile->job.program);
         print_csv_field(output, profile->job.arguments);
-        fputc('\n', output);
+        fprintf(output, ",%d\n", vmi_job_is_partial(&profile->job));
     }
 }
 
 static json_t *job_object(const struct vmi_job_summary *job)
 {
-    return json_pack("{sI so so so ss sf si si si}", "id", (json_int_t) job->id, "user",
+    return json_pack("{sI so so so ss sf si si si si sb}", "id", (json_int_t) job->id, "user",
                      vmi_json_text(job->user), "program", vmi_json_text(job->program), "arguments",
                      vmi_json_text(job->arguments), "started", vmi_date_text(job->started).text,
                      "seconds", wall_seconds(job), "ranks", job->size, "reported", job->reported,
-                     "exit_code", job->exit_code);
+                     "exit_code", job->exit_code, "recorded", job->recorded, "partial",
+                     vmi_job_is_partial(job));
 }
 
 static json_t *rank_object(const struct vmi_profile *profile, uint32_t number)
@@ -96,10 +98,11 @@ static json_t *rank_object(const struct vmi_profile *profile, uint32_t number)
     for (size_t i = 0; i < VMI_COUNTER_COUNT; i++)
         json_object_set_new(counters, vmi_counter_kinds[i].name,
                             json_integer((json_int_t) vmi_counter_get(&rank->counters, i)));
-    return json_pack("{si si so sb so}", "rank", number, "site",
+    return json_pack("{si si so sb so sb sf}", "rank", number, "site",
                      vmi_profile_site_of(profile, number), "host",
                      vmi_json_text(profile->hosts[rank->host].name), "reported", rank->reported,
-                     "counters", counters);
+                     "counters", counters, "recorded", rank->recorded, "seconds",
+                     vmi_seconds(rank->nanoseconds));
 }
 
 static json_t *flow_object(const struct vmi_flow *flow)
@@ -111,11 +114,61 @@ static json_t *flow_object(const struct vmi_flow *flow)
                      (json_int_t) flow->tally.messages, "bytes", (json_int_t) flow->tally.bytes);
 }
 
+static json_t *wait_object(const struct vmi_rank_wait *wait)
+{
+    const struct vmi_wait_tally *tally = &wait->tally;
+    return json_pack("{si so so sf sI}", "rank", wait->rank, "call", vmi_json_text(tally->call),
+                     "site", tally->site == VMI_ANY_SITE ? json_null() : json_integer(tally->site),
+                     "seconds", vmi_seconds(tally->nanoseconds), "count",
+                     (json_int_t) tally->count);
+}
+
+static json_t *measured(double figure)
+{
+    return figure > 0 ? json_real(figure) : json_null();
+}
+
+static json_t *link_object(const struct vmi_profile *profile, const struct vmi_trunk_gauge *gauge)
+{
+    const struct vmi_site_link link = vmi_site_link(profile, gauge->far_site, gauge->site);
+    return json_pack("{si si si so sI so sf sI}", "sender", gauge->far_site, "receiver",
+                     gauge->site, "trunks", gauge->trunks, "round_trip_seconds",
+                     measured(link.round_trip), "bytes", (json_int_t) link.bytes,
+                     "bytes_per_second", measured(link.rate), "busy_seconds", link.busy, "resumes",
+                     (json_int_t) link.resumes);
+}
+
+static json_t *finding_object(const struct vmi_finding *finding)
+{
+    return json_pack("{ss so so so sf}", "cause", finding->cause, "headline",
+                     vmi_json_text(finding->headline), "evidence", vmi_json_text(finding->evidence),
+                     "remedy", vmi_json_text(finding->remedy), "gain_seconds", finding->gain);
+}
+
 /* Item by item, since a large job has millions of flows. */
 static void print_json_item(FILE *output, size_t index, json_t *item)
 {
     fputs(index ? ",\n  " : "\n  ", output);
     vmi_print_json(output, item, 0);
+}
+
+static void print_json_times(FILE *output, const struct vmi_profile *profile)
+{
+    fputs("],\n \"waits\": [", output);
+    for (size_t i = 0; i < profile->wait_count; i++)
+        print_json_item(output, i, wait_object(&profile->waits[i]));
+    fputs("],\n \"links\": [", output);
+    for (uint32_t i = 0; i < profile->trunks.count; i++)
+        print_json_item(output, i, link_object(profile, &profile->trunks.each[i]));
+    fputs("],\n \"findings\": [", output);
+    struct vmi_review review;
+    struct vmi_findings findings;
+    vmi_review_start(&review, profile);
+    vmi_findings_make(&review, &findings);
+    for (size_t i = 0; i < findings.count; i++)
+        print_json_item(output, i, finding_object(&findings.each[i]));
+    vmi_findings_free(&findings);
+    vmi_review_free(&review);
 }
 
 void vmi_export_json(FILE *output, const struct vmi_profile *profile)
@@ -133,6 +186,7 @@ void vmi_export_json(FILE *output, const struct vmi_profile *profile)
     fputs("],\n \"traffic\": [", output);
     for (size_t i = 0; i < profile->flow_count; i++)
         print_json_item(output, i, flow_object(&profile->flows[i]));
+    print_json_times(output, profile);
     fputs("]}\n", output);
 }
 
@@ -147,13 +201,13 @@ void vmi_export_list_text(FILE *output, const struct vmi_job_list *list)
         vmi_print_plain(output, job->program);
         fputs(*job->arguments ? " " : "", output);
         vmi_print_plain(output, job->arguments);
-        fputc('\n', output);
+        fputs(vmi_job_is_partial(job) ? "  # partial\n" : "\n", output);
     }
 }
 
 void vmi_export_list_csv(FILE *output, const struct vmi_job_list *list)
 {
-    fputs("job,started,ranks,reported,seconds,exit_code,user,program,arguments\n", output);
+    fputs("job,started,ranks,reported,seconds,exit_code,user,program,arguments,partial\n", output);
     for (size_t i = 0; i < list->count; i++) {
         const struct vmi_job_summary *job = &list->jobs[i];
         fprintf(output, "%" PRIu64 ",%s,%u,%u,%.6f,%u", job->id, vmi_date_text(job->started).text,
@@ -161,7 +215,7 @@ void vmi_export_list_csv(FILE *output, const struct vmi_job_list *list)
         print_csv_field(output, job->user);
         print_csv_field(output, job->program);
         print_csv_field(output, job->arguments);
-        fputc('\n', output);
+        fprintf(output, ",%d\n", vmi_job_is_partial(job));
     }
 }
 

@@ -9,6 +9,7 @@
 void vmi_export_pajek(FILE *output, const struct vmi_profile *profile);
 void vmi_export_csv(FILE *output, const struct vmi_profile *profile);
 void vmi_export_json(FILE *output, const struct vmi_profile *profile);
+void vmi_export_text(FILE *output, const struct vmi_profile *profile);
 void vmi_export_html(FILE *output, const struct vmi_profile *profile);
 
 void vmi_export_list_text(FILE *output, const struct vmi_job_list *list);

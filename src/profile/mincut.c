@@ -1,6 +1,7 @@
 /* mincut: prints the placement of a profiled job's ranks that sends least between sites. */
 #include "profile/partition.h"
 #include "profile/service.h"
+#include "profile/verdict.h"
 #include "util/base.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -15,7 +16,7 @@
 enum { OPTION_JOB, OPTION_SERVER, OPTION_USER, OPTION_SECRET, OPTION_DATABASE, OPTION_SITES };
 
 static const struct vmi_option options[] = {
-    {"j job", "JOBID", "The job, or last for the newest", OPTION_JOB},
+    {"j job", "JOBID", "The job, or last for the newest that is not partial", OPTION_JOB},
     {"h server", "HOST[:PORT]", "Ask a vmiprofile server (port 7778)", OPTION_SERVER},
     {"u user", "USER", "Only a job of this user", OPTION_USER},
     {"p secret", "SECRETFILE", "The server's secret (default ~/.vmi/secret)", OPTION_SECRET},
@@ -122,22 +123,27 @@ int main(int argc, char **argv)
     struct sites sites = {0};
     if (vmi_job_id_parse(values[OPTION_JOB], &query.id, &error) != VMI_OK)
         vmi_usage_error(&command, "-j: %s", error.text);
+    query.complete_only = query.id == 0;
     if (values[OPTION_SITES])
         parse_sites(values[OPTION_SITES], &sites);
     const struct vmi_profile_source source = {.server = values[OPTION_SERVER],
                                               .secret_file = values[OPTION_SECRET],
                                               .file = values[OPTION_DATABASE]};
     struct vmi_profile profile;
-    if (vmi_source_load(&source, &query, &profile, &error) != VMI_OK)
-        vmi_fatal("-j %s: %s", values[OPTION_JOB], error.text);
+    vmi_status status = vmi_source_load(&source, &query, &profile, &error);
+    if (status != VMI_OK)
+        vmi_fatal("-j %s: %s%s", values[OPTION_JOB], error.text,
+                  status == VMI_NOT_FOUND && query.complete_only
+                      ? ". A partial profile is used only if -j gives its id"
+                      : "");
     if (!values[OPTION_SITES])
         take_sites_of_job(&profile, &sites);
     if (sites.ranks != profile.job.size)
         vmi_usage_error(&command, "-sites holds %" PRIu64 " ranks, but the job has %u", sites.ranks,
                         profile.job.size);
-    if (profile.job.reported < profile.job.size)
-        vmi_log(VMI_LOG_ALWAYS, "warning: only %u of the job's %u ranks reported their traffic",
-                profile.job.reported, profile.job.size);
+    if (vmi_job_is_partial(&profile.job))
+        vmi_log(VMI_LOG_ALWAYS, "warning: the profile is partial. %s",
+                vmi_partial_note(&profile.job).text);
     print_partition(&profile, &sites);
     vmi_profile_free(&profile);
     free(sites.sizes);

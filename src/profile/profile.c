@@ -1,6 +1,7 @@
 #include "profile/profile.h"
 
 #include "util/account.h"
+#include "util/base.h"
 #include "util/memory.h"
 #include "util/options.h"
 
@@ -10,7 +11,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { FORMAT_VERSION = 1, FLOW_BYTES = 28 };
+enum { FORMAT_VERSION = 2, FLOW_BYTES = 28 };
 
 /* Fifteen digits survive a spreadsheet and a JSON reader. */
 static const uint64_t id_limit = UINT64_C(1000000000000000);
@@ -80,6 +81,8 @@ void vmi_profile_free(struct vmi_profile *profile)
     free(profile->hosts);
     free(profile->ranks);
     free(profile->flows);
+    free(profile->waits);
+    free(profile->trunks.each);
     *profile = (struct vmi_profile){0};
 }
 
@@ -92,28 +95,53 @@ void vmi_profile_add_flow(struct vmi_profile *profile, const struct vmi_flow *fl
     profile->flows[profile->flow_count++] = *flow;
 }
 
+void vmi_profile_add_wait(struct vmi_profile *profile, const struct vmi_rank_wait *wait)
+{
+    if (profile->wait_count == profile->wait_capacity) {
+        profile->wait_capacity = 2 * profile->wait_capacity + 16;
+        profile->waits = vmi_reallocate(profile->waits, profile->wait_capacity, sizeof *wait);
+    }
+    profile->waits[profile->wait_count++] = *wait;
+}
+
+static bool wait_is_valid(const struct vmi_profile *profile, const struct vmi_rank_wait *wait)
+{
+    return wait->rank < profile->job.size &&
+           (wait->tally.site < profile->site_count || wait->tally.site == VMI_ANY_SITE);
+}
+
+static void record_rank(struct vmi_profile *profile, uint32_t number, struct vmi_profile_rank rank)
+{
+    rank.host = profile->ranks[number].host;
+    profile->ranks[number] = rank;
+    profile->job.recorded++;
+    profile->job.reported += rank.reported;
+}
+
 bool vmi_profile_add_report(struct vmi_profile *profile, const void *report, size_t size)
 {
     struct vmi_report_reader reader;
-    struct vmi_counters counters;
-    if (!vmi_report_read_head(&reader, report, size, &counters) ||
-        reader.flow.sender >= profile->job.size)
+    struct vmi_report_head head;
+    if (!vmi_report_read_head(&reader, report, size, &head) || head.rank >= profile->job.size)
         return false;
-    struct vmi_profile_rank *rank = &profile->ranks[reader.flow.sender];
-    if (rank->reported)
+    if (profile->ranks[head.rank].recorded)
         return true;
-    size_t earlier_flows = profile->flow_count;
-    /* A peer past the job's size belongs to a job that was spawned or connected to. */
+    size_t earlier_flows = profile->flow_count, earlier_waits = profile->wait_count;
+    while (reader.waits.size > 0 && !reader.waits.failed) {
+        const struct vmi_rank_wait wait = {head.rank, vmi_wait_tally_read(&reader.waits)};
+        reader.waits.failed |= !wait_is_valid(profile, &wait);
+        vmi_profile_add_wait(profile, &wait);
+    }
     while (vmi_report_read_flow(&reader))
         if (reader.flow.receiver < profile->job.size)
             vmi_profile_add_flow(profile, &reader.flow);
-    if (reader.entries.failed) {
+    if (reader.entries.failed || reader.waits.failed) {
         profile->flow_count = earlier_flows;
+        profile->wait_count = earlier_waits;
         return false;
     }
-    rank->reported = true;
-    rank->counters = counters;
-    profile->job.reported++;
+    record_rank(profile, head.rank,
+                (struct vmi_profile_rank){0, head.is_final, true, head.nanoseconds, head.counters});
     return true;
 }
 
@@ -123,14 +151,20 @@ bool vmi_profile_merge(struct vmi_profile *profile, const struct vmi_profile *ot
         other->site_count != profile->site_count)
         return false;
     for (size_t i = 0; i < other->flow_count; i++)
-        if (!profile->ranks[other->flows[i].sender].reported)
+        if (!profile->ranks[other->flows[i].sender].recorded)
             vmi_profile_add_flow(profile, &other->flows[i]);
+    for (size_t i = 0; i < other->wait_count; i++)
+        if (!profile->ranks[other->waits[i].rank].recorded)
+            vmi_profile_add_wait(profile, &other->waits[i]);
     for (uint32_t rank = 0; rank < profile->job.size; rank++)
-        if (other->ranks[rank].reported && !profile->ranks[rank].reported) {
-            profile->ranks[rank].reported = true;
-            profile->ranks[rank].counters = other->ranks[rank].counters;
-            profile->job.reported++;
-        }
+        if (other->ranks[rank].recorded && !profile->ranks[rank].recorded)
+            record_rank(profile, rank, other->ranks[rank]);
+    for (uint32_t i = 0; i < other->trunks.count; i++) {
+        const struct vmi_trunk_gauge *gauge = &other->trunks.each[i];
+        if (!vmi_trunk_gauges_find(&profile->trunks, gauge->site, gauge->far_site))
+            vmi_trunk_gauges_add(&profile->trunks, gauge);
+    }
+    profile->job.was_cut_short |= other->job.was_cut_short;
     for (uint32_t site = 0; site < profile->site_count; site++)
         if (!*profile->sites[site].tunables) {
             free(profile->sites[site].tunables);
@@ -153,6 +187,13 @@ bool vmi_profile_is_valid(const struct vmi_profile *profile)
         if (flow->sender >= size || flow->receiver >= size || !vmi_flow_is_valid(flow))
             return false;
     }
+    for (size_t i = 0; i < profile->wait_count; i++)
+        if (!wait_is_valid(profile, &profile->waits[i]))
+            return false;
+    for (uint32_t i = 0; i < profile->trunks.count; i++)
+        if (VMI_MAX(profile->trunks.each[i].site, profile->trunks.each[i].far_site) >=
+            profile->site_count)
+            return false;
     return size > 0 && profile->job.id < id_limit;
 }
 
@@ -167,6 +208,8 @@ void vmi_job_summary_write(struct vmi_writer *writer, const struct vmi_job_summa
     vmi_write_u32(writer, job->size);
     vmi_write_u32(writer, job->reported);
     vmi_write_u32(writer, job->exit_code);
+    vmi_write_u32(writer, job->recorded);
+    vmi_write_u8(writer, job->was_cut_short);
 }
 
 void vmi_job_summary_read(struct vmi_reader *reader, struct vmi_job_summary *job)
@@ -180,13 +223,19 @@ void vmi_job_summary_read(struct vmi_reader *reader, struct vmi_job_summary *job
     job->size = vmi_read_u32(reader);
     job->reported = vmi_read_u32(reader);
     job->exit_code = vmi_read_u32(reader);
+    job->recorded = vmi_read_u32(reader);
+    job->was_cut_short = vmi_read_u8(reader);
 }
 
 static void write_rank(struct vmi_writer *writer, const struct vmi_profile_rank *rank)
 {
     vmi_write_u32(writer, rank->host);
-    vmi_write_u8(writer, rank->reported ? VMI_COUNTER_COUNT : 0);
-    for (size_t i = 0; rank->reported && i < VMI_COUNTER_COUNT; i++)
+    vmi_write_u8(writer, rank->recorded ? VMI_COUNTER_COUNT : 0);
+    if (!rank->recorded)
+        return;
+    vmi_write_u8(writer, rank->reported);
+    vmi_write_u64(writer, rank->nanoseconds);
+    for (size_t i = 0; i < VMI_COUNTER_COUNT; i++)
         vmi_write_u64(writer, vmi_counter_get(&rank->counters, i));
 }
 
@@ -194,7 +243,11 @@ static void read_rank(struct vmi_reader *reader, struct vmi_profile_rank *rank)
 {
     rank->host = vmi_read_u32(reader);
     size_t count = vmi_read_u8(reader);
-    rank->reported = count > 0;
+    rank->recorded = count > 0;
+    if (!rank->recorded)
+        return;
+    rank->reported = vmi_read_u8(reader);
+    rank->nanoseconds = vmi_read_u64(reader);
     for (size_t i = 0; i < count; i++) {
         uint64_t value = vmi_read_u64(reader);
         if (i < VMI_COUNTER_COUNT)
@@ -244,6 +297,12 @@ void vmi_profile_write(struct vmi_writer *writer, const struct vmi_profile *prof
     vmi_write_u32(writer, (uint32_t) profile->flow_count);
     for (size_t i = 0; i < profile->flow_count; i++)
         write_flow(writer, &profile->flows[i]);
+    vmi_write_u32(writer, (uint32_t) profile->wait_count);
+    for (size_t i = 0; i < profile->wait_count; i++) {
+        vmi_write_u32(writer, profile->waits[i].rank);
+        vmi_wait_tally_write(writer, &profile->waits[i].tally);
+    }
+    vmi_trunk_gauges_write(writer, &profile->trunks);
 }
 
 static void read_layout(struct vmi_reader *reader, struct vmi_profile *profile)
@@ -279,6 +338,11 @@ bool vmi_profile_read(struct vmi_reader *reader, struct vmi_profile *profile)
     profile->flows = vmi_allocate_zeroed(profile->flow_count, sizeof *profile->flows);
     for (size_t i = 0; i < profile->flow_count; i++)
         read_flow(reader, &profile->flows[i]);
+    for (uint32_t left = vmi_read_count(reader, VMI_WAIT_TALLY_BYTES); left > 0; left--) {
+        uint32_t rank = vmi_read_u32(reader);
+        vmi_profile_add_wait(profile, &(struct vmi_rank_wait){rank, vmi_wait_tally_read(reader)});
+    }
+    vmi_trunk_gauges_read(reader, profile->site_count, &profile->trunks);
     if (!reader->failed && vmi_profile_is_valid(profile))
         return true;
     vmi_profile_free(profile);

@@ -2,8 +2,7 @@
 #ifndef VMI_PROFILE_PROFILE_H
 #define VMI_PROFILE_PROFILE_H
 
-#include "util/job/counters.h"
-#include "util/job/roster.h"
+#include "util/job/pulse.h"
 
 enum { VMI_PROFILE_RANK_LIMIT = 1 << 24 };
 
@@ -15,7 +14,14 @@ struct vmi_job_summary {
     uint64_t wall_microseconds;
     uint32_t size, reported; /* ranks, and how many of them reached MPI_Finalize */
     uint32_t exit_code;
+    uint32_t recorded;  /* ranks that the profile has, up to MPI_Finalize or to their end */
+    bool was_cut_short; /* even if its ranks then reached MPI_Finalize */
 };
+
+static inline bool vmi_job_is_partial(const struct vmi_job_summary *job)
+{
+    return job->was_cut_short || job->reported < job->size;
+}
 
 struct vmi_profile_site {
     char *name;     /* unique in the job */
@@ -29,8 +35,14 @@ struct vmi_profile_host {
 
 struct vmi_profile_rank {
     uint32_t host;
-    bool reported;
+    bool reported, recorded; /* as in the summary */
+    uint64_t nanoseconds;    /* from MPI_Init on; 0 if that is not known */
     struct vmi_counters counters;
+};
+
+struct vmi_rank_wait {
+    uint32_t rank;
+    struct vmi_wait_tally tally;
 };
 
 /* Starts as all zeros. */
@@ -42,6 +54,9 @@ struct vmi_profile {
     struct vmi_profile_rank *ranks; /* job.size of them */
     struct vmi_flow *flows;
     size_t flow_count, flow_capacity;
+    struct vmi_rank_wait *waits;
+    size_t wait_count, wait_capacity;
+    struct vmi_trunk_gauges trunks;
 };
 
 /* Sets the id, the user, the start time and the layout; no rank has reported yet. */
@@ -49,6 +64,7 @@ void vmi_profile_start(struct vmi_profile *profile, const struct vmi_roster *ros
                        const char *program, const char *arguments);
 void vmi_profile_free(struct vmi_profile *profile);
 void vmi_profile_add_flow(struct vmi_profile *profile, const struct vmi_flow *flow);
+void vmi_profile_add_wait(struct vmi_profile *profile, const struct vmi_rank_wait *wait);
 /* False, with nothing added, if the report is malformed. A rank's second report is ignored. */
 bool vmi_profile_add_report(struct vmi_profile *profile, const void *report, size_t size);
 /* Takes over what other knows and profile does not. False if they are not of the same job. */

@@ -1,5 +1,6 @@
 #include "profile/recorder.h"
 
+#include "profile/export.h"
 #include "profile/service.h"
 #include "profile/totals.h"
 #include "util/clock.h"
@@ -18,7 +19,8 @@ enum { SERVER_SECONDS = 2, STORE_SECONDS = 5, FLOWS_PER_SECOND = 50000 };
 struct vmi_recorder {
     struct vmi_profile profile;
     uint64_t started;
-    bool prints_stats;
+    uint32_t site;
+    bool prints_stats, prints_verdict;
     bool stores; /* false if any site disabled profiling */
     char *server, *secret_file;
     void (*deliver)(const void *bytes, size_t size);
@@ -42,6 +44,8 @@ struct vmi_recorder *vmi_recorder_create(const struct vmi_recorder_setup *setup)
     site->tunables = vmi_config_describe(setup->config);
     recorder->started = vmi_clock_now();
     recorder->prints_stats = setup->config->stats;
+    recorder->prints_verdict = setup->prints_verdict;
+    recorder->site = setup->site;
     recorder->stores = !setup->config->disable_profiling;
     recorder->server = copy_if_given(setup->server);
     recorder->secret_file = copy_if_given(setup->secret_file);
@@ -53,6 +57,20 @@ void vmi_recorder_add_report(struct vmi_recorder *recorder, const void *report, 
 {
     if (!vmi_profile_add_report(&recorder->profile, report, size))
         vmi_error_set(&recorder->warning, "the profile leaves out a rank's unreadable report");
+}
+
+void vmi_recorder_add_trunks(struct vmi_recorder *recorder, const struct vmi_trunk_gauges *trunks)
+{
+    for (uint32_t i = 0; i < trunks->count; i++)
+        vmi_trunk_gauges_add(&recorder->profile.trunks, &trunks->each[i]);
+}
+
+void vmi_recorder_cut_short(struct vmi_recorder *recorder)
+{
+    struct vmi_profile *profile = &recorder->profile;
+    for (uint32_t rank = 0; rank < profile->job.size; rank++)
+        if (vmi_profile_site_of(profile, rank) == recorder->site && !profile->ranks[rank].reported)
+            profile->job.was_cut_short = true;
 }
 
 void vmi_recorder_write_share(const struct vmi_recorder *recorder, struct vmi_writer *share)
@@ -75,14 +93,15 @@ void vmi_recorder_add_share(struct vmi_recorder *recorder, const void *share, si
     vmi_profile_free(&other);
 }
 
-static void print_stats(const struct vmi_profile *profile)
+static void print_whole(void (*print)(FILE *, const struct vmi_profile *),
+                        const struct vmi_profile *profile)
 {
     char *text = NULL;
     size_t size = 0;
     FILE *buffer = open_memstream(&text, &size);
-    vmi_stats_print(buffer ? buffer : stderr, profile);
+    print(buffer ? buffer : stderr, profile);
     if (buffer && fclose(buffer) == 0)
-        fwrite(text, 1, size, stderr); /* whole, where two sites share a terminal */
+        fwrite(text, 1, size, stderr); /* at once, where two sites share a terminal */
     free(text);
 }
 
@@ -127,7 +146,9 @@ static void save_in_time(struct vmi_recorder *recorder)
 static void print_and_save(struct vmi_recorder *recorder)
 {
     if (recorder->prints_stats)
-        print_stats(&recorder->profile);
+        print_whole(vmi_stats_print, &recorder->profile);
+    if (recorder->prints_verdict)
+        print_whole(vmi_export_text, &recorder->profile);
     if (recorder->stores)
         save_in_time(recorder);
 }
@@ -137,6 +158,7 @@ static void deliver(const struct vmi_recorder *recorder)
     struct vmi_writer bytes = {0};
     vmi_write_u8(&bytes, recorder->stores);
     vmi_write_u8(&bytes, recorder->prints_stats);
+    vmi_write_u8(&bytes, recorder->prints_verdict);
     vmi_profile_write(&bytes, &recorder->profile);
     recorder->deliver(bytes.bytes, bytes.size);
     vmi_writer_free(&bytes);
@@ -153,10 +175,11 @@ void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code)
     struct vmi_job_summary *job = &recorder->profile.job;
     job->wall_microseconds = (vmi_clock_now() - recorder->started) / VMI_MICROSECOND;
     job->exit_code = (uint32_t) exit_code;
-    recorder->stores &= job->reported > 0;
+    recorder->stores &= job->recorded > 0;
+    recorder->prints_verdict &= job->recorded > 0;
     if (!recorder->deliver)
         print_and_save(recorder);
-    else if (recorder->stores || recorder->prints_stats)
+    else if (recorder->stores || recorder->prints_stats || recorder->prints_verdict)
         deliver(recorder);
     warn(recorder);
 }
@@ -171,6 +194,7 @@ void vmi_recorder_store(const void *bytes, size_t size, const char *server, cons
     struct vmi_reader reader = vmi_reader_of(bytes, size);
     recorder->stores = vmi_read_u8(&reader);
     recorder->prints_stats = vmi_read_u8(&reader);
+    recorder->prints_verdict = vmi_read_u8(&reader);
     if (vmi_profile_read(&reader, &recorder->profile))
         print_and_save(recorder);
     else

@@ -1,9 +1,10 @@
 /* mpirun's side of profiling: gathers its ranks' reports and the other sites' shares, then prints
- * -stats and stores the profile. Nothing here fails a job; trouble gives one warning. */
+ * -stats or the verdict, and stores the profile. Nothing here fails a job; trouble gives one
+ * warning. */
 #ifndef VMI_PROFILE_RECORDER_H
 #define VMI_PROFILE_RECORDER_H
 
-#include "util/job/roster.h"
+#include "util/job/pulse.h"
 
 struct vmi_recorder;
 
@@ -15,6 +16,7 @@ struct vmi_recorder_setup {
     char *const *command;    /* the program and its arguments, ended by NULL */
     const char *server;      /* -profile-server, or NULL */
     const char *secret_file; /* -grid-secret, or NULL */
+    bool prints_verdict;
     /* Optional. It gets the finished profile, for vmi_recorder_store in another process; this one
      * then prints and stores nothing. It is not called if there is nothing to print or store. */
     void (*deliver)(const void *bytes, size_t size);
@@ -24,8 +26,13 @@ struct vmi_recorder_setup {
  * process. */
 struct vmi_recorder *vmi_recorder_create(const struct vmi_recorder_setup *setup);
 
-/* What a rank gave to vmi_job_report. */
+/* A report of util/job/counters.h. */
 void vmi_recorder_add_report(struct vmi_recorder *recorder, const void *report, size_t size);
+/* One daemon's, once its ranks have ended. */
+void vmi_recorder_add_trunks(struct vmi_recorder *recorder, const struct vmi_trunk_gauges *trunks);
+/* The job is being ended. Unless our ranks have all reached MPI_Finalize, its profile is partial.
+ */
+void vmi_recorder_cut_short(struct vmi_recorder *recorder);
 
 /* In a grid job, once its ranks have ended, every site writes its share, whatever its flags, and
  * adds those of the others. Adding its own does no harm. */

@@ -4,6 +4,8 @@
 #include "profile/escape.h"
 #include "profile/export.h"
 #include "profile/heat_map.h"
+#include "profile/time_report.h"
+#include "profile/verdict.h"
 #include "util/base.h"
 #include "util/memory.h"
 
@@ -35,6 +37,20 @@ static const char head[] =
     ".bar{display:flex;height:.9rem}.key{display:inline-block;width:.7rem;height:.7rem}\n"
     ".short{background:#1b9e77}.eager,.now{background:#e6a117}\n"
     ".rendezvous,.best{background:#5f5aa8}.scroll{overflow-x:auto}.range{white-space:nowrap}\n"
+    "section{margin:1rem 0;padding:.6rem 1rem;border-left:4px solid #aab4be;background:#f6f7f9}\n"
+    ".verdict{border-color:#2171b5;background:#edf4fb}section h2{margin:0 0 .3rem;border:0}\n"
+    ".verdict h2{font-size:1.3rem}h2 span,dt{color:#566270;font-weight:400}\n"
+    "dl{display:grid;grid-template-columns:4.5rem 1fr;gap:.2rem 0;margin:0}\n"
+    "dd{margin:0}dd,h2,figcaption{overflow-wrap:anywhere}\n"
+    ".partial{background:#fdf0dc;padding:.4rem 1rem;border-left:4px solid #c2570c}\n"
+    ".ranks{display:flex;flex-wrap:wrap;gap:1rem;margin-bottom:1rem}\n"
+    ".ranks figure{flex:1 1 9rem;margin:0;min-width:0}\n"
+    ".ranks svg{display:block;height:9rem;background:#f6f7f9;shape-rendering:crispEdges}\n"
+    ".few rect{transform-box:fill-box;transform-origin:center;transform:scaleX(.9)}\n"
+    ".each,.ends{display:flex;justify-content:space-between;font-size:11px;color:#566270}\n"
+    ".each span{flex:1;text-align:center}.work{fill:#2171b5;background:#2171b5}\n"
+    ".near{fill:#f2cf8d;background:#f2cf8d}.far{fill:#d9651a;background:#d9651a}\n"
+    ".any{fill:#aab4be;background:#aab4be}\n"
     "</style>\n<title>";
 
 static void print_figure(FILE *output, const char *label, const char *value)
@@ -55,9 +71,9 @@ static void print_summary(FILE *output, const struct vmi_review *review)
             vmi_date_text(job->started).text);
     vmi_print_markup(output, job->user);
     fprintf(output, ", exit code %u.</p>\n", job->exit_code);
-    if (job->reported < job->size)
-        fprintf(output, "<p><b>Only %u of the %u ranks reported, so traffic is missing.</b></p>\n",
-                job->reported, job->size);
+    if (vmi_job_is_partial(job))
+        fprintf(output, "<p class='partial'><b>Partial.</b> %s</p>\n", vmi_partial_note(job).text);
+    vmi_report_print_verdict(output, review);
     struct vmi_amount seconds, waiting;
     snprintf(seconds.text, sizeof seconds.text, "%.2f s", (double) job->wall_microseconds / 1e6);
     snprintf(waiting.text, sizeof waiting.text, "%.0f%%", 100 * vmi_review_waiting(review));
@@ -78,7 +94,7 @@ static void print_advice(FILE *output, const struct vmi_review *review)
     size_t count = vmi_advise(review, advice);
     fputs("<h2>Tuning advice</h2>\n", output);
     if (count == 0) {
-        fputs("<p>Nothing in the counters calls for a change.</p>\n", output);
+        fputs("<p>The counters call for no change of a tunable.</p>\n", output);
         return;
     }
     fputs("<ul>\n", output);
@@ -253,6 +269,7 @@ void vmi_export_html(FILE *output, const struct vmi_profile *profile)
     struct vmi_review review;
     vmi_review_start(&review, profile);
     print_summary(output, &review);
+    vmi_report_print_times(output, &review);
     print_advice(output, &review);
     print_wide_area(output, &review);
     print_heat_maps(output, &review);

@@ -8,9 +8,9 @@
 #include <stdlib.h>
 
 enum request_type { REQUEST_SAVE = 1, REQUEST_FIND, REQUEST_LOAD };
-enum { USUAL_SECONDS = 60, SUMMARY_BYTES = 51 };
+enum { USUAL_SECONDS = 60, SUMMARY_BYTES = 56 };
 
-const struct vmi_protocol vmi_profile_protocol = {"vmiprofile", 1, UINT32_C(1) << 30};
+const struct vmi_protocol vmi_profile_protocol = {"vmiprofile", 2, UINT32_C(1) << 30};
 
 static void write_optional_text(struct vmi_writer *writer, const char *text)
 {

@@ -4,6 +4,7 @@
 #include "util/base.h"
 #include "util/memory.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,7 +23,7 @@
     " AND (typeof(?3) != 'text' OR ?3 IN (program, program_name))"                                 \
     " AND (typeof(?4) != 'text' OR arguments = ?4) AND (?5 = 0 OR ranks = ?5)"                     \
     " AND (?6 = 0 OR started_microseconds >= ?6) AND (?7 = 0 OR started_microseconds < ?7)"        \
-    " AND (?8 = 0 OR reported = ranks)"                                                            \
+    " AND (?8 = 0 OR NOT partial)"                                                                 \
     " ORDER BY started_microseconds DESC LIMIT ?9 OFFSET ?10"
 
 static void save_layout(struct vmi_store *store, const struct vmi_profile *profile)
@@ -42,12 +43,12 @@ static void save_layout(struct vmi_store *store, const struct vmi_profile *profi
 
 static void save_ranks(struct vmi_store *store, const struct vmi_profile *profile)
 {
-    sqlite3_stmt *insert = vmi_sql_prepare(store, "INSERT INTO ranks VALUES (?, ?, ?, ?)");
+    sqlite3_stmt *insert = vmi_sql_prepare(store, "INSERT INTO ranks VALUES (?, ?, ?, ?, ?, ?)");
     sqlite3_stmt *count = vmi_sql_prepare(store, "INSERT INTO counters VALUES (?, ?, ?, ?)");
     for (uint32_t number = 0; number < profile->job.size; number++) {
         const struct vmi_profile_rank *rank = &profile->ranks[number];
         RUN(store, insert, NUMBER(profile->job.id), NUMBER(number), NUMBER(rank->host),
-            NUMBER(rank->reported));
+            NUMBER(rank->reported), NUMBER(rank->recorded), NUMBER(rank->nanoseconds));
         for (size_t i = 0; i < VMI_COUNTER_COUNT; i++)
             if (vmi_counter_get(&rank->counters, i))
                 RUN(store, count, NUMBER(profile->job.id), NUMBER(number),
@@ -71,19 +72,42 @@ static void save_flows(struct vmi_store *store, const struct vmi_profile *profil
     sqlite3_finalize(insert);
 }
 
+static void save_times(struct vmi_store *store, const struct vmi_profile *profile)
+{
+    sqlite3_stmt *insert = vmi_sql_prepare(
+        store, "INSERT INTO waits VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
+               " nanoseconds = nanoseconds + excluded.nanoseconds, count = count + excluded.count");
+    for (size_t i = 0; i < profile->wait_count; i++) {
+        const struct vmi_wait_tally *tally = &profile->waits[i].tally;
+        RUN(store, insert, NUMBER(profile->job.id), NUMBER(profile->waits[i].rank),
+            TEXT(tally->call), NUMBER(tally->site == VMI_ANY_SITE ? -1 : (int64_t) tally->site),
+            NUMBER(tally->nanoseconds), NUMBER(tally->count));
+    }
+    sqlite3_finalize(insert);
+    insert = vmi_sql_prepare(store, "INSERT INTO links VALUES (?, ?, ?, ?, ?, ?, ?, ?)");
+    for (uint32_t i = 0; i < profile->trunks.count; i++) {
+        const struct vmi_trunk_gauge *gauge = &profile->trunks.each[i];
+        RUN(store, insert, NUMBER(profile->job.id), NUMBER(gauge->far_site), NUMBER(gauge->site),
+            NUMBER(gauge->trunks), NUMBER(gauge->round_trip), NUMBER(gauge->bytes),
+            NUMBER(gauge->busy), NUMBER(gauge->resumes));
+    }
+    sqlite3_finalize(insert);
+}
+
 /* False if the store already has as much of this job. */
 static bool save_job(struct vmi_store *store, const struct vmi_job_summary *job)
 {
     sqlite3_stmt *statement =
-        vmi_sql_prepare(store, "DELETE FROM jobs WHERE id = ? AND reported < ?");
-    RUN(store, statement, NUMBER(job->id), NUMBER(job->reported));
+        vmi_sql_prepare(store, "DELETE FROM jobs WHERE id = ? AND (reported, recorded) < (?, ?)");
+    RUN(store, statement, NUMBER(job->id), NUMBER(job->reported), NUMBER(job->recorded));
     sqlite3_finalize(statement);
-    statement =
-        vmi_sql_prepare(store, "INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+    statement = vmi_sql_prepare(
+        store, "INSERT OR IGNORE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
     RUN(store, statement, NUMBER(job->id), TEXT(job->user), TEXT(job->program),
         TEXT(job->arguments), NUMBER(job->started), NUMBER(job->wall_microseconds),
         NUMBER(job->size), NUMBER(job->reported), NUMBER(job->exit_code),
-        TEXT(vmi_program_name(job->program)));
+        TEXT(vmi_program_name(job->program)), NUMBER(job->recorded),
+        NUMBER(vmi_job_is_partial(job)));
     sqlite3_finalize(statement);
     return !store->failed && sqlite3_changes(store->database) > 0;
 }
@@ -96,6 +120,7 @@ vmi_status vmi_store_save(struct vmi_store *store, const struct vmi_profile *pro
         save_layout(store, profile);
         save_ranks(store, profile);
         save_flows(store, profile);
+        save_times(store, profile);
     }
     return vmi_sql_end(store, error);
 }
@@ -151,6 +176,8 @@ static void find_jobs(struct vmi_store *store, const struct vmi_query *query,
             .size = index_at(rows, 6),
             .reported = index_at(rows, 7),
             .exit_code = index_at(rows, 8),
+            .recorded = index_at(rows, 10),
+            .was_cut_short = number_at(rows, 11),
         };
     }
     sqlite3_finalize(rows);
@@ -195,8 +222,10 @@ static void load_rank(struct vmi_profile *profile, sqlite3_stmt *row)
 {
     uint32_t rank = index_at(row, 0);
     if (rank < profile->job.size)
-        profile->ranks[rank] =
-            (struct vmi_profile_rank){.host = index_at(row, 1), .reported = number_at(row, 2)};
+        profile->ranks[rank] = (struct vmi_profile_rank){.host = index_at(row, 1),
+                                                         .reported = number_at(row, 2),
+                                                         .recorded = number_at(row, 3),
+                                                         .nanoseconds = number_at(row, 4)};
 }
 
 static void load_counter(struct vmi_profile *profile, sqlite3_stmt *row)
@@ -221,6 +250,28 @@ static void load_flow(struct vmi_profile *profile, sqlite3_stmt *row)
                                   });
 }
 
+static void load_wait(struct vmi_profile *profile, sqlite3_stmt *row)
+{
+    /* index_at makes VMI_ANY_SITE of -1. */
+    struct vmi_rank_wait wait = {index_at(row, 0),
+                                 {"", index_at(row, 2), number_at(row, 3), number_at(row, 4)}};
+    snprintf(wait.tally.call, sizeof wait.tally.call, "%s", vmi_sql_text(row, 1));
+    vmi_profile_add_wait(profile, &wait);
+}
+
+static void load_link(struct vmi_profile *profile, sqlite3_stmt *row)
+{
+    vmi_trunk_gauges_add(&profile->trunks, &(struct vmi_trunk_gauge){
+                                               .far_site = index_at(row, 0),
+                                               .site = index_at(row, 1),
+                                               .trunks = index_at(row, 2),
+                                               .round_trip = number_at(row, 3),
+                                               .bytes = number_at(row, 4),
+                                               .busy = number_at(row, 5),
+                                               .resumes = number_at(row, 6),
+                                           });
+}
+
 static void load_details(struct vmi_store *store, struct vmi_profile *profile)
 {
     static const struct {
@@ -229,11 +280,15 @@ static void load_details(struct vmi_store *store, struct vmi_profile *profile)
     } tables[] = {
         {"SELECT name, tunables FROM sites WHERE job = ? ORDER BY site", load_site},
         {"SELECT name, site FROM hosts WHERE job = ? ORDER BY host", load_host},
-        {"SELECT rank, host, reported FROM ranks WHERE job = ?", load_rank},
+        {"SELECT rank, host, reported, recorded, nanoseconds FROM ranks WHERE job = ?", load_rank},
         {"SELECT rank, name, value FROM counters WHERE job = ?", load_counter},
         {"SELECT sender, receiver, device, origin, path, bucket, messages, bytes FROM traffic"
          " WHERE job = ?",
          load_flow},
+        {"SELECT rank, call, site, nanoseconds, count FROM waits WHERE job = ?", load_wait},
+        {"SELECT sender, receiver, trunks, round_trip_nanoseconds, bytes, busy_nanoseconds, resumes"
+         " FROM links WHERE job = ?",
+         load_link},
     };
     const struct vmi_sql_value id = NUMBER(profile->job.id);
     if (profile->job.size > VMI_PROFILE_RANK_LIMIT)

@@ -13,7 +13,7 @@ struct vmi_query {
     const char *arguments;
     uint32_t size;
     int64_t from, until; /* from <= started < until */
-    bool complete_only;  /* every rank reported */
+    bool complete_only;  /* none that is partial */
     uint32_t skip;       /* leave out this many of the newest matches */
     uint32_t limit;
 };
@@ -41,7 +41,8 @@ vmi_status vmi_store_open(const char *path, enum vmi_store_mode mode, struct vmi
 void vmi_store_close(struct vmi_store *store);
 const char *vmi_store_path(const struct vmi_store *store);
 
-/* Of two profiles with one id, the store keeps the one in which more ranks reported. */
+/* Of two profiles with one id, the store keeps the one in which more ranks reported, or else
+ * the one that has more ranks at all. */
 vmi_status vmi_store_save(struct vmi_store *store, const struct vmi_profile *profile,
                           struct vmi_error *error);
 vmi_status vmi_store_find(struct vmi_store *store, const struct vmi_query *query,

@@ -78,6 +78,8 @@ void vmi_stats_print(FILE *output, const struct vmi_profile *profile)
     fprintf(output, "stats: job %" PRIu64 " ranks=%u reported=%u seconds=%.3f\n", profile->job.id,
             profile->job.size, profile->job.reported,
             (double) profile->job.wall_microseconds / 1e6);
+    if (vmi_job_is_partial(&profile->job))
+        fprintf(output, "stats: partial recorded=%u\n", profile->job.recorded);
     for (enum vmi_path path = 0; path < VMI_PATHS; path++)
         print_tally(output, "path", vmi_path_name(path), NULL, totals.paths[path]);
     for (enum vmi_origin origin = 0; origin < VMI_ORIGINS; origin++)

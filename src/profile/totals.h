@@ -17,12 +17,6 @@ struct vmi_totals {
     struct vmi_counters counters;
 };
 
-static inline void vmi_tally_add(struct vmi_tally *sum, struct vmi_tally more)
-{
-    sum->messages += more.messages;
-    sum->bytes += more.bytes;
-}
-
 /* The least size that falls in a bucket. */
 static inline uint64_t vmi_bucket_start(unsigned bucket)
 {

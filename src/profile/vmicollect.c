@@ -41,7 +41,7 @@ static const struct vmi_option options[] = {
     {"secret grid-secret", "FILE", "The server's secret (default ~/.vmi/secret)", OPTION_SECRET},
     {"db", "FILE", "The store (default $VMI_PROFILE_DB, or ~/.local/state/vmi/profile.db)",
      OPTION_DATABASE},
-    {"format", "pajek|csv|json|html", "What to write (default by the name of -o, or pajek)",
+    {"format", "pajek|csv|json|html|text", "What to write (default by the name of -o, or pajek)",
      OPTION_FORMAT},
     {"o output", "FILE", "Write to FILE, not to standard output", OPTION_OUTPUT},
     {"list", "", "List the matches even if there is only one", OPTION_LIST},
@@ -63,6 +63,7 @@ static const struct format {
     {"csv", vmi_export_csv, vmi_export_list_csv},
     {"json", vmi_export_json, vmi_export_list_json},
     {"html htm", vmi_export_html, vmi_export_list_text},
+    {"text", vmi_export_text, vmi_export_list_text},
 };
 
 struct request {
@@ -145,7 +146,8 @@ static vmi_status take_option(const struct vmi_option_match *match, struct reque
     case OPTION_FORMAT:
         request->format = find_format(value);
         if (!request->format)
-            return vmi_fail(error, VMI_INVALID, "\"%s\" is not one of pajek|csv|json|html", value);
+            return vmi_fail(error, VMI_INVALID, "\"%s\" is not one of pajek|csv|json|html|text",
+                            value);
         return VMI_OK;
     default:
         if (texts[match->option->id])

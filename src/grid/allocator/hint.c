@@ -51,11 +51,13 @@ vmi_status vmi_allocator_query(struct vmi_words uri, const char *program, const 
 {
     const char *id = vmi_words_value(uri, "jobid");
     *query = (struct vmi_query){.user = vmi_words_value(uri, "user"), .size = size};
-    if (id)
-        return vmi_job_id_parse(id, &query->id, error);
-    query->program = vmi_program_name(program);
-    query->arguments = arguments;
-    query->complete_only = true;
+    if (id && vmi_job_id_parse(id, &query->id, error) != VMI_OK)
+        return VMI_INVALID;
+    if (!id) {
+        query->program = vmi_program_name(program);
+        query->arguments = arguments;
+    }
+    query->complete_only = query->id == 0;
     return VMI_OK;
 }
 

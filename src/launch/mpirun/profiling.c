@@ -4,6 +4,7 @@
 #include "profile/recorder.h"
 
 static struct vmi_recorder *recorder;
+static uint32_t site_count;
 
 static void give_to_front(const void *bytes, size_t size)
 {
@@ -23,7 +24,9 @@ void profiling_start(const struct vmi_roster *roster, uint32_t site)
         .server = arguments->profile_server,
         .secret_file = arguments->grid.secret_file,
         .deliver = console_job() ? give_to_front : NULL,
+        .prints_verdict = arguments->output.watches,
     });
+    site_count = roster->site_count;
 }
 
 void profiling_add_report(struct vmi_reader report)
@@ -31,14 +34,31 @@ void profiling_add_report(struct vmi_reader report)
     vmi_recorder_add_report(recorder, report.bytes, report.size);
 }
 
+void profiling_add_last_pulse(struct vmi_reader *encoded)
+{
+    struct vmi_pulse pulse = {0};
+    vmi_pulse_add(encoded, site_count, &pulse);
+    if (recorder)
+        vmi_recorder_add_trunks(recorder, &pulse.trunks);
+    vmi_pulse_free(&pulse);
+}
+
+void profiling_cut_short(void)
+{
+    if (recorder)
+        vmi_recorder_cut_short(recorder);
+}
+
 void profiling_write_share(struct vmi_writer *share)
 {
-    vmi_recorder_write_share(recorder, share);
+    if (recorder)
+        vmi_recorder_write_share(recorder, share);
 }
 
 void profiling_add_share(struct vmi_reader share)
 {
-    vmi_recorder_add_share(recorder, share.bytes, share.size);
+    if (recorder)
+        vmi_recorder_add_share(recorder, share.bytes, share.size);
 }
 
 void profiling_finish(void)

@@ -8,3 +8,5 @@ check_PROGRAMS += test/unit/profile/profile_test
 test_unit_profile_profile_test_LDADD = $(PROFILE_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += test/unit/profile/store_test
 test_unit_profile_store_test_LDADD = $(PROFILE_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/profile/verdict_test
+test_unit_profile_verdict_test_LDADD = $(PROFILE_LIBS) $(CMOCKA_LIBS)

@@ -54,12 +54,63 @@ static void cut_report_adds_nothing(void **state VMI_UNUSED)
     write_sample_report(&report, 3, 4);
     assert_false(vmi_profile_add_report(&profile, report.bytes, report.size - 1));
     assert_false(vmi_profile_add_report(&profile, report.bytes, 9));
-    assert_int_equal(profile.flow_count + profile.job.reported, 0);
+    assert_int_equal(profile.flow_count + profile.wait_count + profile.job.recorded, 0);
     for (int repeat = 0; repeat < 2; repeat++)
         assert_true(vmi_profile_add_report(&profile, report.bytes, report.size));
     assert_int_equal(profile.flow_count, 2);
     vmi_writer_free(&report);
     vmi_profile_free(&profile);
+}
+
+struct owner {
+    uint64_t other;
+    struct vmi_counters counters;
+};
+
+/* A crashing rank may have written anywhere. */
+static void meter_gives_a_report_and_is_safe_to_read_when_damaged(void **state VMI_UNUSED)
+{
+    enum { HEAD_BYTES = 64 };
+    static const uint32_t zeros[4];
+    const struct vmi_roster roster = {
+        .rank = 3, .size = 4, .host_of_rank = zeros, .site_of_host = zeros};
+    const struct vmi_meter_layout layout = {sizeof(struct owner), offsetof(struct owner, counters),
+                                            sizeof(struct vmi_peer_meter), 0};
+    struct vmi_meter meter;
+    struct vmi_writer report = {0};
+    struct vmi_profile profile;
+    struct owner *owner = vmi_meter_open(&meter, &layout, &roster, false);
+    assert_false(vmi_meter_write_report(&meter.memory, false, &report));
+    vmi_meter_start(&meter, true);
+    owner->counters.sleeps = 5;
+    ((struct vmi_peer_meter *) vmi_meter_add_peer(&meter, 1))->traffic.sent[0] =
+        (struct vmi_tally){2, 3};
+    for (uint32_t i = 0; i < 1000; i++) {
+        struct vmi_error call;
+        vmi_error_set(&call, "MPI_%u", i);
+        vmi_meter_wait_tally(&meter, call.text, 1)->count++;
+    }
+    assert_true(vmi_meter_write_report(&meter.memory, false, &report));
+    start_sample(&profile, 1, 4, "app", "");
+    assert_true(vmi_profile_add_report(&profile, report.bytes, report.size));
+    assert_true(profile.ranks[3].recorded && !profile.ranks[3].reported);
+    assert_int_equal(profile.ranks[3].counters.sleeps, 5);
+    assert_int_equal(profile.flows->receiver, 1);
+    assert_int_equal(profile.waits[profile.wait_count - 1].tally.count, 1001 - profile.wait_count);
+    vmi_profile_free(&profile);
+
+    size_t refused = 0;
+    for (size_t bit = 0; bit < 8 * (size_t) HEAD_BYTES; bit++) {
+        uint8_t *byte = (uint8_t *) meter.memory.base + bit / 8;
+        *byte ^= 1U << bit % 8;
+        report.size = 0;
+        refused += !vmi_meter_write_report(&meter.memory, false, &report);
+        vmi_meter_add_activity(&meter.memory, &roster, &(struct vmi_activity){0});
+        *byte ^= 1U << bit % 8;
+    }
+    assert_true(refused > 200);
+    vmi_writer_free(&report);
+    vmi_meter_close(meter);
 }
 
 static void shares_of_two_sites_make_the_whole(void **state VMI_UNUSED)
@@ -91,6 +142,8 @@ static void damaged_profile_is_refused_or_safe_to_use(void **state VMI_UNUSED)
     struct vmi_profile profile;
     struct vmi_writer encoded = {0};
     make_sample(&profile, 1, 4, "app", "");
+    vmi_trunk_gauges_add(&profile.trunks,
+                         &(struct vmi_trunk_gauge){0, 1, 1, 1000, 1000, 1000, 1, 0, 0});
     vmi_profile_write(&encoded, &profile);
     vmi_profile_free(&profile);
     size_t refused = 0;
@@ -99,10 +152,13 @@ static void damaged_profile_is_refused_or_safe_to_use(void **state VMI_UNUSED)
         assert_false(vmi_profile_read(&reader, &profile));
         encoded.bytes[at] ^= 0xf0;
         reader = vmi_reader_of(encoded.bytes, encoded.size);
-        if (vmi_profile_read(&reader, &profile))
+        if (vmi_profile_read(&reader, &profile)) {
             assert_prints(vmi_stats_print, &profile, "stats: job");
-        else
+            assert_prints(vmi_export_text, &profile, "verdict:");
+            assert_prints(vmi_export_html, &profile, "</html>");
+        } else {
             refused++;
+        }
         vmi_profile_free(&profile);
         encoded.bytes[at] ^= 0xf0;
     }
@@ -116,7 +172,7 @@ static void hostile_names_stay_text_in_every_format(void **state VMI_UNUSED)
     make_sample(&profile, 1, 4, "=cmd\"\n*Arcs\\", "<script>&\xff");
     assert_prints(vmi_export_pajek, &profile,
                   "*Network \"job 1: =cmd' *Arcs/ <script>&\xef\xbf\xbd\"\n*Vertices 4\n");
-    assert_prints(vmi_export_csv, &profile, ",\"'=cmd\"\" *Arcs\\\",\"<script>&\xef\xbf\xbd\"\n");
+    assert_prints(vmi_export_csv, &profile, ",\"'=cmd\"\" *Arcs\\\",\"<script>&\xef\xbf\xbd\",0\n");
     assert_prints(vmi_export_json, &profile, "\"program\": \"=cmd\\\"\\n*Arcs\\\\\"");
     assert_prints(vmi_export_html, &profile, "&#60;script&#62;&#38;\xef\xbf\xbd");
     char *page = printed(vmi_export_html, &profile);
@@ -175,6 +231,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stats_sum_paths_devices_sites_and_counters),
         cmocka_unit_test(cut_report_adds_nothing),
+        cmocka_unit_test(meter_gives_a_report_and_is_safe_to_read_when_damaged),
         cmocka_unit_test(shares_of_two_sites_make_the_whole),
         cmocka_unit_test(damaged_profile_is_refused_or_safe_to_use),
         cmocka_unit_test(hostile_names_stay_text_in_every_format),

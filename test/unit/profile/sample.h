@@ -36,8 +36,11 @@ static inline void write_sample_report(struct vmi_writer *report, uint32_t rank,
         (struct vmi_tally){10, 1000};
     collective.sent[vmi_traffic_cell(VMI_ORIGIN_COLLECTIVE, VMI_PATH_RENDEZVOUS,
                                      vmi_size_bucket(1000000))] = (struct vmi_tally){1, 1000000};
-    vmi_report_write_head(report, rank,
-                          &(struct vmi_counters){.chunks = 4, .chunks_in_flight_peak = rank});
+    const struct vmi_report_head head = {
+        rank, true, VMI_SECOND, {.chunks = 4, .chunks_in_flight_peak = rank}};
+    const struct vmi_wait_tally waits[] = {{"MPI_Recv", 1, 3000000, 2},
+                                           {"MPI_Probe", VMI_ANY_SITE, 1000000, 1}};
+    vmi_report_write_head(report, &head, waits, VMI_COUNT_OF(waits));
     vmi_report_write_peer(report, (rank + 2) % size, VMI_DEVICE_TCP, &own);
     vmi_report_write_peer(report, (rank + 1) % size, VMI_DEVICE_SHM, &collective);
 }

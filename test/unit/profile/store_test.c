@@ -45,6 +45,10 @@ static void assert_whole(uint64_t id, uint32_t size)
     assert_int_equal(totals.classes[VMI_LINK_WAN].messages, 42);
     assert_int_equal(totals.counters.chunks, 4 * size);
     assert_string_equal(profile.sites[1].name, "west");
+    assert_int_equal(profile.wait_count, 2 * size);
+    assert_string_equal(profile.waits->tally.call, "MPI_Probe");
+    assert_int_equal(profile.waits->tally.site, VMI_ANY_SITE);
+    assert_int_equal(profile.ranks->nanoseconds, VMI_SECOND);
     vmi_totals_free(&totals);
     vmi_profile_free(&profile);
 }
@@ -156,8 +160,8 @@ static void file_that_is_not_ours_is_left_alone(void **state VMI_UNUSED)
 {
     run_sql("CREATE TABLE recipes(name)");
     assert_refused("not a profile store");
-    run_sql("PRAGMA user_version = 2");
-    assert_refused("not version 1");
+    run_sql("PRAGMA user_version = 3");
+    assert_refused("this release does not know");
     static const char text[] = "This is a letter, and no database.";
     write_file("profile.db", text, sizeof text);
     assert_refused("move it away");
