@@ -84,8 +84,8 @@ static void print_scale(FILE *output, double longest, int height)
 
 static void print_row(FILE *output, const struct vmi_sweep *sweep, size_t index, double scale)
 {
-    static const char *const colours[] = {"#6b8fb8", "#c3cad1", "#55b38a",
-                                          "#e59866", "#eceff2", "#eceff2"};
+    static const char *const colours[] = {"#6b8fb8", "#c3cad1", "#55b38a", "#e59866",
+                                          "#eceff2", "#eceff2", "#eceff2"};
     const struct vmi_setting *setting = &sweep->settings[index];
     fprintf(output, "<g transform='translate(0 %zu)'%s><text x='-8' y='14' text-anchor='end'>",
             index * ROW, index == sweep->winner ? " font-weight='bold'" : "");

@@ -82,13 +82,17 @@ void vmi_sweep_free(struct vmi_sweep *sweep)
     *sweep = (struct vmi_sweep){0};
 }
 
+static size_t value_index(const struct vmi_sweep *sweep, size_t setting, size_t axis)
+{
+    size_t combination = setting - 1;
+    for (size_t later = axis + 1; later < sweep->axis_count; later++)
+        combination /= sweep->axes[later].count;
+    return combination % sweep->axes[axis].count;
+}
+
 const char *vmi_sweep_value(const struct vmi_sweep *sweep, size_t setting, size_t axis)
 {
-    if (setting-- == 0)
-        return NULL;
-    for (size_t later = axis + 1; later < sweep->axis_count; later++)
-        setting /= sweep->axes[later].count;
-    return sweep->axes[axis].values[setting % sweep->axes[axis].count];
+    return setting ? sweep->axes[axis].values[value_index(sweep, setting, axis)] : NULL;
 }
 
 struct vmi_tunable_text vmi_sweep_label(const struct vmi_sweep *sweep, size_t setting)
@@ -106,6 +110,33 @@ void vmi_sweep_export(const struct vmi_sweep *sweep, size_t setting)
 {
     for (size_t axis = 0; setting && axis < sweep->axis_count; axis++)
         vmi_tunable_export(sweep->axes[axis].tunable, vmi_sweep_value(sweep, setting, axis), NULL);
+}
+
+void vmi_sweep_ask_for_repeats(const struct vmi_sweep *sweep, struct vmi_words *command)
+{
+    for (const struct vmi_axis *axis = sweep->axes; axis < sweep->axes + sweep->axis_count; axis++)
+        for (size_t i = 0; i < axis->count; i++) {
+            char *assignment =
+                vmi_text_format("%s=%s", vmi_tunable_variable(axis->tunable).text, axis->values[i]);
+            vmi_words_add(command, assignment);
+            free(assignment);
+        }
+}
+
+size_t vmi_sweep_mark_repeats(struct vmi_sweep *sweep, const char *answer)
+{
+    size_t remaining = 1, length = strlen(answer);
+    for (size_t setting = 1; setting < sweep->setting_count; setting++) {
+        bool is_same = true;
+        for (size_t axis = 0, first = 0; axis < sweep->axis_count;
+             first += sweep->axes[axis++].count) {
+            size_t at = first + value_index(sweep, setting, axis);
+            is_same &= at < length && answer[at] == '=';
+        }
+        sweep->settings[setting].equals_baseline = is_same;
+        remaining += !is_same;
+    }
+    return remaining;
 }
 
 static int compare_seconds(const void *left, const void *right)
@@ -175,6 +206,9 @@ static enum vmi_verdict compare(const struct vmi_setting *setting,
 
 void vmi_sweep_judge(struct vmi_sweep *sweep)
 {
+    size_t comparisons = 0;
+    for (size_t i = 1; i < sweep->setting_count; i++)
+        comparisons += !sweep->settings[i].equals_baseline;
     sweep->winner = 0;
     for (size_t i = 0; i < sweep->setting_count; i++) {
         struct vmi_setting *setting = &sweep->settings[i];
@@ -183,8 +217,10 @@ void vmi_sweep_judge(struct vmi_sweep *sweep)
             setting->verdict = VMI_VERDICT_FAILED;
         else if (i == 0)
             setting->verdict = VMI_VERDICT_BASELINE;
+        else if (setting->equals_baseline)
+            setting->verdict = VMI_VERDICT_SAME;
         else
-            setting->verdict = compare(setting, sweep->settings, sweep->setting_count - 1);
+            setting->verdict = compare(setting, sweep->settings, comparisons);
         if (setting->verdict == VMI_VERDICT_FASTER &&
             setting->median < sweep->settings[sweep->winner].median)
             sweep->winner = i;
@@ -193,7 +229,7 @@ void vmi_sweep_judge(struct vmi_sweep *sweep)
 
 const char *vmi_verdict_name(enum vmi_verdict verdict)
 {
-    static const char *const names[] = {"baseline", "within noise", "faster",
-                                        "slower",   "failed",       "too few runs"};
+    static const char *const names[] = {"baseline", "within noise", "faster",          "slower",
+                                        "failed",   "too few runs", "same as baseline"};
     return names[verdict];
 }

@@ -41,6 +41,17 @@ test_winner_is_written_although_a_setting_fails() {
     assert_contains stderr ' eagerlen=2K/2K/1M '
 }
 
+test_setting_that_equals_the_baseline_is_not_timed_again() {
+    write_program
+    # On one host, 4 is the pipeline of every link.
+    assert_succeeds vmitune -np 1 -eagerlen 8k -repeats 2 -sweep eagerlen=2k,8192 \
+        -sweep rdmapipeline=4 ./program
+    assert_matches stdout '^eagerlen=8192 rdmapipeline=4 +0 .*same as baseline$'
+    assert_matches stdout '^eagerlen=2k rdmapipeline=4 +2 '
+    assert_count stderr '\[[1-4]/4\]' 4
+    assert_lacks log '^8192'
+}
+
 test_interrupted_sweep_keeps_its_runs() {
     write_program
     vmitune -np 1 -sweep eagerlen=3k ./program >table 2>progress &
@@ -67,10 +78,11 @@ test_wrong_command_ends_the_sweep_at_once() {
 test_two_sites_sweep_in_step() {
     start_crm
     local sweep=(vmitune -np 1 -grid-procs 2 -grid-crm "$CRM" -key tune -repeats 2
-        -sweep 'wan-eagerlen=16k,4M')
-    "${sweep[@]}" -site west -o west >west.out 2>west.err &
+        -sweep 'wan-eagerlen=16k,1M' -sweep 'rdmachunk=256k')
+    # 16k is the baseline of one site alone, and 1M of the other, so both are timed.
+    "${sweep[@]}" -site west -wan-eagerlen 16k -o west >west.out 2>west.err &
     assert_succeeds "${sweep[@]}" -site east -o east
     wait $!
-    assert_count east.csv '^"[^,]*",2,' 3
+    assert_count east.csv '^"[^,]*","[^,]*",2,' 3
     assert_equal "$(<east.csv)" "$(<west.csv)"
 }

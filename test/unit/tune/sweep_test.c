@@ -38,6 +38,19 @@ static void settings_are_the_baseline_and_every_combination(void **state VMI_UNU
     vmi_sweep_free(&sweep);
 }
 
+static void setting_repeats_the_baseline_only_if_all_its_values_do(void **state VMI_UNUSED)
+{
+    struct vmi_sweep sweep;
+    start(&sweep);
+    assert_int_equal(vmi_sweep_mark_repeats(&sweep, ""), 10);
+    assert_int_equal(vmi_sweep_mark_repeats(&sweep, "x=xxxx"), 10);
+    assert_int_equal(vmi_sweep_mark_repeats(&sweep, "x=xxx=\n"), 9);
+    vmi_sweep_judge(&sweep);
+    assert_string_equal(vmi_sweep_label(&sweep, 6).text, "eagerlen=16k rdmapipeline=4");
+    assert_int_equal(sweep.settings[6].verdict, VMI_VERDICT_SAME);
+    vmi_sweep_free(&sweep);
+}
+
 static void noise_alone_rarely_gives_a_winner(void **state VMI_UNUSED)
 {
     int winners = 0;
@@ -100,6 +113,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(settings_are_the_baseline_and_every_combination),
+        cmocka_unit_test(setting_repeats_the_baseline_only_if_all_its_values_do),
         cmocka_unit_test(noise_alone_rarely_gives_a_winner),
         cmocka_unit_test(real_difference_wins_unless_its_setting_failed),
         scratch_test(written_specfile_gives_the_same_configuration),
