@@ -40,6 +40,8 @@ static void on_rank_message(struct daemon *daemon, uint16_t type, struct vmi_rea
     } else {
         int value = (int) vmi_read_u32(body);
         const char *text = vmi_read_text(body);
+        if (type == VMI_CONTROL_STARTED && job == first_job() && job->started == 0)
+            watch_start();
         if (type == VMI_CONTROL_STARTED)
             rank_on_started(rank, value, text);
         else if (type == VMI_CONTROL_ABORTED)
@@ -101,11 +103,14 @@ void daemon_on_message(struct daemon *daemon, uint16_t type, struct vmi_reader *
         input_on_taken(vmi_read_u32(body));
     else if (type == VMI_CONTROL_FAILURE)
         on_failure(daemon, body);
+    else if (type == VMI_CONTROL_PULSE)
+        watch_on_pulse(daemon, *body);
+    else if (type == VMI_CONTROL_LAST_PULSE)
+        profiling_add_last_pulse(body);
     else if (type == VMI_CONTROL_SPAWN)
         spawn_on_request(daemon, body);
     else if (type >= VMI_CONTROL_PUBLISH && type <= VMI_CONTROL_UNPUBLISH)
         names_on_request(daemon, type, body);
-
     else if (type != VMI_CONTROL_HEARTBEAT)
         body->failed = true;
     if (body->failed)

@@ -86,6 +86,7 @@ bool apply_to_output(const struct parser *parser)
     output->merges |= id == MERGE_OUTPUT;
     if (output->merges && (id == ERROR_PATTERN || parser->given[ERROR_PATTERN]))
         reject(parser, "standard error cannot be merged, and also go to -errfile-pattern");
+    output->watches |= id == WATCH;
     output->lists_exit_codes |= id == ALL_EXIT_CODES;
     return id >= LABEL && id <= ALL_EXIT_CODES;
 }
