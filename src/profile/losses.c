@@ -183,10 +183,20 @@ static void weigh_placement(const struct vmi_review *review, struct vmi_losses *
         latency * spared / (double) placement->cut + losses->bandwidth * spared / (double) crossing;
 }
 
+static double guess_copying(const struct vmi_review *review)
+{
+    static const double seconds_per_message = 1e-6, seconds_per_byte = 1e-9; /* at both ends */
+    const struct vmi_tally *sent = &review->totals.all;
+    double seconds =
+        (double) sent->messages * seconds_per_message + (double) sent->bytes * seconds_per_byte;
+    return VMI_MIN(seconds / review->times.timed, review->times.computing);
+}
+
 void vmi_losses_compute(const struct vmi_review *review, struct vmi_losses *losses)
 {
     *losses = (struct vmi_losses){
         .latency_shares = vmi_allocate_zeroed(review->times.call_count, sizeof(double))};
+    losses->copying = guess_copying(review);
     weigh_imbalance(review, losses);
     weigh_waiting(review, losses);
     weigh_placement(review, losses);

@@ -12,6 +12,7 @@
 struct vmi_losses {
     double slow_site, slow_rank, bandwidth, latency, each_other;
     double placement; /* a part of bandwidth and latency */
+    double copying;   /* a generous guess at MPI's own work, which is timed as computing */
 
     uint32_t slowest_site, fastest_site;
     uint32_t fullest_from, fullest_to; /* the link that was busy longest */

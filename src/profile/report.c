@@ -150,8 +150,8 @@ static void print_heat_map(FILE *output, const struct vmi_profile *profile, cons
         if (flow->origin == origin && flow->tally.bytes)
             edges[count++] = (struct vmi_edge){flow->sender, flow->receiver, flow->tally.bytes};
     }
-    if (count || origin == VMI_ORIGIN_APPLICATION) {
-        fprintf(output, "<figure><figcaption>%s%s</figcaption>\n", caption, count ? "" : ": none");
+    if (count) {
+        fprintf(output, "<figure><figcaption>%s</figcaption>\n", caption);
         vmi_heat_map_print(output, profile, site_of_rank, edges, count);
         fputs("</figure>\n", output);
     }
@@ -163,8 +163,14 @@ static void print_heat_maps(FILE *output, const struct vmi_review *review)
     const struct vmi_placement *placement = &review->placement;
     fputs("<h2>Who sent to whom</h2>\n<p class='note'>Senders are rows and receivers are columns. "
           "Each outlined square is a site; what lies outside them crossed the wide area. Shades "
-          "are logarithmic. Point at a cell for its bytes.</p>\n<div class='pair'>\n",
+          "are logarithmic. Point at a cell for its bytes.</p>\n",
           output);
+    uint64_t own_bytes = 0;
+    for (enum vmi_path path = 0; path < VMI_PATHS; path++)
+        own_bytes += review->totals.origins[VMI_ORIGIN_APPLICATION][path].bytes;
+    if (own_bytes == 0)
+        fputs("<p>The program sent no data outside collectives.</p>\n", output);
+    fputs("<div class='pair'>\n", output);
     print_heat_map(output, review->profile, "The program's own messages", placement->site_of_rank,
                    VMI_ORIGIN_APPLICATION);
     if (placement->best_cut < placement->cut)

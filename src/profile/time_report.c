@@ -164,6 +164,10 @@ static void print_calls(FILE *output, const struct vmi_review *review)
         fputs("</tr>\n", output);
     }
     fputs("</table></div>\n", output);
+    if (has_sites)
+        fputs("<p class='note'>In a collective, most ranks wait for one at their own site, which "
+              "crosses for them.</p>\n",
+              output);
 }
 
 /* How long the mean rank of one site waited for another. */
@@ -183,10 +187,11 @@ static void print_links(FILE *output, const struct vmi_review *review)
     const struct vmi_profile *profile = review->profile;
     if (profile->trunks.count == 0)
         return;
-    fputs("<h2>Links between sites</h2>\n<div class='scroll'><table>\n<tr><th>link</th>"
-          "<th>round trip</th><th>carried</th><th>rate when full</th><th>full for</th>"
-          "<th>resumes</th><th>the mean receiver waited</th></tr>\n",
-          output);
+    fputs(
+        "<h2>Links between sites</h2>\n<div class='scroll'><table>\n<tr><th>link</th>"
+        "<th>round trip</th><th>carried, with headers</th><th>rate when full</th><th>full for</th>"
+        "<th>resumes</th><th>the mean receiver waited</th></tr>\n",
+        output);
     for (uint32_t i = 0; i < profile->trunks.count; i++) {
         uint32_t from = profile->trunks.each[i].far_site, to = profile->trunks.each[i].site;
         const struct vmi_site_link link = vmi_site_link(profile, from, to);

@@ -78,8 +78,6 @@ void vmi_stats_print(FILE *output, const struct vmi_profile *profile)
     fprintf(output, "stats: job %" PRIu64 " ranks=%u reported=%u seconds=%.3f\n", profile->job.id,
             profile->job.size, profile->job.reported,
             (double) profile->job.wall_microseconds / 1e6);
-    if (vmi_job_is_partial(&profile->job))
-        fprintf(output, "stats: partial recorded=%u\n", profile->job.recorded);
     for (enum vmi_path path = 0; path < VMI_PATHS; path++)
         print_tally(output, "path", vmi_path_name(path), NULL, totals.paths[path]);
     for (enum vmi_origin origin = 0; origin < VMI_ORIGINS; origin++)
@@ -98,5 +96,7 @@ void vmi_stats_print(FILE *output, const struct vmi_profile *profile)
     for (size_t i = 0; i < VMI_COUNTER_COUNT; i++)
         fprintf(output, "stats: counter %s=%" PRIu64 "\n", vmi_counter_kinds[i].name,
                 vmi_counter_get(&totals.counters, i));
+    if (vmi_job_is_partial(&profile->job))
+        fprintf(output, "stats: partial recorded=%u\n", profile->job.recorded);
     vmi_totals_free(&totals);
 }

@@ -92,6 +92,14 @@ static void tell_slow_rank(const struct facts *facts, struct vmi_finding *findin
     if (others > 0)
         append(&finding->evidence, " %u more took nearly as long, %u of them on that host.", others,
                others_on_host);
+    double sent = 0, mean = (double) facts->review->totals.all.bytes / times->timed;
+    for (size_t i = 0; i < profile->flow_count; i++)
+        sent +=
+            profile->flows[i].sender == times->busiest ? (double) profile->flows[i].tally.bytes : 0;
+    if (sent > 2 * mean && sent > VMI_MIB)
+        append(&finding->evidence,
+               " It also sent %s, against a mean of %s, and copying counts as computing.",
+               vmi_byte_amount(sent).text, vmi_byte_amount(mean).text);
     append(&finding->remedy, "Spread its work over the other ranks. If it has no more than they "
                              "do, see whether it shares its core, or waits for files.");
 }
@@ -127,7 +135,7 @@ static void tell_latency(const struct facts *facts, struct vmi_finding *finding)
     name_calls(facts, losses->latency_shares, &finding->evidence);
     append(&finding->remedy,
            "Cross less often: combine those calls, or start their nonblocking forms early and "
-           "compute meanwhile. A faster link would not help.");
+           "compute meanwhile. More bandwidth would not help.");
 }
 
 static void tell_bandwidth(const struct facts *facts, struct vmi_finding *finding)
@@ -179,11 +187,23 @@ static void tell_each_other(const struct facts *facts, struct vmi_finding *findi
 
 static void tell_computing(const struct facts *facts, struct vmi_finding *finding)
 {
-    append(&finding->headline, "Mostly computing");
+    const struct vmi_times *times = facts->times;
+    const struct vmi_tally *sent = &facts->review->totals.all;
+    bool sends_much = facts->losses.copying >= notable * times->span;
+    append(&finding->headline, "Mostly computing%s", sends_much ? ", or copying messages" : "");
     append(&finding->evidence, "The mean rank computed for %.0f%% of the run.",
-           percent(facts, facts->times->computing));
-    append(&finding->remedy, "Speed up the program's own code, or give it more processors. Tuning "
-                             "MPI can save only the rest.");
+           percent(facts, times->computing));
+    if (sends_much)
+        append(&finding->evidence,
+               " That includes MPI's own work on the %s messages and %s that it sent.",
+               vmi_count_amount(sent->messages / times->timed).text,
+               vmi_byte_amount((double) sent->bytes / times->timed).text);
+    append(
+        &finding->remedy, "%s",
+        sends_much
+            ? "Send fewer or smaller messages, or try vmitune. The rest is the program's own code."
+            : "Speed up the program's own code, or give it more processors. Tuning MPI can save "
+              "only the rest.");
 }
 
 struct candidate {
@@ -227,7 +247,9 @@ static void judge(const struct facts *facts, struct vmi_findings *findings)
     qsort(candidates, VMI_COUNT_OF(candidates), sizeof *candidates, compare_weights);
     if (candidates->gain == 0 ||
         (computing >= mostly * span && candidates->weight < weighty * span))
-        add(facts, &(struct candidate){"computing", tell_computing, span - computing, 0}, findings);
+        add(facts,
+            &(struct candidate){"computing", tell_computing, span - computing + lost->copying, 0},
+            findings);
     for (size_t i = 0; i < VMI_COUNT_OF(candidates); i++)
         if (findings->count == 0 || candidates[i].gain >= notable * span)
             add(facts, &candidates[i], findings);

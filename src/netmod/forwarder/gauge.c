@@ -3,9 +3,10 @@
 #include "util/base.h"
 #include "util/clock.h"
 
-/* The hosts are busy while a job starts, so one probe is not enough. */
-enum { FIRST_PROBES = 5 };
-#define FIRST_PAUSE (50 * VMI_MILLISECOND)
+/* The shortest trip counts. Hosts are busy while a job starts, and a trunk may be full from its
+ * first moment, so it takes many probes to find it empty. */
+enum { IDLE_PROBES = 4, FIRST_PROBES = 100 };
+#define FIRST_PAUSE (20 * VMI_MILLISECOND)
 #define PAUSE VMI_SECOND
 
 /* Packets are on each other's heels from 1.6 Gbit/s. */
@@ -15,7 +16,7 @@ enum { TRAIN_NANOSECONDS_PER_BYTE = 5 };
 
 uint64_t vmi_gauge_probe_due(const struct vmi_gauge *gauge)
 {
-    bool is_wanted = gauge->probes < FIRST_PROBES || gauge->was_used;
+    bool is_wanted = gauge->probes < IDLE_PROBES || gauge->was_used;
     return is_wanted && gauge->probed_at == 0 ? gauge->next_probe : VMI_NEVER;
 }
 

@@ -1,7 +1,7 @@
 /* Measures one end of a trunk.
  *
- *   round trip   a PROBE and its ECHO: a few once the trunk is open, then one a second while it is
- *                in use
+ *   round trip   a PROBE and its ECHO: a few once the trunk is open, and more while it is in use,
+ *                soon only one a second
  *   rate         a packet that is sent on the heels of another, or has had to queue, is marked. The
  *                time between their arrivals is then the path's, and not the sender's.
  */

@@ -78,8 +78,15 @@ static void idle_master_makes_no_site_slow(void **state VMI_UNUSED)
 {
     start(0.04);
     for (uint32_t rank = 0; rank < RANKS; rank++)
-        set_rank(rank, rank ? RUN : 0, "MPI_Recv", 10);
+        set_rank(rank, rank ? RUN : 0.4, "MPI_Recv", 10);
     assert_findings("[computing 1.2]", "88%");
+}
+
+static void copying_is_not_passed_off_as_computing(void **state VMI_UNUSED)
+{
+    start(0.04);
+    set_all(RUN, "MPI_Recv", 20000000);
+    assert_findings("[computing 10.0]", "MPI's own work on the 20,000,000 messages");
 }
 
 static void causes_that_add_up_are_all_named(void **state VMI_UNUSED)
@@ -184,6 +191,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(waiting_for_a_slow_site_is_not_latency),
         cmocka_unit_test(idle_master_makes_no_site_slow),
+        cmocka_unit_test(copying_is_not_passed_off_as_computing),
         cmocka_unit_test(causes_that_add_up_are_all_named),
         cmocka_unit_test(transfers_behind_computing_cost_nothing),
         cmocka_unit_test(directions_that_take_turns_add_up),
