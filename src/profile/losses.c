@@ -7,13 +7,13 @@
 #include <string.h>
 
 /* How long the site takes for the work of one rank, with all its processors. */
-static double seconds_per_share(const struct vmi_times *times, uint32_t number)
+static double seconds_per_share(const struct vmi_times *times, const struct vmi_losses *losses,
+                                uint32_t site)
 {
-    const struct vmi_site_times *site = &times->sites[number];
-    return VMI_MAX(site->computing, times->span / 1000) / site->ranks;
+    return VMI_MAX(losses->site_times[site], times->span / 1000) / times->sites[site].ranks;
 }
 
-uint32_t *vmi_balanced_ranks(const struct vmi_review *review)
+uint32_t *vmi_balanced_ranks(const struct vmi_review *review, const struct vmi_losses *losses)
 {
     const struct vmi_times *times = &review->times;
     uint32_t site_count = review->profile->site_count, left = review->profile->job.size;
@@ -28,7 +28,7 @@ uint32_t *vmi_balanced_ranks(const struct vmi_review *review)
         for (uint32_t site = 0; site < site_count; site++) {
             if (times->sites[site].timed == 0)
                 continue;
-            double end = (ranks[site] + 1) * seconds_per_share(times, site);
+            double end = (ranks[site] + 1) * seconds_per_share(times, losses, site);
             if (soonest == 0 || end < soonest) {
                 best = site;
                 soonest = end;
@@ -39,27 +39,35 @@ uint32_t *vmi_balanced_ranks(const struct vmi_review *review)
     return ranks;
 }
 
+static void weigh_sites(const struct vmi_review *review, struct vmi_losses *losses)
+{
+    const struct vmi_times *times = &review->times;
+    const double *site_times = losses->site_times;
+    double shares = 0, speed = 0;
+    losses->slowest_site = losses->fastest_site =
+        vmi_profile_site_of(review->profile, times->busiest);
+    for (uint32_t site = 0; site < review->profile->site_count; site++) {
+        if (times->sites[site].timed == 0)
+            continue;
+        shares += times->sites[site].ranks;
+        speed += 1 / seconds_per_share(times, losses, site);
+        if (site_times[site] > site_times[losses->slowest_site])
+            losses->slowest_site = site;
+        if (site_times[site] < site_times[losses->fastest_site])
+            losses->fastest_site = site;
+    }
+    losses->slow_site = VMI_MAX(site_times[losses->slowest_site] - shares / speed, 0);
+}
+
 static void weigh_imbalance(const struct vmi_review *review, struct vmi_losses *losses)
 {
     const struct vmi_times *times = &review->times;
-    uint32_t busiest_site = vmi_profile_site_of(review->profile, times->busiest);
-    double shares = 0, speed = 0;
-    losses->slowest_site = losses->fastest_site = busiest_site;
-    for (uint32_t number = 0; number < review->profile->site_count; number++) {
-        const struct vmi_site_times *site = &times->sites[number];
-        if (site->timed == 0)
-            continue;
-        shares += site->ranks;
-        speed += 1 / seconds_per_share(times, number);
-        if (site->computing > times->sites[losses->slowest_site].computing)
-            losses->slowest_site = number;
-        if (site->computing < times->sites[losses->fastest_site].computing)
-            losses->fastest_site = number;
-    }
-    const struct vmi_site_times *slowest = &times->sites[losses->slowest_site];
-    losses->slow_site = VMI_MAX(slowest->computing - shares / speed, 0);
-    losses->slow_rank = VMI_MAX(
-        times->ranks[times->busiest].computing - VMI_MAX(times->computing, slowest->computing), 0);
+    losses->site_times = vmi_allocate_zeroed(review->profile->site_count, sizeof(double));
+    for (uint32_t site = 0; site < review->profile->site_count; site++)
+        losses->site_times[site] = times->sites[site].computing;
+    weigh_sites(review, losses);
+    double usual = VMI_MAX(times->computing, losses->site_times[losses->slowest_site]);
+    losses->slow_rank = VMI_MAX(times->ranks[times->busiest].computing - usual, 0);
 }
 
 /* Returns the time of both directions together, which may have taken turns. */
@@ -159,6 +167,41 @@ static void weigh_waiting(const struct vmi_review *review, struct vmi_losses *lo
     losses->each_other = left - way_back;
 }
 
+/* Ranks that share cores each compute briefly, and wait for each other. Their site then shows
+ * itself by being waited for, while it hardly waits for the others. Turns last no longer than all
+ * their computing together, which keeps a deadlock out of this. */
+static void weigh_turns_at_a_site(const struct vmi_review *review, struct vmi_losses *losses)
+{
+    const struct vmi_profile *profile = review->profile;
+    const struct vmi_times *times = &review->times;
+    double *site_times = vmi_allocate_zeroed(profile->site_count, sizeof *site_times);
+    for (uint32_t site = 0; site < profile->site_count; site++)
+        site_times[site] = times->sites[site].mean_computing * times->sites[site].timed;
+    for (uint32_t number = 0; number < profile->job.size; number++) {
+        const struct vmi_rank_times *rank = &times->ranks[number];
+        uint32_t site = vmi_profile_site_of(profile, number);
+        double at_home = rank->computing + rank->waiting - rank->waiting_for[VMI_FOR_OTHER_SITE] -
+                         rank->waiting_for[VMI_FOR_ANY_SITE];
+        if (rank->is_timed)
+            site_times[site] =
+                VMI_MIN(site_times[site], VMI_MAX(at_home, times->sites[site].computing));
+    }
+    struct vmi_losses in_turns = *losses;
+    in_turns.site_times = site_times;
+    weigh_sites(review, &in_turns);
+    double more =
+        VMI_MIN(in_turns.slow_site - losses->slow_site - losses->slow_rank, losses->each_other);
+    if (more <= losses->slow_site) {
+        free(site_times);
+        return;
+    }
+    in_turns.slow_site = losses->slow_site + more;
+    in_turns.each_other -= more;
+    in_turns.slowest_takes_turns = true;
+    free(losses->site_times);
+    *losses = in_turns;
+}
+
 static bool is_point_to_point(const char *call)
 {
     static const char *const parts[] = {"send", "recv", "probe", "_wait", "_test"};
@@ -199,11 +242,13 @@ void vmi_losses_compute(const struct vmi_review *review, struct vmi_losses *loss
     losses->copying = guess_copying(review);
     weigh_imbalance(review, losses);
     weigh_waiting(review, losses);
+    weigh_turns_at_a_site(review, losses);
     weigh_placement(review, losses);
 }
 
 void vmi_losses_free(struct vmi_losses *losses)
 {
     free(losses->latency_shares);
-    losses->latency_shares = NULL;
+    free(losses->site_times);
+    *losses = (struct vmi_losses){0};
 }

@@ -59,17 +59,17 @@ void vmi_monitor_free(struct vmi_monitor *monitor)
     free(monitor);
 }
 
-void vmi_monitor_add(struct vmi_monitor *monitor, uint32_t number, struct vmi_pulse *pulse,
+void vmi_monitor_add(struct vmi_monitor *monitor, uint32_t site, struct vmi_pulse *pulse,
                      uint64_t taken_at, uint64_t now)
 {
-    struct site *site = &monitor->sites[number];
-    if (site->taken_at == 0)
-        site->later.taken_at = taken_at - (now - monitor->started);
-    vmi_pulse_free(&site->pulse);
-    site->pulse = *pulse;
+    struct site *own = &monitor->sites[site];
+    if (own->taken_at == 0)
+        own->later.taken_at = taken_at - (now - monitor->started);
+    vmi_pulse_free(&own->pulse);
+    own->pulse = *pulse;
     *pulse = (struct vmi_pulse){0};
-    site->taken_at = taken_at;
-    site->heard_at = now;
+    own->taken_at = taken_at;
+    own->heard_at = now;
 }
 
 static bool is_silent(const struct site *site, uint64_t now)

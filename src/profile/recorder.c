@@ -13,8 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Time limits, to which a large profile adds a second for each FLOWS_PER_SECOND. */
-enum { SERVER_SECONDS = 2, STORE_SECONDS = 5, FLOWS_PER_SECOND = 50000 };
+/* Time limits, to which a large profile adds a second for each ROWS_PER_SECOND. */
+enum { SERVER_SECONDS = 2, STORE_SECONDS = 5, ROWS_PER_SECOND = 50000 };
 
 struct vmi_recorder {
     struct vmi_profile profile;
@@ -107,7 +107,8 @@ static void print_whole(void (*print)(FILE *, const struct vmi_profile *),
 
 static unsigned extra_seconds(const struct vmi_recorder *recorder)
 {
-    return (unsigned) (recorder->profile.flow_count / FLOWS_PER_SECOND);
+    size_t rows = recorder->profile.flow_count + recorder->profile.wait_count;
+    return (unsigned) (rows / ROWS_PER_SECOND);
 }
 
 static void *save(void *context)

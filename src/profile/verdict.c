@@ -48,20 +48,28 @@ static const char *site_name(const struct facts *facts, uint32_t site)
 
 static void tell_slow_site(const struct facts *facts, struct vmi_finding *finding)
 {
-    uint32_t slowest = facts->losses.slowest_site, fastest = facts->losses.fastest_site;
+    const struct vmi_losses *losses = &facts->losses;
+    const double *seconds = losses->site_times;
+    uint32_t slowest = losses->slowest_site, fastest = losses->fastest_site;
     const struct vmi_site_times *sites = facts->times->sites;
     append(&finding->headline, "Site \"%s\" is slow", site_name(facts, slowest));
-    append(&finding->evidence, "Its ranks computed for %s each",
-           vmi_time_amount(sites[slowest].computing).text);
-    if (sites[slowest].computing < 100 * sites[fastest].computing)
+    append(&finding->evidence, "Its ranks %s %s",
+           losses->slowest_takes_turns ? "took" : "computed for",
+           vmi_time_amount(seconds[slowest]).text);
+    if (seconds[slowest] < 100 * seconds[fastest])
         append(&finding->evidence, ", %.1f times as long as those of \"%s\"",
-               sites[slowest].computing / sites[fastest].computing, site_name(facts, fastest));
+               seconds[slowest] / seconds[fastest], site_name(facts, fastest));
     else
-        append(&finding->evidence, ", and those of \"%s\" hardly at all",
+        append(&finding->evidence, ", and those of \"%s\" hardly any time",
                site_name(facts, fastest));
     append(&finding->evidence, ". Those were idle for %.0f%% of the run.",
            100 - percent(facts, sites[fastest].computing));
-    uint32_t *ranks = vmi_balanced_ranks(facts->review);
+    if (losses->slowest_takes_turns)
+        append(&finding->evidence,
+               " Its own ranks computed for only %s each, and waited for each other: they may "
+               "share cores.",
+               vmi_time_amount(sites[slowest].computing).text);
+    uint32_t *ranks = vmi_balanced_ranks(facts->review, losses);
     append(&finding->remedy, "Share the work by speed. On the same processors, run");
     for (uint32_t site = 0, count = facts->profile->site_count; site < count; site++)
         append(&finding->remedy, "%s %u rank%s at \"%s\" (now %u)",

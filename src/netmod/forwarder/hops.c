@@ -212,7 +212,9 @@ static unsigned probe_trunks(struct vmi_hops *hops)
     uint64_t now = vmi_clock_now();
     for (uint32_t site = 0; site < hops->setup.roster->site_count; site++) {
         struct neighbour *trunk = hops->trunks[site];
-        uint64_t due = trunk && trunk->link ? vmi_gauge_probe_due(&trunk->gauge) : VMI_NEVER;
+        if (!trunk || !trunk->link)
+            continue;
+        uint64_t due = vmi_gauge_probe_due(&trunk->gauge);
         if (due > now) {
             hops->next_due = VMI_MIN(hops->next_due, due);
         } else if (vmi_link_has_connected(trunk->link)) {

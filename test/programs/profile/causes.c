@@ -26,6 +26,17 @@ static void slow_site(void)
     agree();
 }
 
+/* As on one core, the second half works one after another. */
+static void crowded_site(void)
+{
+    if (rank > size / 2)
+        MPI_Recv(NULL, 0, MPI_INT, rank - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    work(100);
+    if (rank >= size / 2 && rank + 1 < size)
+        MPI_Send(NULL, 0, MPI_INT, rank + 1, 0, MPI_COMM_WORLD);
+    agree();
+}
+
 static void slow_rank(void)
 {
     work(rank == size - 2 ? 400 : 100);
@@ -75,9 +86,10 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*step)(void);
-    } causes[] = {{"slow-site", slow_site},  {"slow-rank", slow_rank}, {"latency", latency},
-                  {"bandwidth", bandwidth},  {"placement", placement}, {"computing", computing},
-                  {"each-other", each_other}};
+    } causes[] = {{"slow-site", slow_site},   {"slow-rank", slow_rank},
+                  {"latency", latency},       {"bandwidth", bandwidth},
+                  {"placement", placement},   {"computing", computing},
+                  {"each-other", each_other}, {"crowded-site", crowded_site}};
     size_t cause = 0, count = sizeof causes / sizeof *causes;
     while (argc == 3 && cause < count && strcmp(causes[cause].name, argv[1]) != 0)
         cause++;

@@ -56,6 +56,15 @@ test_site_four_times_slower_is_named_with_the_ranks_for_each() {
     assert_matches report.html 'Verdict:</span> Site &#34;site2&#34; is slow'
 }
 
+test_site_whose_ranks_take_turns_is_named_too() {
+    require_command jq
+    assert_succeeds grid_job 4,4 "$(mpi_program profile/causes)" crowded-site 4
+    assert_verdict slow-site 0.3 0.62
+    assert_matches stdout '^verdict: +Site "site2" is slow'
+    assert_contains stdout 'they may share cores'
+    assert_matches stdout '[67] ranks at "site1"'
+}
+
 test_slow_rank_is_not_taken_for_a_slow_site() {
     require_command jq
     assert_succeeds grid_job 4,4 "$(mpi_program profile/causes)" slow-rank 3
@@ -88,6 +97,7 @@ test_placement_is_named_and_its_remedy_works() {
     assert_verdict placement 0.5 1
     assert_matches stdout 'change: .* -allocator-uri mincut\.$'
     in_lab 4 -allocator-uri mincut "$program" placement 60
+    # shellcheck disable=SC2016 # jq's own variable
     assert_profile '.ranks as $ranks | all(.findings[]; .cause != "placement") and
         all(.traffic[]; $ranks[.sender].site == $ranks[.receiver].site or .origin == "collective")'
 }

@@ -74,6 +74,15 @@ static void waiting_for_a_slow_site_is_not_latency(void **state VMI_UNUSED)
                     "7 ranks at \"east\" (now 4) and 1 rank at \"west\" (now 4)");
 }
 
+static void deadlock_at_one_site_does_not_make_it_slow(void **state VMI_UNUSED)
+{
+    start(0.04);
+    set_all(0.01, "MPI_Recv", 1);
+    for (uint32_t rank = RANKS / 2; rank < RANKS; rank++)
+        profile.waits[rank].tally.site = 1;
+    assert_findings("[each-other 9.8]", "deadlock");
+}
+
 static void idle_master_makes_no_site_slow(void **state VMI_UNUSED)
 {
     start(0.04);
@@ -190,6 +199,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(waiting_for_a_slow_site_is_not_latency),
+        cmocka_unit_test(deadlock_at_one_site_does_not_make_it_slow),
         cmocka_unit_test(idle_master_makes_no_site_slow),
         cmocka_unit_test(copying_is_not_passed_off_as_computing),
         cmocka_unit_test(causes_that_add_up_are_all_named),
