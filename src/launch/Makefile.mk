@@ -19,6 +19,7 @@ liblaunch_a_SOURCES = \
     src/launch/process.c src/launch/process.h \
     src/launch/rank_file.c src/launch/rank_file.h \
     src/launch/rank_sets.c src/launch/rank_sets.h \
+    src/launch/status_lines.c src/launch/status_lines.h \
     src/launch/text_file.c src/launch/text_file.h \
     src/launch/topology.c src/launch/topology.h \
     src/launch/transfer/catalog.c \
@@ -49,6 +50,7 @@ mpirun_SOURCES = \
     src/launch/mpirun/front/keeper.c \
     src/launch/mpirun/front/login.c \
     src/launch/mpirun/front/private_crm.c \
+    src/launch/mpirun/front/profile.c \
     src/launch/mpirun/front/site_table.c \
     src/launch/mpirun/front/sites.c \
     src/launch/mpirun/front/terminal.c \
@@ -78,6 +80,7 @@ mpirun_SOURCES = \
     src/launch/mpirun/placement.c \
     src/launch/mpirun/placement_options.c \
     src/launch/mpirun/profiling.c \
+    src/launch/mpirun/pulses.c \
     src/launch/mpirun/ranks.c \
     src/launch/mpirun/shell.c \
     src/launch/mpirun/spawn.c \
@@ -85,7 +88,8 @@ mpirun_SOURCES = \
     src/launch/mpirun/start_options.c \
     src/launch/mpirun/trunks.c \
     src/launch/mpirun/variable_options.c \
-    src/launch/mpirun/waits.c
+    src/launch/mpirun/waits.c \
+    src/launch/mpirun/watch.c
 
 vmi_agent_LDADD = liblaunch.a $(GRID_LIBS) $(LAUNCH_LIBS)
 vmi_agent_SOURCES = \
@@ -103,6 +107,7 @@ vmieyes_SOURCES = \
     src/launch/vmieyes/job_table.c \
     src/launch/vmieyes/jobs.c \
     src/launch/vmieyes/main.c \
+    src/launch/vmieyes/meters.c \
     src/launch/vmieyes/missing_symbol.c \
     src/launch/vmieyes/other_mpi.c \
     src/launch/vmieyes/processors.c \

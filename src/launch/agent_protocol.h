@@ -57,6 +57,7 @@ enum vmi_agent_message {
     VMI_CONSOLE_STARTED, /* u8: whether it has rank 0 */
     VMI_CONSOLE_FAILED,  /* exit code, u8: whether the reason says at which site, reason */
     VMI_CONSOLE_WAITS,   /* u8: whether any rank has called MPI_Init, (rank, text)* */
+    VMI_CONSOLE_PULSE,   /* site, u64 time, struct vmi_pulse */
     VMI_CONSOLE_PROFILE, /* bytes */
     VMI_CONSOLE_RENAMED, /* words: files that it collected from its hosts under new names */
     VMI_CONSOLE_ENDED,   /* exit code */

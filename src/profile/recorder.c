@@ -80,17 +80,26 @@ void vmi_recorder_write_share(const struct vmi_recorder *recorder, struct vmi_wr
         vmi_profile_write(share, &recorder->profile);
 }
 
+static bool merge(struct vmi_recorder *recorder, struct vmi_reader *encoded)
+{
+    struct vmi_profile other;
+    bool is_first = recorder->profile.job.size == 0;
+    bool is_read = vmi_profile_read(encoded, is_first ? &recorder->profile : &other);
+    bool is_merged = is_read && (is_first || vmi_profile_merge(&recorder->profile, &other));
+    if (is_read && !is_first)
+        vmi_profile_free(&other);
+    if (!is_merged)
+        vmi_error_set(&recorder->warning, "the profile leaves out a site's unreadable share");
+    return is_merged;
+}
+
 void vmi_recorder_add_share(struct vmi_recorder *recorder, const void *share, size_t size)
 {
     struct vmi_reader reader = vmi_reader_of(share, size);
     if (!vmi_read_u8(&reader) && !reader.failed)
         recorder->stores = false;
-    if (reader.size == 0)
-        return;
-    struct vmi_profile other;
-    if (!vmi_profile_read(&reader, &other) || !vmi_profile_merge(&recorder->profile, &other))
-        vmi_error_set(&recorder->warning, "the profile leaves out another site's unreadable share");
-    vmi_profile_free(&other);
+    if (reader.size > 0)
+        merge(recorder, &reader);
 }
 
 static void print_whole(void (*print)(FILE *, const struct vmi_profile *),
@@ -148,6 +157,8 @@ static void print_and_save(struct vmi_recorder *recorder)
 {
     if (recorder->prints_stats)
         print_whole(vmi_stats_print, &recorder->profile);
+    if (recorder->profile.job.recorded == 0)
+        return;
     if (recorder->prints_verdict)
         print_whole(vmi_export_text, &recorder->profile);
     if (recorder->stores)
@@ -176,8 +187,6 @@ void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code)
     struct vmi_job_summary *job = &recorder->profile.job;
     job->wall_microseconds = (vmi_clock_now() - recorder->started) / VMI_MICROSECOND;
     job->exit_code = (uint32_t) exit_code;
-    recorder->stores &= job->recorded > 0;
-    recorder->prints_verdict &= job->recorded > 0;
     if (!recorder->deliver)
         print_and_save(recorder);
     else if (recorder->stores || recorder->prints_stats || recorder->prints_verdict)
@@ -185,20 +194,28 @@ void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code)
     warn(recorder);
 }
 
-void vmi_recorder_store(const void *bytes, size_t size, const char *server, const char *secret_file)
+struct vmi_recorder *vmi_recorder_create_for_deliveries(const char *server, const char *secret_file)
 {
-    /* Never freed: a saving thread that is out of time may still use it. */
-    static struct vmi_recorder *recorder;
-    recorder = vmi_allocate_zeroed(1, sizeof *recorder);
-    recorder->server = copy_if_given(server);
-    recorder->secret_file = copy_if_given(secret_file);
+    return vmi_duplicate(&(struct vmi_recorder){.stores = true,
+                                                .server = copy_if_given(server),
+                                                .secret_file = copy_if_given(secret_file)},
+                         sizeof(struct vmi_recorder));
+}
+
+void vmi_recorder_add_delivery(struct vmi_recorder *recorder, const void *bytes, size_t size)
+{
     struct vmi_reader reader = vmi_reader_of(bytes, size);
-    recorder->stores = vmi_read_u8(&reader);
-    recorder->prints_stats = vmi_read_u8(&reader);
-    recorder->prints_verdict = vmi_read_u8(&reader);
-    if (vmi_profile_read(&reader, &recorder->profile))
-        print_and_save(recorder);
-    else
-        vmi_error_set(&recorder->warning, "the profile was not stored: it arrived damaged");
+    bool stores = vmi_read_u8(&reader), prints_stats = vmi_read_u8(&reader),
+         prints_verdict = vmi_read_u8(&reader);
+    if (!merge(recorder, &reader))
+        return;
+    recorder->stores &= stores;
+    recorder->prints_stats |= prints_stats;
+    recorder->prints_verdict |= prints_verdict;
+}
+
+void vmi_recorder_store(struct vmi_recorder *recorder)
+{
+    print_and_save(recorder);
     warn(recorder);
 }

@@ -17,8 +17,9 @@ struct vmi_recorder_setup {
     const char *server;      /* -profile-server, or NULL */
     const char *secret_file; /* -grid-secret, or NULL */
     bool prints_verdict;
-    /* Optional. It gets the finished profile, for vmi_recorder_store in another process; this one
-     * then prints and stores nothing. It is not called if there is nothing to print or store. */
+    /* Optional. It gets the finished profile, for vmi_recorder_add_delivery in another process;
+     * this one then prints and stores nothing. It is not called if there is nothing to print or
+     * store. */
     void (*deliver)(const void *bytes, size_t size);
 };
 
@@ -43,9 +44,12 @@ void vmi_recorder_add_share(struct vmi_recorder *recorder, const void *share, si
  * seconds if the store or the server does not answer. */
 void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code);
 
-/* Does with delivered bytes what vmi_recorder_finish would have done, and blocks likewise. server
- * and secret_file may be NULL. */
-void vmi_recorder_store(const void *bytes, size_t size, const char *server,
-                        const char *secret_file);
+/* For the process that sites deliver to. server and secret_file may be NULL. It lasts as long as
+ * the process. */
+struct vmi_recorder *vmi_recorder_create_for_deliveries(const char *server,
+                                                        const char *secret_file);
+void vmi_recorder_add_delivery(struct vmi_recorder *recorder, const void *bytes, size_t size);
+/* Does with them what vmi_recorder_finish would have done, and blocks likewise. */
+void vmi_recorder_store(struct vmi_recorder *recorder);
 
 #endif

@@ -252,9 +252,13 @@ void vmi_subjob_finish(struct vmi_subjob *subjob, int exit_code)
         subjob->exit_code = exit_code;
     struct vmi_writer body = {0};
     vmi_write_u32(&body, (uint32_t) exit_code);
-    if (!subjob->failed)
-        vmi_subjob_tell_sites(subjob, VMI_SITE_FINISHED, body.bytes, body.size);
+    vmi_subjob_tell_sites(subjob, VMI_SITE_FINISHED, body.bytes, body.size);
     vmi_writer_free(&body);
+    /* The others are ending their ranks too, and may then have something to tell. */
+    if (subjob->failed && subjob->running) {
+        subjob->out_of_time = false;
+        vmi_event_after(subjob->end_limit, VMI_FAREWELL_TIME);
+    }
     vmi_subjob_nudge(subjob);
 }
 

@@ -105,7 +105,8 @@ vmi_status vmi_subjob_start(struct event_base *base, const struct vmi_subjob_req
 void vmi_subjob_gather(struct vmi_subjob *subjob, const void *blob, size_t size);
 /* To every other site. Before allocated it does nothing. */
 void vmi_subjob_signal(struct vmi_subjob *subjob, int signal_number);
-/* Likewise. It arrives before any gather that this site joins later has completed. */
+/* Likewise. It arrives before any gather that this site joins later has completed, or else
+ * before ended, even after a failure, unless that comes for lack of time. */
 void vmi_subjob_tell(struct vmi_subjob *subjob, const void *blob, size_t size);
 /* Makes every other site fail with this code and reason, to which our site's name is added. While
  * the job still waits for sites, this subjob only withdraws. After a failure it does nothing. */

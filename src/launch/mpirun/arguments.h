@@ -16,7 +16,7 @@ struct output_options {
     const char *label, *files[VMI_STREAMS];
     bool labels_rank, tags, stamps, merges;
     bool copies[VMI_STREAMS]; /* what goes to a file is shown as well */
-    bool lists_exit_codes;
+    bool lists_exit_codes, watches;
 };
 
 struct start_options {

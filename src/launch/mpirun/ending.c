@@ -74,6 +74,7 @@ static void start_flushing(void)
 
 static void start_collecting(void)
 {
+    watch_stop();
     for (struct job *job = first_job(); job; job = job->next)
         output_files_finish(job);
     ranks_list_exit_codes();
@@ -96,6 +97,7 @@ static void advance(void)
     grid_abort_if_failed();
     if (outcome_failure() && !ranks_told_to_stop && !waits_are_pending()) {
         ranks_told_to_stop = true;
+        profiling_cut_short();
         daemons_send(VMI_CONTROL_STOP, 0);
         vmi_after(launcher->base, FORCE_MILLISECONDS, force_end);
     }
@@ -153,6 +155,7 @@ static void end_by_signal(int signal_number)
     if (!is_repeated)
         ending_signal = signal_number;
     spare_ranks();
+    profiling_cut_short();
     in_a_hurry = true;
     if (step >= COLLECTING && console_is_open() && !is_repeated)
         return; /* the other sites still have ranks, and the front wants our files */
@@ -187,18 +190,27 @@ static void on_signal(int signal_number, VMI_UNUSED short events, VMI_UNUSED voi
 {
     if (signal_number == SIGINT && gdb_interrupt())
         return;
-    if (signal_number == SIGTSTP)
+    if (signal_number == SIGTSTP) {
+        output_status("", true);
         vmi_after(launcher->base, SUSPEND_MILLISECONDS, suspend);
-    else if (signal_number != SIGCONT)
+    } else if (signal_number != SIGCONT) {
         grid_signal(signal_number);
+    }
     act_on_signal(signal_number);
 }
 
 static void on_told(struct vmi_reader message)
 {
     struct vmi_reader body = message;
-    if (vmi_read_u32(&body) == VMI_CONTROL_ADDRESSES)
+    uint32_t type = vmi_read_u32(&body);
+    if (type == VMI_CONTROL_ADDRESSES)
         trunks_on_told(body);
+    else if (type == VMI_CONTROL_TAKE_PULSE)
+        pulses_on_asked();
+    else if (type == VMI_CONTROL_PULSE)
+        watch_add_pulse(body);
+    else if (type == VMI_CONTROL_REPORT)
+        profiling_add_share(body);
     else
         names_on_told(message);
 }

@@ -42,6 +42,18 @@ static void finish(void)
     has_finished = true;
 }
 
+/* There are no more gathers, so each site simply sends its share to those that still listen. */
+static void finish_after_failure(void)
+{
+    if (!has_finished) {
+        struct vmi_writer message = {0};
+        vmi_write_u32(&message, VMI_CONTROL_REPORT);
+        profiling_write_share(&message);
+        grid_tell(&message);
+    }
+    finish();
+}
+
 static void on_allocated(VMI_UNUSED void *context, const struct vmi_allocation *given)
 {
     allocation = given;
@@ -321,7 +333,7 @@ void grid_abort_if_failed(void)
         return;
     vmi_subjob_abort(subjob, outcome_code() ? outcome_code() : 1, outcome_failure());
     if (awaits_shares)
-        finish();
+        finish_after_failure();
 }
 
 bool grid_finish(void)
@@ -330,7 +342,7 @@ bool grid_finish(void)
         return false;
     if (outcome_failure()) {
         if (!reports_failure)
-            finish();
+            finish_after_failure();
         return true;
     }
     struct vmi_writer share = {0};

@@ -148,7 +148,7 @@ static void check_place(const struct parser *parser, bool is_on_line)
     if (!is_on_line && (id == LOGIN || id == SITE || id == GRID_ROOT))
         reject(parser, "is for one site, so it belongs on its line of the grid file");
     if (is_on_line && (id == GRID_FILE || id == GRID_CHECK || id == GRID_KEY || id == ALLOCATOR ||
-                       id == PROFILE_SERVER || id == SYNC_TIMEOUT))
+                       id == PROFILE_SERVER || id == SYNC_TIMEOUT || id == WATCH))
         reject(parser, "is for the whole job, so it belongs on the command line");
 }
 
@@ -243,6 +243,7 @@ static void apply_to_front(struct parser *parser)
         parser->given[id] = parser->match.values[0] ? text_of(parser) : "";
     if (id == SYNC_TIMEOUT)
         arguments->sync_timeout = count_of(parser, 0, SECONDS_LIMIT);
+    arguments->output.watches |= id == WATCH;
     apply_to_tunables(parser);
 }
 

@@ -221,6 +221,11 @@ void output_end(enum vmi_stream stream, struct vmi_line_source *source);
 void output_repay(struct daemon *daemon, size_t size);
 /* mpirun's own text, in its place among the ranks' lines. */
 void output_text(enum vmi_stream stream, const char *text);
+/* The lines of -watch, for standard error. In place, they stay below all else until the next, and
+ * none takes them away. Otherwise the caller has made sure that no line is open. */
+void output_status(const char *text, bool in_place);
+bool output_status_is_in_place(void);
+bool output_is_in_mid_line(void);
 void output_prompt(const char *text);
 void say(const char *format, ...) PRINTF_LIKE(1);
 bool output_is_broken(void);
@@ -310,6 +315,9 @@ void parent_spare(void);
 /* profiling.c */
 void profiling_start(const struct vmi_roster *roster, uint32_t site);
 void profiling_add_report(struct vmi_reader report);
+void profiling_add_last_pulse(struct vmi_reader *encoded);
+/* The ranks are about to be ended. */
+void profiling_cut_short(void);
 void profiling_write_share(struct vmi_writer *share);
 void profiling_add_share(struct vmi_reader share);
 void profiling_finish(void);
@@ -354,6 +362,20 @@ bool grid_finish(void);
 void host_files_stage(void (*done)(void));
 bool host_files_are_being_staged(void);
 void host_files_collect(void (*done)(void));
+
+/* watch.c */
+/* Does nothing without -watch, or a second time. */
+void watch_start(const char *const *site_names, uint32_t count);
+/* A site's, as pulses.c writes it. */
+void watch_add_pulse(struct vmi_reader message);
+void watch_stop(void);
+
+/* pulses.c */
+/* When the first rank has started. */
+void pulses_start(void);
+void pulses_on_answer(const struct daemon *daemon, struct vmi_reader pulse);
+/* By another site. */
+void pulses_on_asked(void);
 
 /* names.c */
 void names_on_request(const struct daemon *daemon, enum vmi_control_message type,

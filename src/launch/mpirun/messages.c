@@ -41,7 +41,7 @@ static void on_rank_message(struct daemon *daemon, uint16_t type, struct vmi_rea
         int value = (int) vmi_read_u32(body);
         const char *text = vmi_read_text(body);
         if (type == VMI_CONTROL_STARTED && job == first_job() && job->started == 0)
-            watch_start();
+            pulses_start();
         if (type == VMI_CONTROL_STARTED)
             rank_on_started(rank, value, text);
         else if (type == VMI_CONTROL_ABORTED)
@@ -104,7 +104,7 @@ void daemon_on_message(struct daemon *daemon, uint16_t type, struct vmi_reader *
     else if (type == VMI_CONTROL_FAILURE)
         on_failure(daemon, body);
     else if (type == VMI_CONTROL_PULSE)
-        watch_on_pulse(daemon, *body);
+        pulses_on_answer(daemon, *body);
     else if (type == VMI_CONTROL_LAST_PULSE)
         profiling_add_last_pulse(body);
     else if (type == VMI_CONTROL_SPAWN)

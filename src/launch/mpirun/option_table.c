@@ -69,6 +69,8 @@ static const struct vmi_option own_options[] = {
      OUTPUT_FOLDER},
     {"output", "WORD,WORD", "Any of tag, timestamp, merge, dir=DIR and file=NAME",
      OUTPUT_DIRECTIVES},
+    {"watch", "", "Show each site's traffic, waiting and links, and at the end where the time went",
+     WATCH},
     {"print-all-exitcodes", "", "At the end, print each rank's wait status", ALL_EXIT_CODES},
 
     {"rsh", "COMMAND", "Remote shell, run as COMMAND HOST WORDS... (default: ssh)", REMOTE_SHELL},

@@ -54,6 +54,7 @@ enum option_id {
     ERROR_PATTERN,
     OUTPUT_FOLDER,
     OUTPUT_DIRECTIVES,
+    WATCH,
     ALL_EXIT_CODES,
 
     REMOTE_SHELL,

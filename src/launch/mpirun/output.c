@@ -2,6 +2,7 @@
  * the loop; the descriptors are shared with other programs, and so must stay blocking. */
 #include "launch/mpirun/launcher.h"
 
+#include "launch/status_lines.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -22,6 +23,7 @@ struct sink {
     struct vmi_lines lines;
     struct vmi_line_source own;
     struct vmi_writer fresh; /* emitted, and not yet given to the thread */
+    struct vmi_status_lines status;
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t filled;
@@ -75,7 +77,8 @@ static void *write_for_ever(void *context)
 
 static void emit(void *context, const void *bytes, size_t size)
 {
-    vmi_write_raw(&((struct sink *) context)->fresh, bytes, size);
+    struct sink *sink = context;
+    vmi_status_lines_pass(&sink->status, bytes, size, &sink->fresh);
 }
 
 static void hand_to_thread(struct sink *sink)
@@ -110,6 +113,7 @@ static void on_tick(void);
 
 static void push(struct sink *sink)
 {
+    vmi_status_lines_draw(&sink->status, &sink->fresh);
     hand_to_thread(sink);
     if (!tick_is_due && vmi_lines_need_tick(&sink->lines)) {
         tick_is_due = true;
@@ -210,6 +214,36 @@ void output_text(enum vmi_stream stream, const char *text)
     struct sink *sink = own_sink_of[stream];
     vmi_lines_feed(&sink->lines, &sink->own, text, strlen(text));
     vmi_lines_interrupt(&sink->lines);
+    push(sink);
+}
+
+/* What is piped away may come back to the same terminal, where we cannot see it. */
+static bool stdout_may_reach_stderr(void)
+{
+    struct stat file;
+    return own_sink_of[VMI_STDOUT] != own_sink_of[VMI_STDERR] && isatty(STDERR_FILENO) &&
+           fstat(STDOUT_FILENO, &file) == 0 &&
+           (S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode) || isatty(STDOUT_FILENO));
+}
+
+bool output_status_is_in_place(void)
+{
+    return vmi_status_lines_room(STDERR_FILENO) > 0 && !stdout_may_reach_stderr();
+}
+
+bool output_is_in_mid_line(void)
+{
+    return own_sink_of[VMI_STDERR]->status.is_in_mid_line ||
+           (own_sink_of[VMI_STDOUT]->status.is_in_mid_line && stdout_may_reach_stderr());
+}
+
+void output_status(const char *text, bool in_place)
+{
+    struct sink *sink = own_sink_of[VMI_STDERR];
+    vmi_status_lines_set(&sink->status, in_place ? text : "", vmi_status_lines_room(STDERR_FILENO),
+                         &sink->fresh);
+    if (!in_place)
+        emit(sink, text, strlen(text));
     push(sink);
 }
 

@@ -84,6 +84,13 @@ test_each_site_stores_the_whole_of_a_grid_job_that_is_ended() {
     expect_whole_job_at_both 124
 }
 
+test_front_stores_the_whole_of_a_job_that_fails() {
+    use_bed netns
+    printf '%s\n' '-site a -np 2' '-site b -np 2' >sites
+    assert_fails mpirun -grid sites "$(mpi_program profile/endings)" kill
+    assert_partial 4
+}
+
 test_site_that_loses_another_stores_its_own_part() {
     start_sites hang
     wait_for_line east.out ready

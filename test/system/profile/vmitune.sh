@@ -75,6 +75,13 @@ test_wrong_command_ends_the_sweep_at_once() {
     assert_contains stderr 'the nearest is rdmachunk'
 }
 
+test_front_skips_what_equals_the_baseline_of_every_site() {
+    use_bed netns
+    printf '%s\n' '-site a -np 1' '-site b -np 1' >sites
+    assert_succeeds vmitune -grid sites -repeats 2 -sweep wan-eagerlen=1M -sweep rdmachunk=256k true
+    assert_matches stdout '^wan-eagerlen=1M rdmachunk=256k +0 .*same as baseline$'
+}
+
 test_two_sites_sweep_in_step() {
     start_crm
     local sweep=(vmitune -np 1 -grid-procs 2 -grid-crm "$CRM" -key tune -repeats 2

@@ -61,3 +61,18 @@ test_one_site_watches_all_and_sees_a_link_break() {
     assert_succeeds vmicollect -j last -format json
     assert jq -e '.links | all(.trunks == 2 and .resumes > 0)' stdout
 }
+
+test_front_watches_all_sites_and_gives_one_verdict() {
+    use_bed netns
+    printf '%s\n' '-site a -np 2' '-site b -np 2' >sites
+    mpirun -grid sites -watch "$(mpi_program profile/endings)" talk 2>&1 | cat >log &
+    wait_for_line log '^watch: [0-9]+ s: a: 2 ranks, .*KiB/s to other sites; link to b up'
+    wait_for_line log '^watch: [0-9]+ s: b: 2 ranks, .*KiB/s to other sites; link to a up'
+    touch stop
+    wait $!
+    assert_whole_lines log "^watch: [0-9]+ s: [ab]: |$VERDICT"
+    assert_count log '^verdict: ' 1
+    echo '-site c -watch' >>sites
+    assert_fails mpirun -grid sites true
+    assert_contains stderr 'belongs on the command line'
+}

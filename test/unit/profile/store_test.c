@@ -1,5 +1,6 @@
 #include "profile/store.h"
 
+#include "profile/recorder.h"
 #include "profile/service.h"
 #include "profile/totals.h"
 #include "sample.h"
@@ -100,6 +101,27 @@ static void fuller_profile_of_a_job_wins(void **state VMI_UNUSED)
     vmi_profile_free(&half);
 }
 
+/* As of two sites that have lost each other. */
+static void deliveries_of_halves_are_stored_as_the_whole(void **state VMI_UNUSED)
+{
+    static struct vmi_recorder *recorder;
+    recorder = vmi_recorder_create_for_deliveries(NULL, NULL);
+    vmi_recorder_add_delivery(recorder, "damaged", 7);
+    for (uint32_t first = 0; first < 8; first += 4) {
+        struct vmi_profile half;
+        struct vmi_writer delivery = {0};
+        start_sample(&half, 1, 8, "app", "");
+        report_sample_ranks(&half, first, first + 4);
+        vmi_write_raw(&delivery, (const uint8_t[]){true, false, false}, 3);
+        vmi_profile_write(&delivery, &half);
+        vmi_recorder_add_delivery(recorder, delivery.bytes, delivery.size);
+        vmi_writer_free(&delivery);
+        vmi_profile_free(&half);
+    }
+    vmi_recorder_store(recorder);
+    assert_whole(1, 8);
+}
+
 static void pruning_spares_the_newest_and_gives_space_back(void **state VMI_UNUSED)
 {
     assert_int_equal(save(1, 4000, "app", "") | save(2, 8, "app", "") | save(3, 8, "app", ""),
@@ -195,6 +217,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         scratch_test(queries_select_by_each_field),
         scratch_test(fuller_profile_of_a_job_wins),
+        scratch_test(deliveries_of_halves_are_stored_as_the_whole),
         scratch_test(pruning_spares_the_newest_and_gives_space_back),
         scratch_test(jobs_that_start_a_store_together_are_all_kept),
         scratch_test(kill_in_mid_write_leaves_the_store_as_it_was),
