@@ -143,7 +143,9 @@ static vmi_status prepare_schema(struct vmi_store *store, const struct vmi_schem
     if (version == 0 && read_number(store, "SELECT count(*) FROM sqlite_master") > 0)
         vmi_sql_fail(store, wanted->other_kind);
     else if (version < 0 || version > newest)
-        vmi_sql_fail(store, "its schema is of a version that this release does not know");
+        vmi_sql_fail(
+            store, newest == 1 ? "its schema is not version 1, the only one that this release knows"
+                               : "its schema is neither version 1 nor 2, which this release knows");
     if (version == 0)
         execute(store, wanted->tables);
     if (version < newest && wanted->upgrade)

@@ -183,7 +183,7 @@ static void file_that_is_not_ours_is_left_alone(void **state VMI_UNUSED)
     run_sql("CREATE TABLE recipes(name)");
     assert_refused("not a profile store");
     run_sql("PRAGMA user_version = 3");
-    assert_refused("this release does not know");
+    assert_refused("neither version 1 nor 2");
     static const char text[] = "This is a letter, and no database.";
     write_file("profile.db", text, sizeof text);
     assert_refused("move it away");
