@@ -337,7 +337,7 @@ void grid_listen(const struct grid_listeners *given);
 /* With -grid-check, makes a placed job one rank of the checking program on each of its hosts. */
 void grid_replace_with_check(struct job *job);
 /* The rest do nothing outside a grid job. */
-void grid_note_build(const char *build);
+void grid_note_build(const char *noted);
 void grid_join(struct job *job);
 /* Under -grid, the front has heard from every site. */
 void grid_on_join_message(struct vmi_reader *body);

@@ -118,11 +118,11 @@ test_program_without_a_cause_is_mostly_computing() {
 
 test_verdicts_hold_at_64_ranks_a_site() {
     long_only
-    use_bed lab 2 1 20 100
+    use_bed lab 2 1 100 20
     time_limit 300
     local program cause
     program=$(mpi_program profile/causes)
-    for cause in slow-site:20 slow-rank:20 latency:200 bandwidth:40 placement:200 computing:8; do
+    for cause in slow-site:20 slow-rank:20 latency:40 bandwidth:8 placement:40 computing:8; do
         in_lab 64 "$program" "${cause%:*}" "${cause#*:}"
         assert_verdict "${cause%:*}" 0 1
     done
