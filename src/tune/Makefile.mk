@@ -16,6 +16,6 @@ tune_PROGRAMS = vmitune-benchmark
 vmitune_benchmark_SOURCES = src/tune/benchmark.c
 vmitune_benchmark_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CPPFLAGS)
 vmitune_benchmark_LDFLAGS = $(AM_LDFLAGS) -Wl,-rpath,'$$ORIGIN/../../lib':$(libdir)
-vmitune_benchmark_LDADD = $(LIBMPI) -lm
+vmitune_benchmark_LDADD = $(LIBMPI) $(UTIL_LIBS) -lm
 $(vmitune_benchmark_OBJECTS): mpich.stamp
 endif

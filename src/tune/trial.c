@@ -67,8 +67,9 @@ static void take_figure(const char *line, const char *label, double *seconds)
 }
 
 /* The last figure that the program printed, or else that of mpirun -grid, or 0. */
-static double read_own_timing(int descriptor)
+static double read_own_timing(int descriptor, struct vmi_error *answer)
 {
+    static const char answer_label[] = "vmitune-answer ";
     FILE *output = fdopen(descriptor, "r");
     if (!output)
         vmi_fatal("cannot read mpirun's output: %s", strerror(errno));
@@ -77,6 +78,9 @@ static double read_own_timing(int descriptor)
     for (size_t capacity = 0; getline(&line, &capacity, output) >= 0;) {
         take_figure(line, "vmitune-seconds ", &seconds);
         take_figure(line, "vmitune-job-seconds ", &job_seconds);
+        const char *found = strstr(line, answer_label);
+        if (found)
+            vmi_error_set(answer, "%s", found + strlen(answer_label));
     }
     free(line);
     fclose(output);
@@ -116,7 +120,7 @@ bool vmi_trial_run(char *const *command, const struct vmi_sweep *sweep, size_t s
         become_mpirun(command, sweep, setting, output[1], fileno(errors));
     running_child = child;
     close(output[1]);
-    double own_timing = read_own_timing(output[0]);
+    double own_timing = read_own_timing(output[0], &trial->answer);
     waitpid(child, &status, 0);
     running_child = 0;
     trial->elapsed = (double) (vmi_clock_now() - start) / VMI_SECOND;

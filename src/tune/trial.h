@@ -7,6 +7,7 @@
 struct vmi_trial {
     double elapsed;
     double seconds;           /* what the program printed as vmitune-seconds, or else elapsed */
+    struct vmi_error answer;  /* of the benchmark, to vmi_sweep_ask_for_repeats */
     struct vmi_error failure; /* after a failure: how mpirun ended, and its first message */
 };
 

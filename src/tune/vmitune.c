@@ -44,6 +44,7 @@ static struct {
     const char *key;                  /* of a grid job */
     bool has_timeout, has_grid_file;
     unsigned timeout, runs;
+    size_t turn, turns;
 } tuner = {.repeats = USUAL_REPEATS, .output = "vmitune"};
 
 static void gather_options(void)
@@ -112,10 +113,10 @@ static void take_option(const struct vmi_option_match *match)
     }
 }
 
-static void add_benchmark(void)
+static void add_benchmark(struct vmi_words *program)
 {
     char *path = vmi_process_helper("vmitune-benchmark");
-    vmi_words_add(&tuner.program, path);
+    vmi_words_add(program, path);
     free(path);
 }
 
@@ -142,7 +143,7 @@ static void parse(int argc, char **argv)
         take_option(&match);
     vmi_words_add_all(&tuner.program, argv + index);
     if (tuner.program.count == 0)
-        add_benchmark();
+        add_benchmark(&tuner.program);
     if (tuner.sweep.axis_count == 0)
         add_usual_axes();
     tuner.has_timeout |= getenv("MPIEXEC_TIMEOUT") != NULL;
@@ -169,7 +170,7 @@ static void add_option(struct vmi_words *words, const char *name, char *value)
     free(value);
 }
 
-static bool run_once(size_t setting, struct vmi_trial *trial)
+static bool run_once(const struct vmi_words *program, size_t setting, struct vmi_trial *trial)
 {
     struct vmi_words words = {0};
     vmi_words_add_all(&words, tuner.mpirun.items);
@@ -178,7 +179,7 @@ static bool run_once(size_t setting, struct vmi_trial *trial)
         add_option(&words, "-key", vmi_text_format("%s-%u", tuner.key, tuner.runs));
     if (tuner.timeout && !tuner.has_timeout)
         add_option(&words, "-timeout", vmi_text_format("%u", tuner.timeout));
-    vmi_words_add_all(&words, tuner.program.items);
+    vmi_words_add_all(&words, program->items);
     tuner.runs++;
     bool succeeded = vmi_trial_run(words.items, &tuner.sweep, setting, trial);
     vmi_words_free(&words);
@@ -191,20 +192,35 @@ static void warm_up(void)
     struct vmi_trial trial;
     vmi_log(VMI_LOG_ALWAYS, "%zu settings, %u runs of each; warming up", tuner.sweep.setting_count,
             (unsigned) tuner.repeats);
-    if (!run_once(0, &trial))
+    if (!run_once(&tuner.program, 0, &trial))
         vmi_fatal("the job fails before any tuning, with %s", trial.failure.text);
     tuner.timeout = LEAST_TIMEOUT + (unsigned) (TIMEOUT_FACTOR * trial.elapsed);
 }
 
-static void measure(size_t index, size_t turn)
+/* If the benchmark cannot run here, every setting is timed. */
+static void find_repeats(void)
+{
+    struct vmi_words question = {0};
+    struct vmi_trial trial = {0};
+    add_benchmark(&question);
+    vmi_sweep_ask_for_repeats(&tuner.sweep, &question);
+    const char *answer = run_once(&question, 0, &trial) ? trial.answer.text : "";
+    tuner.turns = tuner.repeats * vmi_sweep_mark_repeats(&tuner.sweep, answer);
+    vmi_words_free(&question);
+}
+
+static void measure(size_t index)
 {
     struct vmi_setting *setting = &tuner.sweep.settings[index];
+    if (setting->equals_baseline)
+        return;
+    tuner.turn++;
     /* Another site may not have seen the failure, and would wait for us. */
     if (*setting->failure && !tuner.key)
         return;
     struct vmi_trial trial;
     struct vmi_error outcome;
-    bool succeeded = run_once(index, &trial);
+    bool succeeded = run_once(&tuner.program, index, &trial);
     /* A program may well end in order when it is interrupted, but its time then means nothing. */
     if (vmi_trial_interruption())
         return;
@@ -216,7 +232,7 @@ static void measure(size_t index, size_t turn)
         snprintf(setting->failure, sizeof setting->failure, "%.*s", length, trial.failure.text);
         vmi_error_set(&outcome, "failed with %s", setting->failure);
     }
-    vmi_log(VMI_LOG_ALWAYS, "[%zu/%zu] %s: %s", turn, tuner.repeats * tuner.sweep.setting_count,
+    vmi_log(VMI_LOG_ALWAYS, "[%zu/%zu] %s: %s", tuner.turn, tuner.turns,
             vmi_sweep_label(&tuner.sweep, index).text, outcome.text);
 }
 
@@ -233,7 +249,7 @@ static void run_rounds(void)
             order[other] = i;
         }
         for (size_t i = 0; i < count && !vmi_trial_interruption(); i++)
-            measure(order[i], round * count + i + 1);
+            measure(order[i]);
     }
 }
 
@@ -278,6 +294,7 @@ int main(int argc, char **argv)
     warm_up();
     for (size_t i = 0; i < VMI_COUNT_OF(extensions); i++)
         fclose(open_output(extensions[i], "a")); /* find out before the sweep, not after it */
+    find_repeats();
     vmi_trial_catch_signals();
     run_rounds();
     if (vmi_trial_interruption())

@@ -16,7 +16,9 @@ libutil_a_SOURCES = \
     src/util/job/address_book.c src/util/job/address_book.h \
     src/util/job/counters.c src/util/job/counters.h \
     src/util/job/job_data.c src/util/job/job_data.h \
+    src/util/job/meter.c src/util/job/meter.h \
     src/util/job/program.c src/util/job/program.h \
+    src/util/job/pulse.c src/util/job/pulse.h \
     src/util/job/roster.h \
     src/util/list.h \
     src/util/log.c src/util/log.h \

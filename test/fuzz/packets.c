@@ -47,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         frame.body = body;
         struct vmi_packet packet;
         if (vmi_packet_parse(&parser, 1, &frame, &packet, NULL) == VMI_OK &&
-            packet.header.kind != VMI_PACKET_PASSED)
+            packet.header.kind < VMI_PACKET_PASSED)
             vmi_host_ranks_take(ranks, &packet);
         free(body);
         vmi_host_ranks_progress(ranks);

@@ -33,6 +33,7 @@ static const struct vmi_schema schema = {
     "CREATE INDEX events_by_job ON events(job, serial);"
     "PRAGMA user_version = 1;",
     "this database is not the state of a CRM",
+    NULL,
 };
 
 struct user_name {

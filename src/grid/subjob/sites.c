@@ -105,7 +105,6 @@ static void take_message(void *context, uint32_t site, uint16_t type, struct vmi
         if (subjob->exit_code == 0)
             subjob->exit_code = (int) vmi_read_u32(body);
     } else if (type == VMI_SITE_ABORTED) {
-        subjob->sites[site].finished = true;
         vmi_subjob_take_failure(subjob, body);
     }
     /* At once, since the end of the channel may be the very next thing on it. */
@@ -195,7 +194,7 @@ bool vmi_subjob_close_sites(struct vmi_subjob *subjob)
         const struct vmi_subjob_site *site = &subjob->sites[index];
         if (!site->channel || site->closed)
             continue;
-        if (site->finished && (subjob->finished || subjob->failed))
+        if (site->finished && subjob->finished)
             vmi_site_channel_close(site->channel);
         all_closed = false;
     }

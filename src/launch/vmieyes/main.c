@@ -70,6 +70,9 @@ static void on_message(VMI_UNUSED void *context, uint16_t type, struct vmi_reade
     case VMI_CONTROL_DESCRIBE:
         server_ask_for_waits();
         break;
+    case VMI_CONTROL_TAKE_PULSE:
+        meters_send_pulse();
+        break;
     case VMI_CONTROL_REPLY:
         upcalls_reply(body);
         break;

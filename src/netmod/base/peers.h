@@ -24,7 +24,8 @@ struct vmi_peer {
     uint32_t host, site; /* in the roster, so not of a guest */
     struct vmi_writer address;
     unsigned references;
-    unsigned holds; /* the protocols' */
+    unsigned holds;           /* the protocols' */
+    _Atomic uint64_t resumes; /* of its connections; needs no guard */
     /* Of a standalone front end: that itself, and its share or NULL. */
     void *front_end, *front_share;
 };

@@ -72,7 +72,8 @@ libglue_a_SOURCES = \
     src/netmod/ch4/rma/window.c src/netmod/ch4/rma/window.h \
     src/netmod/ch4/site_split.c \
     src/netmod/ch4/tool_variables.c src/netmod/ch4/tool_variables.h \
-    src/netmod/ch4/ungranted.c src/netmod/ch4/ungranted.h
+    src/netmod/ch4/ungranted.c src/netmod/ch4/ungranted.h \
+    src/netmod/ch4/waiting_call.c src/netmod/ch4/waiting_call.h
 include src/netmod/ch4/io/Makefile.mk
 $(libglue_a_OBJECTS): mpich.stamp
 GLUE_LIBS = libglue.a $(COLL_LIBS) $(PROTOCOL_LIBS) $(PROCESS_LIBS) $(JOB_LIBS) $(HWLOC_LIBS)

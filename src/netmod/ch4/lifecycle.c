@@ -33,7 +33,8 @@ int MPIDI_VMI_init_local(int *tag_bits)
                                             &vmi_own_process_hooks, vmi_job_fetch_address,
                                             vmi_ch4_alarm, 0},
                                            vmi_ch4_active_handlers,
-                                           vmi_ch4_on_guest_ended};
+                                           vmi_ch4_on_guest_ended,
+                                           vmi_ch4.job->has_daemon};
     struct vmi_writer address = {0};
     struct vmi_error error;
     if (vmi_engine_create(&setup, &address, &vmi_ch4.engine, &error) != VMI_OK)
@@ -45,6 +46,7 @@ int MPIDI_VMI_init_local(int *tag_bits)
                                           vmi_ch4.config.reorder};
     vmi_write_raw(&address, &traits, sizeof traits);
     vmi_ch4_collectives_start();
+    vmi_job_offer_meter(vmi_engine_meter(vmi_ch4.engine));
     if (vmi_job_exchange_addresses(address.bytes, address.size, &error) != VMI_OK)
         vmi_fatal("%s", error.text);
     vmi_ch4_architectures_start();
@@ -53,16 +55,6 @@ int MPIDI_VMI_init_local(int *tag_bits)
     vmi_ch4_tool_variables_register();
     vmi_ch4_describe_start();
     return MPI_SUCCESS;
-}
-
-static void send_report(void)
-{
-    if (vmi_ch4.config.disable_profiling && !vmi_ch4.config.stats)
-        return;
-    struct vmi_writer report = {0};
-    vmi_engine_report(vmi_ch4.engine, &report);
-    vmi_job_report(report.bytes, report.size);
-    vmi_writer_free(&report);
 }
 
 enum fence_state { FENCE_WAITING, FENCE_WAKING, FENCE_OVER };
@@ -104,7 +96,7 @@ int MPIDI_VMI_mpi_finalize_hook(void)
 {
     vmi_progress(vmi_ch4.engine);
     vmi_file_background_wait(NULL);
-    send_report();
+    vmi_job_report(vmi_engine_meter(vmi_ch4.engine));
     vmi_ch4_guests_leave();
     if (vmi_ch4.job->fences_expire)
         wait_until_all_finalize();

@@ -162,7 +162,7 @@ static void open_pair(const struct bed *bed, unsigned cut_side, unsigned cut_aft
         const struct vmi_engine_setup setup = {
             {&pair.config, &pair.rosters[side], &vmi_own_process_hooks, fetch_address, NULL, 0},
             {NULL, on_begin},
-            on_peer_ended};
+            .peer_ended = on_peer_ended};
         assert_int_equal(
             vmi_engine_create(&setup, &pair.addresses[side], &pair.engines[side], NULL), VMI_OK);
     }

@@ -73,7 +73,7 @@ static int open_pair(void **state VMI_UNUSED)
         const struct vmi_engine_setup setup = {
             {&pair.config, &pair.rosters[rank], &vmi_own_process_hooks, fetch_address, NULL, 0},
             {on_whole, on_begin},
-            NULL};
+            .shares_meter = true};
         assert_int_equal(
             vmi_engine_create(&setup, &pair.addresses[rank], &pair.engines[rank], &error), VMI_OK);
     }

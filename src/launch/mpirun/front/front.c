@@ -25,7 +25,7 @@ static _Noreturn void leave(void)
     /* vmitune is to time the job, and not the logins and queues. */
     if (getenv("VMITUNE_TIMES_JOB") && ended_at > joined_at)
         printf("\nvmitune-job-seconds %.6f\n", (double) (ended_at - joined_at) / VMI_SECOND);
-    sites_store_profile();
+    profile_store();
     fflush(NULL);
     _exit(outcome_code());
 }
@@ -110,8 +110,10 @@ static void on_signal(int signal_number, VMI_UNUSED short events, VMI_UNUSED voi
         pass_on(signal_number);
     else if (signal_number == SIGQUIT)
         say("the job has not started");
-    if (signal_number == SIGTSTP)
+    if (signal_number == SIGTSTP) {
+        output_status("", true);
         vmi_after(launcher->base, SUSPEND_MILLISECONDS, suspend);
+    }
 }
 
 static void on_tick(VMI_UNUSED int descriptor, VMI_UNUSED short events, VMI_UNUSED void *context)

@@ -97,6 +97,11 @@ void hang_report_add(struct site *site, struct vmi_reader *waits, uint32_t job_s
 /* Prints what has come so far. */
 void hang_report_finish(void);
 
+/* profile.c */
+void profile_on_site_started(void);
+void profile_add(struct vmi_reader delivery);
+void profile_store(void);
+
 /* login.c */
 struct login_listeners {
     void (*welcomed)(struct site *site);
@@ -117,7 +122,6 @@ void sites_tick(void);
 bool sites_have_joined(void);
 /* Gives up all that is left, even transfers. */
 void sites_abandon(void);
-void sites_store_profile(void);
 
 /* waiting.c */
 /* Once a second: says what the sites are doing before the job starts. */

@@ -3,7 +3,6 @@
 #include "launch/mpirun/front/front.h"
 
 #include "grid/allocator/allocator.h"
-#include "profile/recorder.h"
 #include "profile/service.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -26,7 +25,6 @@ enum {
 static uint64_t joined_at; /* 0 until then */
 static uint32_t job_size, seconds_since_failure;
 static bool stops_all;
-static struct vmi_writer profile;
 
 bool sites_have_joined(void)
 {
@@ -215,8 +213,10 @@ static void on_console_message(struct site *site, uint16_t type, struct vmi_read
     } else if (type == VMI_CONSOLE_READY && site->state == SITE_PREPARING) {
         site->rank_count = vmi_read_u32(body);
         site->state = SITE_READY;
-    } else if (type == VMI_CONSOLE_STARTED && vmi_read_u8(body)) {
-        terminal_give_input(site);
+    } else if (type == VMI_CONSOLE_STARTED) {
+        profile_on_site_started();
+        if (vmi_read_u8(body))
+            terminal_give_input(site);
     } else if (type == VMI_CONSOLE_REMARK) {
         const char *remark = vmi_read_text(body);
         if (*remark)
@@ -225,8 +225,10 @@ static void on_console_message(struct site *site, uint16_t type, struct vmi_read
         on_failed(site, body);
     } else if (type == VMI_CONSOLE_WAITS) {
         hang_report_add(site, body, job_size);
-    } else if (type == VMI_CONSOLE_PROFILE && profile.size == 0) {
-        vmi_write_raw(&profile, body->bytes, body->size);
+    } else if (type == VMI_CONSOLE_PULSE) {
+        watch_add_pulse(*body);
+    } else if (type == VMI_CONSOLE_PROFILE) {
+        profile_add(*body);
     } else if (type == VMI_CONSOLE_RENAMED) {
         on_renamed(site, body);
     } else if (type == VMI_CONSOLE_ENDED) {
@@ -341,6 +343,7 @@ bool sites_advance(void)
         join_if_ready();
     if (have_ended) {
         input_resume(false);
+        watch_stop();
         hang_report_finish();
         front_show_failure();
         collect_next();
@@ -369,13 +372,6 @@ void sites_abandon(void)
     for_each_site (site)
         site->state = SITE_DONE;
     outcome_changed();
-}
-
-void sites_store_profile(void)
-{
-    if (profile.size > 0)
-        vmi_recorder_store(profile.bytes, profile.size, launcher->arguments.profile_server,
-                           launcher->arguments.grid.secret_file);
 }
 
 void sites_start(void)

@@ -58,6 +58,7 @@ static void attach(void *context, const struct vmi_connection *newcomer)
     if (newcomer->is_replacement) {
         /* A daemon reads it without the guard. */
         __atomic_add_fetch(&endpoint->tcp->context.counters->link_resumes, 1, __ATOMIC_RELAXED);
+        vmi_peers_get(endpoint->tcp->context.peers, endpoint->peer->id)->resumes++;
         vmi_log(VMI_LOG_WARNING, "resumed the link to %s, after: %s",
                 vmi_peer_name(endpoint->tcp->context.roster, endpoint->peer).text, session->cause);
     }

@@ -8,8 +8,10 @@
  *   RECALL   receiver    a sender             none: its host is to return what it has on loan
  *   RETURN   a sender    receiver     bytes   none: the answer
  *   PASSED               a site       bytes   none: so much for that site has left this daemon
+ *   PROBE                                     none: asks the other end of a trunk for an ECHO
+ *   ECHO                                      none
  *
- * PASSED goes back one hop. The others go from host to host. */
+ * The last three go one hop. The others go from host to host. */
 #ifndef VMI_NETMOD_DEVICE_TRUNK_PACKET_H
 #define VMI_NETMOD_DEVICE_TRUNK_PACKET_H
 
@@ -24,6 +26,8 @@ enum vmi_packet_kind {
     VMI_PACKET_RECALL,
     VMI_PACKET_RETURN,
     VMI_PACKET_PASSED,
+    VMI_PACKET_PROBE,
+    VMI_PACKET_ECHO,
     VMI_PACKET_KINDS
 };
 
@@ -32,6 +36,7 @@ enum vmi_packet_flags {
     VMI_PACKET_RELAYED = 1 << 1,    /* it has come through the gateways */
     VMI_PACKET_COMPRESSED = 1 << 2, /* on a trunk */
     VMI_PACKET_THROTTLED = 1 << 3,  /* a CREDIT from a receiver that is over its budget */
+    VMI_PACKET_IN_TRAIN = 1 << 4,   /* on a trunk: only the path parts it from the last */
 };
 
 enum {
