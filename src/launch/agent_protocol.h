@@ -40,7 +40,8 @@ enum vmi_agent_stream {
 
 enum vmi_agent_message {
     /* From the front. */
-    VMI_AGENT_START = 16, /* the words of -submit */
+    VMI_AGENT_SETTLED = 16, /* it has the welcome, so another login may follow this one */
+    VMI_AGENT_START,        /* the words of -submit */
     VMI_AGENT_STOP,
     /* From the agent. */
     VMI_AGENT_ROUTE,  /* u8: whether it can dial the CRM */

@@ -41,7 +41,7 @@ static const struct vmi_command command = {
 
 static struct vmi_channel *first_login, *console;
 static struct event *tick;
-static bool is_abandoned, console_has_ended, must_stop, front_is_suspended;
+static bool is_settled, is_abandoned, console_has_ended, must_stop, front_is_suspended;
 
 static void abandon(void)
 {
@@ -89,7 +89,7 @@ VMI_EVENT_CALLBACK(check_front)
 static void on_broken(VMI_UNUSED void *context, vmi_status status, VMI_UNUSED const char *reason)
 {
     front_is_suspended = false;
-    if (status == VMI_REFUSED || status == VMI_INVALID || own.setup.patience == 0)
+    if (status == VMI_REFUSED || status == VMI_INVALID || own.setup.patience == 0 || !is_settled)
         abandon();
 }
 
@@ -98,7 +98,9 @@ static void on_front_message(VMI_UNUSED void *context, uint16_t type, struct vmi
     struct vmi_reader peeked = *body;
     front_is_suspended = type == VMI_CONSOLE_SIGNAL && vmi_read_u32(&peeked) == SIGTSTP;
     must_stop |= type == VMI_AGENT_STOP;
-    if (type == VMI_AGENT_START) {
+    if (type == VMI_AGENT_SETTLED) {
+        is_settled = true;
+    } else if (type == VMI_AGENT_START) {
         struct vmi_words submit = vmi_words_read(body);
         children_start_mpirun(&submit);
         vmi_words_free(&submit);

@@ -267,11 +267,13 @@ static uint64_t timeout_from_environment(const struct parser *parser)
     return seconds;
 }
 
-static void check_services(const struct parser *parser)
+static void finish_job(const struct parser *parser)
 {
     struct arguments *arguments = parser->arguments;
     struct vmi_error error;
     struct vmi_host_port server;
+    if (arguments->timeout == UINT64_MAX)
+        arguments->timeout = timeout_from_environment(parser);
     arguments->profile_server = vmi_profile_server(arguments->profile_server);
     if (arguments->profile_server &&
         vmi_host_port_parse(arguments->profile_server, 1, &server, &error) != VMI_OK)
@@ -304,7 +306,7 @@ void arguments_parse(const char *name, int argc, char **argv, bool is_of_site,
     parser.command.options = mpirun_options(&parser.command.option_count);
     if (names_grid_file(&parser, argc - 1, argv + 1)) {
         parse_grid_file(&parser, argc - 1, argv + 1);
-        check_services(&parser);
+        finish_job(&parser);
         return;
     }
     open_part(&parser);
@@ -316,9 +318,7 @@ void arguments_parse(const char *name, int argc, char **argv, bool is_of_site,
     apply_mca_settings(&parser);
     finish_placement(&parser);
     finish_start(&parser);
-    if (arguments->timeout == UINT64_MAX)
-        arguments->timeout = timeout_from_environment(&parser);
     load_tunables(&parser);
-    check_services(&parser);
+    finish_job(&parser);
     vmi_words_free(&parser.mca);
 }

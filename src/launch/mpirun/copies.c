@@ -81,6 +81,13 @@ int copy_start(struct copy *copy)
     return ends[1];
 }
 
+void copy_cancel(struct copy *copy)
+{
+    copy->transfer.is_cancelled = true;
+    if (copy->event)
+        shutdown(copy->socket, SHUT_RDWR);
+}
+
 char *copy_explain_failure(const struct copy *copy)
 {
     const struct vmi_words *troubles = &copy->transfer.troubles;

@@ -18,7 +18,7 @@ enum {
 };
 
 static enum { RUNNING, CLOSING_DAEMONS, LEAVING_GRID, COLLECTING, FLUSHING, CLOSING_CONSOLE } step;
-static bool ranks_told_to_stop;
+static bool ranks_told_to_stop, gave_up_files;
 static int ending_signal; /* the first SIGINT, SIGTERM or SIGHUP */
 static bool in_a_hurry;   /* a stalled reader of our output is not waited for */
 
@@ -159,6 +159,12 @@ static void end_by_signal(int signal_number)
     in_a_hurry = true;
     if (step >= COLLECTING && console_is_open() && !is_repeated)
         return; /* the other sites still have ranks, and the front wants our files */
+    if (step == COLLECTING && !gave_up_files) {
+        gave_up_files = true;
+        fail_for_signal();
+        host_files_cancel();
+        return;
+    }
     if (step >= COLLECTING)
         _exit(VMI_EXIT_SIGNAL_BASE + signal_number);
     /* Only a person repeats SIGINT; tools often send the others twice. */
@@ -229,9 +235,10 @@ static void on_console_message(uint16_t type, struct vmi_reader *body)
 
 static void on_console_closed(const char *reason)
 {
-    if (step >= COLLECTING)
+    if (step > COLLECTING)
         exit_now();
     in_a_hurry = true;
+    host_files_cancel();
     fail(1, "lost the mpirun -grid that started this site: %s", reason);
 }
 

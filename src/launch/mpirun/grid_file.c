@@ -65,26 +65,37 @@ static const char *path_at_site(const struct parser *parser)
     return path[0] == '~' && (path[1] == '/' || !path[1]) ? vmi_text_format(".%s", path + 1) : path;
 }
 
-static void pass_variable(struct site_plan *site, const char *name)
+static void add_option(struct site_plan *site, const char *name, const char *value)
 {
-    if (getenv(name))
-        vmi_words_set(&site->variables, name, getenv(name));
+    vmi_words_add_all(&site->arguments, (char *[]){(char *) name, (char *) value, NULL});
 }
 
-static void pass_named_variables(const struct parser *parser, struct site_plan *site)
+/* As a setting for the ranks, since the site's mpirun needs its own PATH and the like. */
+static bool pass_variable(struct site_plan *site, const char *option, const char *name)
+{
+    const char *value = strchr(name, '=') ? NULL : getenv(name);
+    if (!value)
+        return false;
+    char *assignment = vmi_text_format("%s=%s", name, value);
+    add_option(site, option, assignment);
+    free(assignment);
+    return true;
+}
+
+/* Returns whether that has taken the option's place. */
+static bool pass_named_variables(const struct parser *parser, struct site_plan *site)
 {
     int id = parser->match.option->id;
-    if (id == EXPORT && !strchr(parser->match.values[0], '='))
-        pass_variable(site, parser->match.values[0]);
     if (id == GLOBAL_ENV_ALL || id == ENV_ALL)
         reject(parser,
                "each site has its own environment. Name the variables with -x or -genvlist");
     if (id != GLOBAL_ENV_LIST && id != ENV_LIST)
-        return;
+        return id == EXPORT && pass_variable(site, "-x", parser->match.values[0]);
     char *list = vmi_text_copy(text_of(parser)), *rest = NULL;
     for (const char *name = strtok_r(list, ", ", &rest); name; name = strtok_r(NULL, ", ", &rest))
-        pass_variable(site, name);
+        pass_variable(site, id == ENV_LIST ? "-env" : "-genv", name);
     free(list);
+    return false;
 }
 
 static void check_tunable(const struct parser *parser, struct site_plan *site)
@@ -133,8 +144,7 @@ static bool apply_to_site(const struct parser *parser, struct site_plan *site)
     case PROFILE_SERVER:
         return false;
     default:
-        pass_named_variables(parser, site);
-        return !apply_to_files(parser, &site->files);
+        return !pass_named_variables(parser, site) && !apply_to_files(parser, &site->files);
     }
 }
 
@@ -147,6 +157,9 @@ static void check_place(const struct parser *parser, bool is_on_line)
         reject(parser, "cannot go with -grid. Start that site yourself, with -grid-crm");
     if (!is_on_line && (id == LOGIN || id == SITE || id == GRID_ROOT))
         reject(parser, "is for one site, so it belongs on its line of the grid file");
+    if (is_on_line && (id == HOSTS || id == HOST_FILE) &&
+        (parser->given[HOSTS] || parser->given[HOST_FILE]))
+        reject(parser, "the command line already names the hosts of every site");
     if (is_on_line && (id == GRID_FILE || id == GRID_CHECK || id == GRID_KEY || id == ALLOCATOR ||
                        id == PROFILE_SERVER || id == SYNC_TIMEOUT || id == WATCH))
         reject(parser, "is for the whole job, so it belongs on the command line");
@@ -182,12 +195,27 @@ static void name_site(const struct parser *parser, struct grid_plan *plan, struc
     }
 }
 
-static void add_option(struct site_plan *site, const char *name, const char *value)
+/* The options of the programs after the first. Those that only we could act on come too late. */
+static void take_programs(struct parser *parser, struct site_plan *site, int count, char **words)
 {
-    vmi_words_add_all(&site->arguments, (char *[]){(char *) name, (char *) value, NULL});
+    vmi_words_add(&site->arguments, "--");
+    for (parser->index = 0; parser->index < count;) {
+        const char *word = words[parser->index++];
+        vmi_words_add(&site->arguments, word);
+        if (strcmp(word, ":") != 0)
+            continue;
+        while (next_option(parser, count, words)) {
+            int id = parser->match.option->id;
+            if (id > UNIVERSE_SIZE && id < FIRST_TUNABLE)
+                reject(parser, "with -grid, it goes before the first program");
+            if (!pass_named_variables(parser, site))
+                mpirun_option_write(&parser->match, &site->arguments);
+        }
+        vmi_words_add(&site->arguments, "--");
+    }
 }
 
-static void finish_site(struct site_plan *site, char *const *program)
+static void finish_site(struct site_plan *site)
 {
     if (site->login_shell.count == 0)
         add_shell_command(&site->login_shell, site->remote_shell ? site->remote_shell : "ssh");
@@ -200,8 +228,6 @@ static void finish_site(struct site_plan *site, char *const *program)
     }
     for (size_t i = 0; i < site->files.patterns.count; i++)
         add_option(site, "-collect", site->files.patterns.items[i]);
-    vmi_words_add(&site->arguments, "--");
-    vmi_words_add_all(&site->arguments, program);
     for (char **variable = environ; *variable; variable++)
         for (size_t i = 0; i < VMI_COUNT_OF(passed_variables); i++)
             if (fnmatch(passed_variables[i], *variable, 0) == 0)
@@ -216,7 +242,7 @@ static void plan_site(struct parser *parser, const struct vmi_app_line *line, in
     site->place = vmi_text_format("%s:%u", parser->given[GRID_FILE], line->number);
     site->config = parser->arguments->config;
     take_options(parser, site, count, words, false);
-    char *const *program = words + parser->index;
+    int first_program = parser->index;
     const char *name = parser->command.name;
     char *place = vmi_text_format("%s: %s", name, site->place);
     parser->command.name = place;
@@ -229,8 +255,9 @@ static void plan_site(struct parser *parser, const struct vmi_app_line *line, in
     if (plan->site_count > VMI_GRID_SITE_LIMIT)
         vmi_usage_error(&parser->command, "a job has at most %d sites", VMI_GRID_SITE_LIMIT);
     name_site(parser, plan, site);
-    finish_site(site, program);
+    finish_site(site);
     parser->command.name = name;
+    take_programs(parser, site, count - first_program, words + first_program);
     free(place);
 }
 
@@ -244,6 +271,9 @@ static void apply_to_front(struct parser *parser)
     if (id == SYNC_TIMEOUT)
         arguments->sync_timeout = count_of(parser, 0, SECONDS_LIMIT);
     arguments->output.watches |= id == WATCH;
+    if (id == TIMEOUT)
+        arguments->timeout = count_of(parser, 0, SECONDS_LIMIT);
+    parser->quiet |= id == QUIET;
     apply_to_tunables(parser);
 }
 
@@ -272,6 +302,9 @@ void parse_grid_file(struct parser *parser, int count, char **words)
     arguments->grid.secret_file = parser->given[GRID_SECRET];
     arguments->profile_server = parser->given[PROFILE_SERVER];
     load_tunables(parser);
+    if (!parser->given[COLLECT] && (parser->given[OUTPUT_PATTERN] || parser->given[ERROR_PATTERN] ||
+                                    parser->given[OUTPUT_FOLDER]))
+        remark(parser, "each site writes its own output files; -collect brings them here");
 
     static struct vmi_app_file file; /* the plans point to its words */
     struct vmi_error error;

@@ -77,7 +77,8 @@ static void on_done(struct copy *copy)
     struct vmi_writer names = {0};
     vmi_words_write(&names, &transfer->renamed);
     console_send(VMI_CONSOLE_RENAMED, &names);
-    if (transfer->troubles.count > 0 && *complaints && daemon_leaves_srun(&own->host))
+    if (transfer->troubles.count > 0 && *complaints && !transfer->is_cancelled &&
+        daemon_leaves_srun(&own->host))
         start_copy(own);
     else if (transfer->troubles.count > 0)
         report_failure(copy, complaints);
@@ -142,4 +143,11 @@ void host_files_collect(void (*done)(void))
     started = 0;
     all_done = done;
     start_more();
+}
+
+void host_files_cancel(void)
+{
+    started = copy_count;
+    for (uint32_t i = 0; i < copy_count; i++)
+        copy_cancel(&copies[i].copy);
 }

@@ -251,6 +251,8 @@ struct copy {
 };
 /* Returns the socket for its far end. It ends soon after that closes. */
 int copy_start(struct copy *copy);
+/* It then ends soon, and leaves no unfinished file. */
+void copy_cancel(struct copy *copy);
 char *copy_explain_failure(const struct copy *copy);
 
 /* mpir.c */
@@ -362,6 +364,7 @@ bool grid_finish(void);
 void host_files_stage(void (*done)(void));
 bool host_files_are_being_staged(void);
 void host_files_collect(void (*done)(void));
+void host_files_cancel(void);
 
 /* watch.c */
 /* Does nothing without -watch, or a second time. */

@@ -4,6 +4,7 @@
 #include "netmod/forwarder/gauge.h"
 #include "netmod/forwarder/parse.h"
 #include "netmod/forwarder/rate.h"
+#include "util/log.h"
 #include "util/memory.h"
 
 #include <stdlib.h>
@@ -31,7 +32,7 @@ struct neighbour {
     struct vmi_hops *hops;
     struct vmi_peer *peer;
     struct vmi_link *link; /* NULL until it is needed */
-    bool is_trunk, was_sent_to, is_to_close;
+    bool is_trunk, was_sent_to, was_heard, is_to_close;
     bool is_behind; /* the last packet was refused */
     uint32_t window;
     struct vmi_compressor compressor;
@@ -226,11 +227,25 @@ static unsigned probe_trunks(struct vmi_hops *hops)
     return count;
 }
 
+static void log_route(const struct neighbour *trunk)
+{
+    const struct vmi_roster *roster = trunk->hops->setup.roster;
+    uint32_t own = trunk->hops->parser.host, other = trunk->peer->id;
+    if (vmi_log_enabled(VMI_LOG_STARTUP))
+    vmi_log(VMI_LOG_STARTUP, "the trunk from %s at site \"%s\" to %s at site \"%s\" goes %s",
+            roster->host_names[own], roster->site_names[roster->site_of_host[own]],
+            roster->host_names[other], roster->site_names[roster->site_of_host[other]],
+            vmi_link_is_relayed(trunk->link) ? "through the gateways" : "direct");
+}
+
 static vmi_status take_packet(struct neighbour *neighbour, struct vmi_packet *packet,
                               struct vmi_error *error)
 {
     struct vmi_hops *hops = neighbour->hops;
     const struct vmi_roster *roster = hops->setup.roster;
+    if (neighbour->is_trunk && !neighbour->was_heard)
+        log_route(neighbour);
+    neighbour->was_heard = true;
     if (packet->header.kind == VMI_PACKET_PROBE) {
         send_bare(neighbour, VMI_PACKET_ECHO);
         return VMI_OK;

@@ -53,6 +53,7 @@ test_sites_that_can_dial_each_other_bypass_this_machine() {
     assert_succeeds at_front -v "$(mpi_program link/traffic)" once
     assert_contains stdout 'traffic ok'
     assert_count stderr "gateway's route to site .* dials " 1
+    assert_contains stderr 'the trunk from s2h1 at site "east" to s3h1 at site "west" goes direct'
     assert test "$(counted_bytes s1h1)" -lt 500000
 }
 
@@ -67,6 +68,7 @@ test_sites_that_can_only_dial_this_machine_meet_here() {
     count_bytes s1h1 'tcp sport 22'
     assert_succeeds at_front -v "$(mpi_program link/traffic)" once
     assert_count stderr 'relayed by mpirun -grid, which both dial' 1
+    assert_count stderr 'the trunk from .* goes through the gateways' 2
     assert test "$(counted_bytes s1h1)" -lt 500000
 }
 
@@ -363,6 +365,27 @@ CASES
     assert_contains stderr 'sites names no site'
     assert_fails mpirun -login h true
     assert_contains stderr 'name that file with -grid'
+}
+
+test_variables_go_to_the_ranks_of_every_program() {
+    use_bed lab 3 1 2 1000
+    two_remote_sites
+    local show=(sh -c 'echo "$A ${B-none}"')
+    A=a B=b assert_succeeds at_front -l -x A "${show[@]}" : -np 1 -envlist B "${show[@]}"
+    assert_count stdout '^\[[0134]\] a none$|^\[[25]\] a b$' 6
+    run at_front true : -collect out true
+    assert_status 2
+    assert_contains stderr 'before the first program'
+}
+
+test_the_timeout_holds_when_nobody_reads_the_output() {
+    use_bed netns
+    two_local_sites
+    mkfifo output
+    exec 4<>output
+    mpirun -grid sites -timeout 1 sh -c 'yes | head -c 100000' >output 2>stderr &
+    wait_for_exit $!
+    assert_status 124
 }
 
 test_a_specfile_and_the_profiles_stay_on_this_machine() {

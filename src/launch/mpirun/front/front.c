@@ -4,6 +4,7 @@
 #include "net/control/loop.h"
 #include "util/signal_name.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,7 @@
 enum {
     EXIT_TIMED_OUT = 124,
     FAREWELL_MILLISECONDS = 2000,
+    SITES_FIRST_MILLISECONDS = 1000,
     SUSPEND_MILLISECONDS = 200, /* for the tunnels to send the signal */
 };
 
@@ -42,12 +44,28 @@ static void stop_waiting(void)
     outcome_changed();
 }
 
+/* The sites have their own clocks, and report on their ranks. Ours is for what they cannot see: an
+ * mpirun that is stuck, or a reader of our output. */
+static void on_timeout(void)
+{
+    bool is_late = is_leaving && !output_flush();
+    for_each_site (site)
+        is_late |= site->state < SITE_EXITED || !terminal_is_done_with(site);
+    if (is_late)
+        front_fail(EXIT_TIMED_OUT, "the job timed out after %" PRIu64 " s",
+                   launcher->arguments.timeout);
+}
+
 static void advance(void)
 {
     terminal_advance(is_in_a_hurry());
     bool are_done = sites_advance();
-    if (!joined_at && sites_have_joined())
+    if (!joined_at && sites_have_joined()) {
         joined_at = vmi_clock_now();
+        if (launcher->arguments.timeout)
+            vmi_after(launcher->base, launcher->arguments.timeout * 1000 + SITES_FIRST_MILLISECONDS,
+                      on_timeout);
+    }
     if (joined_at && !ended_at && all_sites_have_reached(SITE_EXITED))
         ended_at = vmi_clock_now();
     if (!are_done)

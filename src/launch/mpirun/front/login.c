@@ -166,8 +166,10 @@ static void take_welcome(struct site *site, const struct vmi_reader *body)
     login->channel = NULL;
     login->is_up = true;
     login->attempts = 0;
-    if (is_first)
-        listeners.welcomed(site);
+    if (!is_first)
+        return;
+    site_send(site, VMI_AGENT_SETTLED, 0);
+    listeners.welcomed(site);
 }
 
 static void on_answer(void *context, uint16_t type, struct vmi_reader *body)

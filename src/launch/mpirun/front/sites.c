@@ -350,7 +350,7 @@ bool sites_advance(void)
     }
     for_each_site (site) {
         if (site->state == SITE_DONE) {
-            site->copy.transfer.is_cancelled = true;
+            copy_cancel(&site->copy);
             login_end(site);
         }
         are_done &= site->state == SITE_DONE && !site->copy.event;
