@@ -57,7 +57,7 @@ AC_DEFUN([VMI_OPTIONAL_DEVICE], [
     AS_IF([test "$have_$2" = yes], [AC_DEFINE([VMI_HAVE_$1], [1], [The $2 device is built.])])])
 VMI_OPTIONAL_DEVICE([VERBS], [verbs], [libibverbs >= 1.14], [libibverbs-dev])
 VMI_OPTIONAL_DEVICE([UCX], [ucx], [ucx >= 1.13], [libucx-dev])
-VMI_OPTIONAL_DEVICE([LIBFABRIC], [ofi], [libfabric >= 1.11], [libfabric-dev])
+VMI_OPTIONAL_DEVICE([OFI], [ofi], [libfabric >= 1.11], [libfabric-dev])
 
 AC_ARG_WITH([mpich-source],
     [AS_HELP_STRING([--with-mpich-source=FILE],
@@ -85,4 +85,5 @@ AC_MSG_NOTICE([devices:
     shm    yes
     tcp    yes
     verbs  $verbs_summary
-    ucx    $ucx_summary])
+    ucx    $ucx_summary
+    ofi    $ofi_summary])

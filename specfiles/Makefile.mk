@@ -1,7 +1,8 @@
 ## The named specfiles are installed for users to copy, and compiled into libutil.a.
 specfiledir = $(pkgdatadir)/specfiles
 dist_specfile_DATA = specfiles/auto.xml specfiles/tcp.xml specfiles/mst.xml specfiles/myrinet.xml \
-    specfiles/tcp-only.xml specfiles/verbs-only.xml specfiles/ucx-only.xml
+    specfiles/tcp-only.xml specfiles/verbs-only.xml specfiles/ucx-only.xml \
+    specfiles/ofi.xml specfiles/ofi-only.xml
 MST_ALIASES = specfiles/infiniband.xml specfiles/xsite-mst-tcp.xml
 MYRINET_ALIASES = specfiles/ucx.xml specfiles/xsite-myrinet-tcp.xml
 nodist_specfile_DATA = $(MST_ALIASES) $(MYRINET_ALIASES)

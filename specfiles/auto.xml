@@ -6,6 +6,7 @@
     <device type="shm"/>
   </link>
   <link class="site">
+    <device type="ofi"/>
     <device type="verbs"/>
     <device type="ucx"/>
     <device type="tcp"/>

@@ -23,27 +23,47 @@ static const struct vmi_driver *const drivers[] = {VMI_DEVICES(DRIVER)};
 
 /* UCX reads these as it loads. Left alone, it takes over the application's signals, and patches
  * the C library's mmap for a second registration cache beneath ours. It would also blame the user
- * for those of our settings that no transport reads. */
+ * for those of our settings that no transport reads. The last is for a library that libfabric may
+ * bring, which takes the signals too. */
 static const struct {
     const char *name, *value;
-} quiet_ucx[] = {{"UCX_ERROR_SIGNALS", ""},
+} quiet_settings[] = {{"UCX_ERROR_SIGNALS", ""},
                  {"UCX_DEBUG_SIGNO", "0"},
                  {"UCX_MEM_EVENTS", "n"},
-                 {"UCX_WARN_UNUSED_ENV_VARS", "n"}};
+                 {"UCX_WARN_UNUSED_ENV_VARS", "n"},
+{"IPATH_NO_BACKTRACE", "1"}};
 
-static bool has_rdma_adapter(void)
+static bool has_file(const char *pattern)
 {
-    glob_t adapters = {0};
-    bool found = glob("/dev/infiniband/uverbs*", GLOB_NOSORT, NULL, &adapters) == 0;
-    globfree(&adapters);
+    glob_t files = {0};
+    bool found = glob(pattern, GLOB_NOSORT, NULL, &files) == 0;
+    globfree(&files);
     return found;
+}
+
+/* UCX and libfabric are worth taking for a fabric, but not for their own TCP. */
+static vmi_status narrow_to_fabrics(struct vmi_device_config *config, struct vmi_error *error)
+{
+    if (config->kind == VMI_DEVICE_OFI) {
+        strcpy(config->transports, VMI_OFI_FABRICS);
+        if (has_file("/dev/cxi[0-9]*") || has_file("/dev/hfi1_[0-9]*") ||
+            has_file("/sys/bus/pci/drivers/efa/*:*"))
+            return VMI_OK;
+        return vmi_fail(error, VMI_UNSUPPORTED,
+                        "this host has no EFA, Slingshot or Omni-Path adapter");
+    }
+    if (!has_file("/dev/infiniband/uverbs*"))
+        return vmi_fail(error, VMI_UNSUPPORTED, "this host has no RDMA adapter");
+    if (!getenv("UCX_TLS"))
+        strcpy(config->transports, "ib");
+    return VMI_OK;
 }
 
 /* Beside the library that holds this code, wherever the tree now is. */
 static char *path_of_module(const char *name)
 {
     Dl_info self;
-    char *library = dladdr(quiet_ucx, &self) ? realpath(self.dli_fname, NULL) : NULL;
+    char *library = dladdr(quiet_settings, &self) ? realpath(self.dli_fname, NULL) : NULL;
     if (library)
         *strrchr(library, '/') = '\0';
     char *path = vmi_text_format("%s/" PACKAGE "/%s.so", library ? library : "", name);
@@ -54,9 +74,9 @@ static char *path_of_module(const char *name)
 /* The user's own settings win. Nothing is ever unloaded: these libraries leave threads behind. */
 static void *load_quietly(const char *path, const struct vmi_process_hooks *process)
 {
-    for (size_t i = 0; i < VMI_COUNT_OF(quiet_ucx); i++)
-        if (!getenv(quiet_ucx[i].name))
-            process->set_variable(quiet_ucx[i].name, quiet_ucx[i].value);
+    for (size_t i = 0; i < VMI_COUNT_OF(quiet_settings); i++)
+        if (!getenv(quiet_settings[i].name))
+            process->set_variable(quiet_settings[i].name, quiet_settings[i].value);
     void *library = dlopen(path, RTLD_NOW);
     process->restore_variables();
     return library;
@@ -94,13 +114,8 @@ static vmi_status open_module(const struct vmi_device_setup *setup, bool require
                               struct vmi_device **device, struct vmi_error *error)
 {
     struct vmi_device_config config = *setup->device;
-    if (!required && !*config.transports) {
-        if (!has_rdma_adapter())
-            return vmi_fail(error, VMI_UNSUPPORTED, "this host has no RDMA adapter");
-        /* UCX is worth taking for a fabric, but not for its own TCP. */
-        if (!getenv("UCX_TLS"))
-            strcpy(config.transports, "ib");
-    }
+    if (!required && !*config.transports && narrow_to_fabrics(&config, error) != VMI_OK)
+        return VMI_UNSUPPORTED;
     struct vmi_device_setup narrowed = *setup;
     narrowed.device = &config;
 

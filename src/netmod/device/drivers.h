@@ -4,7 +4,7 @@
 
 #include "netmod/device/device.h"
 
-/* Unless it is required, a module is not even loaded on a host without an RDMA adapter. */
+/* Unless it is required, a module is not even loaded on a host without an adapter for it. */
 vmi_status vmi_device_open(const struct vmi_device_setup *setup, bool is_required,
                            struct vmi_writer *address, struct vmi_device **device,
                            struct vmi_error *error);

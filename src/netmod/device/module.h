@@ -10,7 +10,10 @@
 /* Room for the default eagerlen, and for what the layers above put beside it. */
 enum { VMI_MODULE_BODY_LIMIT = 16 * 1024 + 64 };
 
-vmi_device_opener vmi_verbs_open, vmi_ucx_open;
+vmi_device_opener vmi_verbs_open, vmi_ucx_open, vmi_ofi_open;
+
+/* libfabric's providers for the adapters that no other device drives well, the best first. */
+#define VMI_OFI_FABRICS "cxi,efa,opx,psm2"
 
 /* What a device found is the same for all ranks of a host, so at -v only the first tells it. */
 static inline enum vmi_log_level vmi_module_news_level(const struct vmi_roster *roster)

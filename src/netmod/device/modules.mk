@@ -1,4 +1,4 @@
-## The verbs and UCX devices. libmpi looks for them in a folder beside itself.
+## The verbs, UCX and libfabric devices. libmpi looks for them in a folder beside itself.
 noinst_LIBRARIES += libregistration.a
 REGISTRATION_LIBS = libregistration.a libutil.a
 libregistration_a_SOURCES = src/netmod/device/module.h \
@@ -51,4 +51,25 @@ moduleexec_PROGRAMS += lib/mpich-vmi/ucx.so
 lib_mpich_vmi_ucx_so_SOURCES = src/netmod/device/ucx/module.c
 lib_mpich_vmi_ucx_so_LDFLAGS = $(MODULE_LINK_FLAGS)
 lib_mpich_vmi_ucx_so_LDADD = $(UCX_DEVICE_LIBS)
+endif
+
+if HAVE_OFI
+noinst_LIBRARIES += libofi_device.a
+libofi_device_a_CPPFLAGS = $(AM_CPPFLAGS) $(OFI_CFLAGS:-I%=-isystem %)
+## Link-time optimisation would part the calls in provider.c from the versions that it gives them.
+libofi_device_a_CFLAGS = $(AM_CFLAGS) -fno-lto
+libofi_device_a_SOURCES = src/netmod/device/ofi/ofi.c src/netmod/device/ofi/state.h \
+    src/netmod/device/ofi/adapter.c src/netmod/device/ofi/adapter.h \
+    src/netmod/device/ofi/chunks.c \
+    src/netmod/device/ofi/connection.c \
+    src/netmod/device/ofi/endpoint.c \
+    src/netmod/device/ofi/memory.c \
+    src/netmod/device/ofi/progress.c \
+    src/netmod/device/ofi/provider.c src/netmod/device/ofi/provider.h \
+    src/netmod/device/ofi/receive.c \
+    src/netmod/device/ofi/send.c
+moduleexec_PROGRAMS += lib/mpich-vmi/ofi.so
+lib_mpich_vmi_ofi_so_SOURCES = src/netmod/device/ofi/module.c
+lib_mpich_vmi_ofi_so_LDFLAGS = $(MODULE_LINK_FLAGS)
+lib_mpich_vmi_ofi_so_LDADD = libofi_device.a libnet.a $(REGISTRATION_LIBS) $(OFI_LIBS) $(OPENSSL_LIBS)
 endif

@@ -1,10 +1,10 @@
 ## The libfabric provider. It stays loaded, since a thread of the core's may outlive its last domain.
-if HAVE_LIBFABRIC
+if HAVE_OFI
 providerexecdir = $(libdir)/libfabric
 providerexec_PROGRAMS = lib/libfabric/libvmi-fi.so
-lib_libfabric_libvmi_fi_so_CPPFLAGS = $(AM_CPPFLAGS) $(LIBFABRIC_CFLAGS:-I%=-isystem %)
+lib_libfabric_libvmi_fi_so_CPPFLAGS = $(AM_CPPFLAGS) $(OFI_CFLAGS:-I%=-isystem %)
 lib_libfabric_libvmi_fi_so_LDFLAGS = $(AM_LDFLAGS) -shared -Wl,-z,nodelete
-lib_libfabric_libvmi_fi_so_LDADD = libprocess.a $(PROTOCOL_LIBS) $(LIBFABRIC_LIBS)
+lib_libfabric_libvmi_fi_so_LDADD = libprocess.a $(PROTOCOL_LIBS) $(OFI_LIBS)
 lib_libfabric_libvmi_fi_so_SOURCES = \
     src/netmod/provider/address_vector.c \
     src/netmod/provider/arithmetic.c src/netmod/provider/arithmetic.h \

@@ -15,13 +15,16 @@ enum vmi_device_traits {
     VMI_DEVICE_HAS_RAILS = 1 << 2,
     VMI_DEVICE_IS_BONDED = 1 << 3, /* each rail is a device of its own */
     VMI_DEVICE_HAS_TRANSPORTS = 1 << 4,
+    /* Those are its transports, and its rails have an adapter and nothing more. */
+    VMI_DEVICE_HAS_PROVIDERS = 1 << 5,
 };
 
 #define VMI_DEVICES(X)                                                                             \
     X(SHM, shm, BUILT_IN, VMI_DEVICE_IS_LOCAL)                                                     \
     X(TCP, tcp, BUILT_IN, VMI_DEVICE_USES_SOCKETS)                                                 \
     X(VERBS, verbs, MODULE, VMI_DEVICE_HAS_RAILS | VMI_DEVICE_IS_BONDED)                           \
-    X(UCX, ucx, MODULE, VMI_DEVICE_HAS_RAILS | VMI_DEVICE_HAS_TRANSPORTS)
+    X(UCX, ucx, MODULE, VMI_DEVICE_HAS_RAILS | VMI_DEVICE_HAS_TRANSPORTS) \
+    X(OFI, ofi, MODULE, VMI_DEVICE_HAS_RAILS | VMI_DEVICE_IS_BONDED | VMI_DEVICE_HAS_PROVIDERS)
 
 #define VMI_DEVICE_KIND(NAME, name, form, traits) VMI_DEVICE_##NAME,
 enum vmi_device_kind { VMI_DEVICES(VMI_DEVICE_KIND) VMI_DEVICE_KINDS };

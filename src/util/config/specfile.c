@@ -134,6 +134,9 @@ static void start_rail(struct parser *parser, const char **attributes)
     rail->mtu = read_number(parser, attributes, "mtu", 256, 4096);
     if (rail->mtu > 0 && (rail->mtu & (rail->mtu - 1)))
         reject(parser, "mtu %d is not one of: 256 512 1024 2048 4096", rail->mtu);
+    if (vmi_device_has(device->kind, VMI_DEVICE_HAS_PROVIDERS) &&
+        (rail->port >= 0 || rail->gid >= 0 || rail->mtu >= 0))
+        reject(parser, "an ofi device has an adapter, but no port, gid or mtu");
 }
 
 static void read_device_parameters(struct parser *parser, const char **attributes)
@@ -156,6 +159,9 @@ static void read_device_parameters(struct parser *parser, const char **attribute
     device->has_traffic_class = traffic_class >= 0;
     device->traffic_class = (uint8_t) VMI_MAX(traffic_class, 0);
     device->service_level = (uint8_t) VMI_MAX(service_level, 0);
+    if (attribute(attributes, "provider") && !vmi_device_has(device->kind, VMI_DEVICE_HAS_PROVIDERS))
+        reject(parser, "only an ofi device has a provider");
+    read_text(parser, attributes, "provider", device->transports, sizeof device->transports);
     if (attribute(attributes, "adapter") || attribute(attributes, "port") ||
         attribute(attributes, "gid") || attribute(attributes, "mtu"))
         start_rail(parser, attributes);
@@ -234,7 +240,7 @@ static const struct {
     [SPECFILE] = {"specfile", "link tunable", "version note", start_specfile},
     [LINK] = {"link", "device tunable", "class", start_link},
     [DEVICE] = {"device", "rail",
-                "type interface transports traffic-class service-level adapter port gid mtu",
+                "type interface transports provider traffic-class service-level adapter port gid mtu",
                 start_device},
     [RAIL] = {"rail", "", "adapter port gid mtu", start_rail},
     [TUNABLE] = {"tunable", "", "name value", start_tunable},

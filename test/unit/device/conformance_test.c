@@ -25,6 +25,7 @@ struct bed {
     const char *name;
     struct vmi_device_config device;
     bool needs_adapter, two_hosts;
+    bool naps; /* nothing can wake its ranks, so they sleep a millisecond at most */
 };
 
 static const struct bed beds[] = {
@@ -33,13 +34,22 @@ static const struct bed beds[] = {
 #ifdef VMI_HAVE_UCX
     {"ucx-shm", .device = {.kind = VMI_DEVICE_UCX, .transports = "sm"}},
     {"ucx-tcp", .device = {.kind = VMI_DEVICE_UCX, .transports = "tcp"}, .two_hosts = true},
-    {"ucx-rc", {.kind = VMI_DEVICE_UCX, "", "rc", {{"rxe0", 1, 1, -1}}, 1}, true, true},
+    {"ucx-rc", {.kind = VMI_DEVICE_UCX, "", "rc", {{"rxe0", 1, 1, -1}}, 1}, true, .two_hosts = true},
 #endif
-    {"verbs", {.kind = VMI_DEVICE_VERBS}, true, true},
+#ifdef VMI_HAVE_OFI
+    {"ofi-shm", .device = {.kind = VMI_DEVICE_OFI, .transports = "shm"}, .naps = true},
+    {"ofi-tcp", .device = {.kind = VMI_DEVICE_OFI, .transports = "tcp"}, .two_hosts = true},
+    {"ofi-tcp-2-rails",
+     {VMI_DEVICE_OFI, "", "tcp", {{"lo", -1, -1, -1}, {"lo", -1, -1, -1}}, 2},
+     .two_hosts = true},
+    /* On whatever FI_PROVIDER names. */
+    {"ofi", .device = {.kind = VMI_DEVICE_OFI}, .needs_adapter = true, .naps = true},
+#endif
+    {"verbs", {.kind = VMI_DEVICE_VERBS}, true, .two_hosts = true},
     {"verbs-2-rails",
      {.kind = VMI_DEVICE_VERBS, .rails = {{"", -1, -1, -1}, {"", -1, -1, -1}}, 2},
      true,
-     true},
+     .two_hosts = true},
 };
 static const struct bed *bed;
 
@@ -291,9 +301,10 @@ static bool nap(struct rank *rank, uint64_t nanoseconds)
 
 static void an_idle_rank_sleeps_and_each_path_wakes_it(VMI_UNUSED void **state)
 {
+    uint64_t whole_sleep = bed->naps ? VMI_MILLISECOND / 2 : 10 * VMI_MILLISECOND;
     start();
     for (unsigned flags = 0; flags <= (VMI_SEND_SHORT | VMI_SEND_GATHER); flags++) {
-        for (int naps = 0; !nap(receiver, 10 * VMI_MILLISECOND); naps++)
+        for (int naps = 0; !nap(receiver, whole_sleep); naps++)
             assert_true(naps < 100);
         vmi_links_arm(receiver->links);
         while (vmi_links_poll(receiver->links) > 0) {

@@ -1,0 +1,217 @@
+/* Frames become records in an endpoint's queue of packets, and those go to the provider. */
+#include "netmod/device/ofi/state.h"
+
+#include <endian.h>
+#include <string.h>
+
+enum {
+    BUFFERS_OF_ONE_PEER = 64,
+    /* A frame may wait a millisecond to be gathered, so the few of a halo exchange never do. */
+    BURST_BEFORE_GATHERING = 8,
+};
+
+/* The one that was used last is still in the cache. NULL if there is none. */
+static struct vmi_ofi_buffer *take_buffer(struct vmi_ofi_endpoint *endpoint)
+{
+    struct vmi_ofi *ofi = endpoint->device;
+    if (VMI_UNLIKELY(vmi_list_is_empty(&ofi->free_buffers)) && !vmi_ofi_add_send_buffers(ofi))
+        return NULL;
+    struct vmi_ofi_buffer *buffer = vmi_ofi_buffer_at(ofi->free_buffers.previous);
+    vmi_list_remove(&buffer->operation.node);
+    buffer->operation.endpoint = endpoint;
+    buffer->size = 0;
+    buffer->is_short = true;
+    endpoint->buffers++;
+    return buffer;
+}
+
+/* False if the provider has not taken it. The caller then still has the buffer. */
+static bool transmit(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffer *buffer,
+                     enum vmi_ofi_kind kind)
+{
+    struct vmi_ofi *ofi = endpoint->device;
+    *vmi_ofi_header_in(ofi, buffer) = (struct vmi_ofi_header){
+        .secret = htole64(endpoint->peers_secret),
+        .token = htole32(endpoint->peers_token),
+        .number = htole32(endpoint->next_sent),
+        .charge_taken = htole32(endpoint->charge_taken),
+        .shorts_taken = htole16(endpoint->shorts_taken),
+        .kind = htole16(kind),
+    };
+    size_t size = ofi->prefix + sizeof(struct vmi_ofi_header) + buffer->size;
+    bool injects = buffer->is_short && buffer->size < ofi->inject_room;
+    ssize_t result = injects ? fi_inject(ofi->ep, buffer->bytes, size, endpoint->address)
+                             : fi_send(ofi->ep, buffer->bytes, size, buffer->descriptor,
+                                       endpoint->address, &buffer->operation.context);
+    if (VMI_UNLIKELY(result != 0)) {
+        if (result != -FI_EAGAIN)
+            vmi_ofi_fail(endpoint, fi_strerror((int) -result));
+        return false;
+    }
+    vmi_list_remove(&buffer->operation.node);
+    if (injects)
+        vmi_ofi_release_buffer(endpoint, buffer);
+    endpoint->charge_reported = endpoint->charge_taken;
+    endpoint->shorts_reported = endpoint->shorts_taken;
+    endpoint->owes_acknowledgement = false;
+    return true;
+}
+
+static VMI_NOINLINE bool transmit_header(struct vmi_ofi_endpoint *endpoint, enum vmi_ofi_kind kind)
+{
+    struct vmi_ofi_buffer *buffer = take_buffer(endpoint);
+    if (!buffer || transmit(endpoint, buffer, kind))
+        return buffer != NULL;
+    vmi_ofi_release_buffer(endpoint, buffer);
+    return false;
+}
+
+/* The higher rank only answers, so that a provider never has two connections cross. */
+static bool greet(struct vmi_ofi_endpoint *endpoint)
+{
+    if ((endpoint->is_heard || endpoint->device->context.roster->rank < endpoint->peer) &&
+        transmit_header(endpoint, VMI_OFI_GREETING))
+        endpoint->owes_greeting = false;
+    return !endpoint->owes_greeting;
+}
+
+/* Sends the queue up to `end`, and counts the packets. False if the provider is full. */
+static bool push_queue(struct vmi_ofi_endpoint *endpoint, const struct vmi_list *end,
+                       unsigned *count)
+{
+    if (VMI_UNLIKELY(endpoint->owes_greeting) && !greet(endpoint))
+        return false;
+    for (; endpoint->queue.next != end; ++*count, endpoint->next_sent++)
+        if (!transmit(endpoint, vmi_ofi_buffer_at(endpoint->queue.next), VMI_OFI_RECORDS))
+            return false;
+    return true;
+}
+
+static bool push(struct vmi_ofi_endpoint *endpoint, unsigned *count)
+{
+    if (!push_queue(endpoint, &endpoint->queue, count))
+        return false;
+    if (VMI_UNLIKELY(endpoint->owes_query) && transmit_header(endpoint, VMI_OFI_QUERY))
+        endpoint->owes_query = false;
+    if (endpoint->owes_acknowledgement && !endpoint->ended)
+        transmit_header(endpoint, VMI_OFI_ACKNOWLEDGEMENT);
+    return !endpoint->owes_query && !endpoint->owes_acknowledgement;
+}
+
+unsigned vmi_ofi_push_ready(struct vmi_ofi *ofi)
+{
+    unsigned count = 0;
+    vmi_list_for_each (node, &ofi->ready) {
+        struct vmi_ofi_endpoint *endpoint = VMI_CONTAINER_OF(node, struct vmi_ofi_endpoint, in_ready);
+        if (endpoint->ended || push(endpoint, &count))
+            vmi_list_remove(node);
+    }
+    return count;
+}
+
+/* Queues empty packets for that many bytes, or else nothing. Returns the first. */
+static struct vmi_ofi_buffer *add_packets(struct vmi_ofi_endpoint *endpoint, size_t bytes)
+{
+    const struct vmi_ofi *ofi = endpoint->device;
+    struct vmi_list *before = endpoint->queue.previous;
+    if (endpoint->buffers >= BUFFERS_OF_ONE_PEER)
+        return NULL;
+    uint32_t count = 0;
+    for (size_t room = 0; room < bytes; room += ofi->room, count++) {
+        struct vmi_ofi_buffer *buffer = take_buffer(endpoint);
+        if (!buffer) {
+            while (count-- > 0) {
+                buffer = vmi_ofi_buffer_at(endpoint->queue.previous);
+                vmi_list_remove(&buffer->operation.node);
+                vmi_ofi_release_buffer(endpoint, buffer);
+            }
+            return NULL;
+        }
+        vmi_list_append(&endpoint->queue, &buffer->operation.node);
+    }
+    endpoint->charge_sent += count * VMI_OFI_PACKET_CHARGE;
+    return vmi_ofi_buffer_at(before->next);
+}
+
+/* A record is split only if no packet could hold it. NULL if there is no room. */
+static struct vmi_ofi_buffer *find_room(struct vmi_ofi_endpoint *endpoint, size_t bytes)
+{
+    if (endpoint->charge_sent - endpoint->charge_returned >= VMI_OFI_WINDOW)
+        return NULL;
+    if (!vmi_list_is_empty(&endpoint->queue)) {
+        struct vmi_ofi_buffer *last = vmi_ofi_buffer_at(endpoint->queue.previous);
+        if (last->size + bytes <= endpoint->device->room)
+            return last;
+    }
+    return add_packets(endpoint, bytes);
+}
+
+/* Each packet that the body fills leaves at once, so that the peer can start on it. */
+static void write_record(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffer *buffer,
+                         struct vmi_ofi_record record, const uint8_t *body, size_t left)
+{
+    const struct vmi_ofi *ofi = endpoint->device;
+    uint8_t *records = (uint8_t *) (vmi_ofi_header_in(ofi, buffer) + 1);
+    memcpy(records + buffer->size, &record, sizeof record);
+    buffer->size += sizeof record;
+    buffer->is_short &= record.is_short != 0;
+    while (left > 0) {
+        size_t piece = VMI_MIN(left, ofi->room - buffer->size);
+        memcpy(records + buffer->size, body, piece);
+        buffer->size += vmi_ofi_padded(piece);
+        body += piece;
+        left -= piece;
+        if (VMI_LIKELY(left == 0))
+            break;
+        buffer = vmi_ofi_buffer_at(buffer->operation.node.next);
+        buffer->is_short = false;
+        records = (uint8_t *) (vmi_ofi_header_in(ofi, buffer) + 1);
+        if (!endpoint->ended)
+            push_queue(endpoint, &buffer->operation.node, &(unsigned){0});
+    }
+}
+
+/* What is sent from a poll waits only for its end. */
+static bool may_wait(struct vmi_ofi_endpoint *endpoint, unsigned flags)
+{
+    const struct vmi_ofi *ofi = endpoint->device;
+    endpoint->burst = endpoint->burst_poll == ofi->polls ? endpoint->burst + 1 : 1;
+    endpoint->burst_poll = ofi->polls;
+    return ofi->is_polling || flags & (VMI_SEND_JOINED | VMI_SEND_LAZY) ||
+           (flags & VMI_SEND_GATHER && endpoint->burst > BURST_BEFORE_GATHERING);
+}
+
+enum vmi_sent vmi_ofi_send(struct vmi_endpoint *generic, struct vmi_head head, const void *body,
+                           size_t size, unsigned flags)
+{
+    struct vmi_ofi_endpoint *endpoint = vmi_ofi_endpoint_of(generic);
+    struct vmi_ofi *ofi = endpoint->device;
+    if (VMI_UNLIKELY(endpoint->ended))
+        return VMI_SENT_NOTHING;
+    size_t bytes = sizeof(struct vmi_ofi_record) + vmi_ofi_padded(size);
+    struct vmi_ofi_buffer *buffer = find_room(endpoint, bytes);
+    if (VMI_UNLIKELY(!buffer))
+        return VMI_SENT_NOTHING;
+    bool is_short =
+        flags & VMI_SEND_SHORT && bytes < ofi->inject_room &&
+        (uint16_t) (endpoint->shorts_sent - endpoint->shorts_returned) < endpoint->credits;
+    endpoint->shorts_sent += is_short;
+    endpoint->charge_sent += (uint32_t) bytes;
+    const struct vmi_ofi_record record = {
+        {htole64(head.first), htole64(head.second)}, htole32((uint32_t) size), htole32(is_short)};
+    write_record(endpoint, buffer, record, body, size);
+
+    /* Not if another like it would not fit. */
+    bool waits = may_wait(endpoint, flags) &&
+                 vmi_ofi_buffer_at(endpoint->queue.previous)->size + bytes <= ofi->room;
+    unsigned count = 0;
+    if (!endpoint->ended &&
+        (!push_queue(endpoint, waits ? endpoint->queue.previous : &endpoint->queue, &count) ||
+         waits)) {
+        vmi_ofi_enlist(&ofi->ready, &endpoint->in_ready);
+        if (!waits || !(ofi->is_polling || flags & VMI_SEND_JOINED))
+            vmi_device_advance_soon(&ofi->device);
+    }
+    vmi_ofi_unsettle(endpoint);
+    return is_short ? VMI_SENT_SHORT : VMI_SENT_EAGER;
+}
