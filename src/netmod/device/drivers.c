@@ -28,10 +28,10 @@ static const struct vmi_driver *const drivers[] = {VMI_DEVICES(DRIVER)};
 static const struct {
     const char *name, *value;
 } quiet_settings[] = {{"UCX_ERROR_SIGNALS", ""},
-                 {"UCX_DEBUG_SIGNO", "0"},
-                 {"UCX_MEM_EVENTS", "n"},
-                 {"UCX_WARN_UNUSED_ENV_VARS", "n"},
-{"IPATH_NO_BACKTRACE", "1"}};
+                      {"UCX_DEBUG_SIGNO", "0"},
+                      {"UCX_MEM_EVENTS", "n"},
+                      {"UCX_WARN_UNUSED_ENV_VARS", "n"},
+                      {"IPATH_NO_BACKTRACE", "1"}};
 
 static bool has_file(const char *pattern)
 {

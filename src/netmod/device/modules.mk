@@ -64,9 +64,11 @@ libofi_device_a_SOURCES = src/netmod/device/ofi/ofi.c src/netmod/device/ofi/stat
     src/netmod/device/ofi/connection.c \
     src/netmod/device/ofi/endpoint.c \
     src/netmod/device/ofi/memory.c \
+    src/netmod/device/ofi/plan.c \
     src/netmod/device/ofi/progress.c \
     src/netmod/device/ofi/provider.c src/netmod/device/ofi/provider.h \
     src/netmod/device/ofi/receive.c \
+    src/netmod/device/ofi/rma.c \
     src/netmod/device/ofi/send.c
 moduleexec_PROGRAMS += lib/mpich-vmi/ofi.so
 lib_mpich_vmi_ofi_so_SOURCES = src/netmod/device/ofi/module.c

@@ -23,7 +23,7 @@ enum vmi_device_traits {
     X(SHM, shm, BUILT_IN, VMI_DEVICE_IS_LOCAL)                                                     \
     X(TCP, tcp, BUILT_IN, VMI_DEVICE_USES_SOCKETS)                                                 \
     X(VERBS, verbs, MODULE, VMI_DEVICE_HAS_RAILS | VMI_DEVICE_IS_BONDED)                           \
-    X(UCX, ucx, MODULE, VMI_DEVICE_HAS_RAILS | VMI_DEVICE_HAS_TRANSPORTS) \
+    X(UCX, ucx, MODULE, VMI_DEVICE_HAS_RAILS | VMI_DEVICE_HAS_TRANSPORTS)                          \
     X(OFI, ofi, MODULE, VMI_DEVICE_HAS_RAILS | VMI_DEVICE_IS_BONDED | VMI_DEVICE_HAS_PROVIDERS)
 
 #define VMI_DEVICE_KIND(NAME, name, form, traits) VMI_DEVICE_##NAME,

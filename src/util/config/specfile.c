@@ -159,7 +159,8 @@ static void read_device_parameters(struct parser *parser, const char **attribute
     device->has_traffic_class = traffic_class >= 0;
     device->traffic_class = (uint8_t) VMI_MAX(traffic_class, 0);
     device->service_level = (uint8_t) VMI_MAX(service_level, 0);
-    if (attribute(attributes, "provider") && !vmi_device_has(device->kind, VMI_DEVICE_HAS_PROVIDERS))
+    if (attribute(attributes, "provider") &&
+        !vmi_device_has(device->kind, VMI_DEVICE_HAS_PROVIDERS))
         reject(parser, "only an ofi device has a provider");
     read_text(parser, attributes, "provider", device->transports, sizeof device->transports);
     if (attribute(attributes, "adapter") || attribute(attributes, "port") ||
@@ -239,9 +240,10 @@ static const struct {
     [DOCUMENT] = {"", "specfile", "", NULL},
     [SPECFILE] = {"specfile", "link tunable", "version note", start_specfile},
     [LINK] = {"link", "device tunable", "class", start_link},
-    [DEVICE] = {"device", "rail",
-                "type interface transports provider traffic-class service-level adapter port gid mtu",
-                start_device},
+    [DEVICE] =
+        {"device", "rail",
+         "type interface transports provider traffic-class service-level adapter port gid mtu",
+         start_device},
     [RAIL] = {"rail", "", "adapter port gid mtu", start_rail},
     [TUNABLE] = {"tunable", "", "name value", start_tunable},
 };

@@ -51,3 +51,11 @@ test/unit/device/mpich-vmi: | $(moduleexec_PROGRAMS)
 check_PROGRAMS += test/unit/device/faults.so
 test_unit_device_faults_so_SOURCES = test/unit/device/faults_preload.c $(FAULT_FILES)
 test_unit_device_faults_so_LDFLAGS = -shared
+
+if HAVE_OFI
+check_PROGRAMS += test/unit/device/ofi_rules.so
+test_unit_device_ofi_rules_so_SOURCES = test/unit/device/ofi_rules.c
+test_unit_device_ofi_rules_so_CPPFLAGS = $(AM_CPPFLAGS) $(OFI_CFLAGS:-I%=-isystem %)
+test_unit_device_ofi_rules_so_LDFLAGS = -shared
+test_unit_device_ofi_rules_so_LDADD = $(OFI_LIBS)
+endif

@@ -34,7 +34,10 @@ static const struct bed beds[] = {
 #ifdef VMI_HAVE_UCX
     {"ucx-shm", .device = {.kind = VMI_DEVICE_UCX, .transports = "sm"}},
     {"ucx-tcp", .device = {.kind = VMI_DEVICE_UCX, .transports = "tcp"}, .two_hosts = true},
-    {"ucx-rc", {.kind = VMI_DEVICE_UCX, "", "rc", {{"rxe0", 1, 1, -1}}, 1}, true, .two_hosts = true},
+    {"ucx-rc",
+     {.kind = VMI_DEVICE_UCX, "", "rc", {{"rxe0", 1, 1, -1}}, 1},
+     true,
+     .two_hosts = true},
 #endif
 #ifdef VMI_HAVE_OFI
     {"ofi-shm", .device = {.kind = VMI_DEVICE_OFI, .transports = "shm"}, .naps = true},

@@ -4,7 +4,6 @@
 #include "util/memory.h"
 
 #include <endian.h>
-#include <rdma/fi_rma.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,7 +47,8 @@ vmi_status vmi_ofi_expose(struct vmi_endpoint *generic, void *memory, size_t siz
 {
     struct vmi_ofi *ofi = vmi_ofi_endpoint_of(generic)->device;
     /* A sender's buffer is read only where the receiver's own processor makes the copy. */
-    if (size < generic->limits.exposes_from || (!writable && !ofi->reads_at_once))
+    if (size < generic->limits.exposes_from || size > ofi->provider.info->ep_attr->max_msg_size ||
+        (!writable && !ofi->reads_at_once))
         return VMI_UNSUPPORTED;
     void *handle = writable ? (void *) vmi_cache_acquire(ofi->cache, memory, size, true)
                             : vmi_ofi_map(ofi, memory, size, FI_REMOTE_READ);
@@ -85,8 +85,8 @@ void vmi_ofi_release_copy(struct vmi_ofi *ofi, struct vmi_ofi_copy *copy)
 }
 
 /* Finds the chunk's place at the peer, and gets the key and the registration that it needs. */
-static vmi_status prepare(struct vmi_ofi_endpoint *endpoint, const struct vmi_chunk *chunk,
-                          struct vmi_ofi_copy *copy, uint64_t *address)
+static vmi_status prepare(struct vmi_ofi_endpoint *endpoint, struct vmi_chunk *chunk,
+                          struct vmi_ofi_copy *copy)
 {
     struct vmi_ofi *ofi = endpoint->device;
     struct region_key fields;
@@ -98,10 +98,11 @@ static vmi_status prepare(struct vmi_ofi_endpoint *endpoint, const struct vmi_ch
     if (endpoint->ended || chunk->size == 0 ||
         chunk->size > ofi->provider.info->ep_attr->max_msg_size)
         return VMI_UNSUPPORTED;
-    *address = le64toh(fields.address) + chunk->offset;
     *copy = (struct vmi_ofi_copy){.operation = {.purpose = VMI_OFI_COPYING, .endpoint = endpoint},
-                                  .key = le64toh(fields.key),
-                                  .status = VMI_PENDING};
+                                  .chunk = chunk,
+                                  .address = le64toh(fields.address) + chunk->offset,
+                                  .key = le64toh(fields.key)};
+    vmi_list_init(&copy->operation.node);
     if (ofi->mr_mode & FI_MR_RAW &&
         fi_mr_map_raw(ofi->domain, copy->key, (uint8_t *) chunk->key + sizeof fields,
                       chunk->key_size - sizeof fields, &copy->key, 0) != 0)
@@ -114,60 +115,19 @@ static vmi_status prepare(struct vmi_ofi_endpoint *endpoint, const struct vmi_ch
     return VMI_OK;
 }
 
-/* A frame that follows a put must find its bytes in place. On sockets it takes the same stream, and
- * in shared memory a copy is complete only when it has been made. */
-static uint64_t completion_for_puts(const struct vmi_ofi *ofi)
-{
-    bool is_in_order =
-        ofi->provider.medium == VMI_OFI_MEMORY ||
-        (ofi->provider.medium == VMI_OFI_SOCKETS &&
-         ofi->provider.info->tx_attr->msg_order & FI_ORDER_SAW);
-    return is_in_order ? 0 : FI_DELIVERY_COMPLETE;
-}
-
-static vmi_status start(struct vmi_ofi_endpoint *endpoint, const struct vmi_chunk *chunk, bool puts,
-                        struct vmi_ofi_copy *copy)
-{
-    struct vmi_ofi *ofi = endpoint->device;
-    uint64_t address = 0;
-    vmi_status status = prepare(endpoint, chunk, copy, &address);
-    if (status != VMI_OK)
-        return status;
-    const struct vmi_ofi_mapping *mapping = copy->registration ? copy->registration->handle : NULL;
-    void *descriptor = mapping ? fi_mr_desc(mapping->region) : NULL;
-    const struct iovec local = {chunk->local, chunk->size};
-    const struct fi_rma_iov remote = {address, chunk->size, copy->key};
-    const struct fi_msg_rma request = {.msg_iov = &local,
-                                       .desc = &descriptor,
-                                       .iov_count = 1,
-                                       .addr = endpoint->address,
-                                       .rma_iov = &remote,
-                                       .rma_iov_count = 1,
-                                       .context = &copy->operation.context};
-    ssize_t result = puts ? fi_writemsg(ofi->ep, &request, FI_COMPLETION | completion_for_puts(ofi))
-                          : fi_readmsg(ofi->ep, &request, FI_COMPLETION);
-    if (result == 0) {
-        vmi_list_append(&ofi->copies, &copy->operation.node);
-        return VMI_PENDING;
-    }
-    vmi_ofi_release_copy(ofi, copy);
-    /* The shm provider reports a copy that it cannot make, and then asks to be tried again. */
-    bool is_full = result == -FI_EAGAIN && !ofi->has_unnamed_failure;
-    ofi->has_unnamed_failure = false;
-    ofi->was_refused |= is_full;
-    return is_full ? VMI_BUSY : VMI_FAILED;
-}
-
+/* While one call is under way, its completion is sure to bring another push. */
 vmi_status vmi_ofi_put(struct vmi_endpoint *generic, struct vmi_chunk *chunk)
 {
     struct vmi_ofi_endpoint *endpoint = vmi_ofi_endpoint_of(generic);
     struct vmi_ofi_copy *copy = vmi_allocate(sizeof *copy);
-    vmi_status status = start(endpoint, chunk, true, copy);
-    if (status != VMI_PENDING) {
+    vmi_status status = prepare(endpoint, chunk, copy);
+    if (status != VMI_OK) {
         free(copy);
         return status;
     }
-    copy->chunk = chunk;
+    vmi_list_append(&endpoint->puts, &copy->operation.node);
+    if (!vmi_ofi_push_puts(endpoint, endpoint->rma_calls > 0))
+        vmi_ofi_enlist(&endpoint->device->ready, &endpoint->in_ready);
     vmi_ofi_watch(endpoint->device);
     return VMI_PENDING;
 }
@@ -178,8 +138,10 @@ vmi_status vmi_ofi_get(struct vmi_endpoint *generic, struct vmi_chunk *chunk)
     struct vmi_ofi_endpoint *endpoint = vmi_ofi_endpoint_of(generic);
     struct vmi_ofi *ofi = endpoint->device;
     struct vmi_ofi_copy copy;
-    if (!ofi->reads_at_once || start(endpoint, chunk, false, &copy) != VMI_PENDING)
+    if (!ofi->reads_at_once || prepare(endpoint, chunk, &copy) != VMI_OK)
         return VMI_FAILED;
+    if (vmi_ofi_start_copies(&copy, false) != VMI_PENDING)
+        copy.status = VMI_FAILED;
     while (copy.status == VMI_PENDING)
         if (vmi_ofi_progress(ofi) == 0) {
             ofi->reads_at_once = false;

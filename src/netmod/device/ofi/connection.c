@@ -6,8 +6,6 @@
 #include <rdma/fi_cm.h>
 #include <string.h>
 
-#define PROBE_PATIENCE (3 * VMI_SECOND)
-
 enum { OFFER_VERSION = 1, ADDRESS_LIMIT = 512 };
 
 vmi_status vmi_ofi_offer(struct vmi_device *device, uint32_t peer, struct vmi_writer *offer,
@@ -30,8 +28,8 @@ vmi_status vmi_ofi_offer(struct vmi_device *device, uint32_t peer, struct vmi_wr
                                       .device = ofi,
                                       .peer = peer,
                                       .secret = vmi_ofi_random(ofi)};
-    struct vmi_list *lists[] = {&made->queue, &made->held, &made->in_ready, &made->in_holding,
-                                &made->in_unsettled};
+    struct vmi_list *lists[] = {&made->queue,    &made->puts,       &made->held,
+                                &made->in_ready, &made->in_holding, &made->in_unsettled};
     for (size_t i = 0; i < VMI_COUNT_OF(lists); i++)
         vmi_list_init(lists[i]);
 
@@ -101,14 +99,15 @@ vmi_status vmi_ofi_probe(struct vmi_endpoint *generic, struct vmi_error *error)
     endpoint->is_probed = !endpoint->is_heard || endpoint->ended;
     if (!endpoint->is_probed)
         return VMI_OK;
-    if (!endpoint->ended && vmi_clock_now() - endpoint->joined_at < PROBE_PATIENCE) {
+    if (!endpoint->failure && vmi_clock_now() - endpoint->joined_at < VMI_OFI_PROBE_PATIENCE) {
         nanosleep(&(struct timespec){.tv_nsec = (long) (VMI_MILLISECOND / 4)}, NULL);
         return VMI_PENDING;
     }
     ofi->silent_hosts[ofi->context.roster->host_of_rank[endpoint->peer]] = true;
-    return vmi_fail(error, VMI_FAILED, "no answer through libfabric's provider %s on %s",
+    return vmi_fail(error, VMI_FAILED, "no answer through libfabric's provider %s on %s%s%s",
                     ofi->provider.info->fabric_attr->prov_name,
-                    ofi->provider.info->domain_attr->name);
+                    ofi->provider.info->domain_attr->name, endpoint->failure ? ": " : "",
+                    endpoint->failure ? endpoint->failure : "");
 }
 
 /* The address stays, since the provider may still have packets for it. */
@@ -117,14 +116,18 @@ void vmi_ofi_disconnect(struct vmi_endpoint *generic)
     struct vmi_ofi_endpoint *endpoint = vmi_ofi_endpoint_of(generic);
     struct vmi_ofi *ofi = endpoint->device;
     endpoint->ended = true;
+    endpoint->owes_report = false;
     vmi_list_for_each (node, &endpoint->queue) {
         vmi_list_remove(node);
         vmi_ofi_release_buffer(endpoint, vmi_ofi_buffer_at(node));
+    }
+    vmi_list_for_each (node, &endpoint->puts) {
+        vmi_ofi_copy_at(node)->next_in_call = NULL;
+        vmi_ofi_move_copies(vmi_ofi_copy_at(node), VMI_FAILED, &ofi->finished_copies);
     }
     vmi_list_for_each (node, &ofi->copies)
         if (vmi_ofi_copy_at(node)->operation.endpoint == endpoint) {
             vmi_list_remove(node);
             vmi_list_append(&ofi->finished_copies, node);
         }
-    vmi_ofi_discard_arrivals(endpoint);
 }

@@ -1,6 +1,10 @@
 /* Watching over an endpoint that has packets under way, and its failure. */
 #include "netmod/device/ofi/state.h"
 
+#include "util/memory.h"
+
+#include <stdlib.h>
+
 #define FIRST_QUERY_AFTER VMI_SECOND
 #define PROMPT_ANSWER_WITHIN VMI_SECOND
 
@@ -10,18 +14,35 @@ void vmi_ofi_release_buffer(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_bu
     vmi_list_append(&endpoint->device->free_buffers, &buffer->operation.node);
 }
 
+static void end(struct vmi_ofi_endpoint *endpoint)
+{
+    endpoint->ended = true;
+    endpoint->owes_report = !endpoint->is_probed;
+    vmi_ofi_enlist(&endpoint->device->ready, &endpoint->in_ready);
+    vmi_device_advance_soon(&endpoint->device->device);
+}
+
 void vmi_ofi_fail(struct vmi_ofi_endpoint *endpoint, const char *cause)
 {
     if (endpoint->ended)
         return;
-    endpoint->ended = true;
+    free(endpoint->failure);
+    endpoint->failure = vmi_text_copy(cause);
+    if (endpoint->is_heard)
+        end(endpoint);
+}
+
+void vmi_ofi_report_end(struct vmi_ofi_endpoint *endpoint)
+{
+    if (!endpoint->owes_report)
+        return;
+    endpoint->owes_report = false;
     const struct vmi_ofi *ofi = endpoint->device;
     const struct fi_info *info = ofi->provider.info;
     struct vmi_error why;
     vmi_error_set(&why, "libfabric's provider %s failed on %s: %s", info->fabric_attr->prov_name,
-                  info->domain_attr->name, cause);
-    if (!endpoint->is_probed)
-        ofi->device.owner.ended(ofi->device.owner.context, endpoint->peer, VMI_FAILED, &why);
+                  info->domain_attr->name, endpoint->failure);
+    ofi->device.owner.ended(ofi->device.owner.context, endpoint->peer, VMI_FAILED, &why);
 }
 
 /* The peer's link thread answers a greeting, whatever its rank does. */
@@ -29,14 +50,16 @@ static void await_greeting(struct vmi_ofi_endpoint *endpoint, uint64_t now)
 {
     const struct vmi_ofi *ofi = endpoint->device;
     uint64_t seconds = ofi->context.config->link_timeout;
-    if (now - endpoint->joined_at < seconds * VMI_SECOND)
+    if (now - endpoint->joined_at <
+        (endpoint->failure ? VMI_OFI_PROBE_PATIENCE : seconds * VMI_SECOND))
         return;
-    struct vmi_error cause;
-    vmi_error_set(&cause, "no answer in %u s%s", (unsigned) seconds,
-                  ofi->provider.medium == VMI_OFI_SOCKETS
-                      ? ". Name a network that all hosts share with -iface"
-                      : "");
-    vmi_ofi_fail(endpoint, cause.text);
+    if (!endpoint->failure)
+        endpoint->failure =
+            vmi_text_format("no answer in %u s%s", (unsigned) seconds,
+                            ofi->provider.medium == VMI_OFI_SOCKETS
+                                ? ". Name a network that all hosts share with -iface"
+                                : "");
+    end(endpoint);
 }
 
 /* Silence proves nothing, since the peer may be computing. But a provider that reconnects may have

@@ -11,8 +11,8 @@
 #include <sys/utsname.h>
 
 /* Wishes; the provider's queues and ulimit -l may lower them. */
-enum { RECEIVE_BUFFERS = 128, RECEIVE_BYTES = 2 << 20, SEND_BUFFERS = 1024 };
-enum { SEND_BUFFERS_PER_BLOCK = 16 };
+enum { RECEIVE_BUFFERS = 128, RECEIVE_BYTES = 2 << 20, SEND_BYTES = 32 << 20 };
+enum { SEND_BUFFERS_PER_BLOCK = 15, HUGE_PAGE = 2 << 20 };
 
 struct block {
     struct vmi_list node;
@@ -88,15 +88,28 @@ static size_t buffer_size(const struct vmi_ofi *ofi)
                         VMI_CACHE_LINE);
 }
 
+/* The kernel looks up each page that it copies between processes, so those had better be huge. */
+static bool allocate_block(const struct vmi_ofi *ofi, struct block *block)
+{
+    bool is_huge = ofi->provider.medium == VMI_OFI_MEMORY;
+    if (is_huge)
+        block->size = VMI_ROUND_UP(block->size, HUGE_PAGE);
+    block->memory =
+        mmap(NULL, block->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block->memory == MAP_FAILED)
+        return false;
+    if (is_huge)
+        madvise(block->memory, block->size, MADV_HUGEPAGE);
+    madvise(block->memory, block->size, MADV_DONTFORK);
+    return true;
+}
+
 static bool add_buffers(struct vmi_ofi *ofi, size_t count, enum vmi_ofi_purpose purpose,
                         struct vmi_list *list)
 {
     struct block block = {.size = count * buffer_size(ofi)};
-    block.memory =
-        mmap(NULL, block.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (block.memory == MAP_FAILED)
+    if (!allocate_block(ofi, &block))
         return false;
-    madvise(block.memory, block.size, MADV_DONTFORK);
     for (bool tries = ofi->registers_local; tries && !block.mapping;) {
         block.mapping = vmi_ofi_map(ofi, block.memory, block.size, FI_SEND | FI_RECV);
         int cause = errno;
@@ -144,11 +157,11 @@ vmi_status vmi_ofi_memory_start(struct vmi_ofi *ofi, struct vmi_error *error)
                                   ofi->context.counters);
     size_t pinning_limit = ofi->registers_local ? vmi_pinning_limit() : SIZE_MAX;
     size_t fitting = pinning_limit / 8 / buffer_size(ofi);
-    size_t receives = VMI_MIN(VMI_MIN(RECEIVE_BUFFERS, RECEIVE_BYTES / ofi->room),
+    size_t receives = VMI_MIN(VMI_MIN(RECEIVE_BUFFERS, RECEIVE_BYTES / buffer_size(ofi)),
                               VMI_MIN(fitting, info->rx_attr->size));
-    /* The largest frame must fit, and its packets are all made at once. */
-    ofi->send_buffer_limit =
-        VMI_MAX(VMI_MIN(SEND_BUFFERS, fitting), ofi->limits.body_limit / ofi->room + 1);
+    /* The largest frame must fit, beside the buffer that is left for headers. */
+    ofi->send_buffer_limit = VMI_MAX(VMI_MIN(SEND_BYTES / buffer_size(ofi), fitting),
+                                     ofi->limits.body_limit / ofi->usual_room + 3);
     if (add_buffers(ofi, VMI_MAX(receives, 1), VMI_OFI_RECEIVING, &ofi->spent_buffers) &&
         vmi_ofi_add_send_buffers(ofi))
         return VMI_OK;

@@ -12,14 +12,11 @@
 #define SHORTEST_NAP (20 * VMI_MICROSECOND)
 #define LONGEST_NAP VMI_MILLISECOND
 
-enum { LEAST_PACKET = 2048, SOCKET_BODY_LIMIT = 64 * 1024 + 256 };
-
 static unsigned poll_device(struct vmi_device *device)
 {
     struct vmi_ofi *ofi = vmi_ofi_of(device);
     unsigned events = vmi_list_is_empty(&ofi->ready) ? 0 : vmi_ofi_push_ready(ofi);
     ofi->polls++;
-    ofi->was_refused = false;
     ofi->is_polling = true;
     events += vmi_ofi_progress(ofi);
     if (VMI_UNLIKELY(!vmi_list_is_empty(&ofi->holding)))
@@ -55,8 +52,8 @@ static enum vmi_advance advance(struct vmi_device *device)
     bool is_attended = ofi->polls != ofi->polls_at_advance;
     ofi->polls_at_advance = ofi->polls;
     unsigned rounds = 0;
-    while (rounds < ROUNDS && (ofi->held_bytes < MOST_HELD_BYTES || ofi->regions > 0) &&
-           vmi_ofi_progress(ofi) > 0)
+    while ((!is_attended || ofi->is_armed) && rounds < ROUNDS &&
+           (ofi->held_bytes < MOST_HELD_BYTES || ofi->regions > 0) && vmi_ofi_progress(ofi) > 0)
         rounds++;
     bool is_greeting = vmi_ofi_review_endpoints(ofi);
     bool has_moved = vmi_ofi_push_ready(ofi) + rounds > 0;
@@ -81,7 +78,7 @@ static int arm(struct vmi_device *device)
     struct epoll_event readable = {.events = EPOLLIN};
     ofi->awaits_events =
         may_block(ofi) && epoll_ctl(ofi->wake, EPOLL_CTL_ADD, ofi->events, &readable) == 0;
-    if (!ofi->awaits_events || ofi->was_refused || !vmi_list_is_empty(&ofi->ready) ||
+    if (!ofi->awaits_events || !vmi_list_is_empty(&ofi->ready) ||
         !vmi_list_is_empty(&ofi->spent_buffers)) {
         uint64_t now = vmi_clock_now();
         if (ofi->idle_since == 0)
@@ -145,8 +142,12 @@ static void close_device(struct vmi_device *device)
     if (ofi->domain)
         fi_close(&ofi->domain->fid);
     vmi_ofi_provider_close(&ofi->provider);
-    for (uint32_t token = 1; token <= ofi->endpoints.used; token++)
-        free(vmi_id_table_find(&ofi->endpoints, token));
+    for (uint32_t token = 1; token <= ofi->endpoints.used; token++) {
+        struct vmi_ofi_endpoint *endpoint = vmi_id_table_find(&ofi->endpoints, token);
+        vmi_ofi_discard_arrivals(endpoint);
+        free(endpoint->failure);
+        free(endpoint);
+    }
     vmi_id_table_free(&ofi->endpoints);
     close(ofi->wake);
     close(ofi->alarm);
@@ -171,44 +172,10 @@ static const struct vmi_device_ops ofi_ops = {
     .get = vmi_ofi_get,
 };
 
-static size_t T(const char *n, size_t d) { return getenv(n) ? strtoul(getenv(n), NULL, 0) : d; } //TUNE
-static vmi_status plan(struct vmi_ofi *ofi, struct vmi_error *error)
-{
-    const struct fi_info *info = ofi->provider.info;
-    enum vmi_ofi_medium medium = ofi->provider.medium;
-    const struct vmi_limits limits[] = {
-        [VMI_OFI_FABRIC] = {VMI_MODULE_BODY_LIMIT, .exposes_from = 1},
-        [VMI_OFI_SOCKETS] = {T("T_BODY", SOCKET_BODY_LIMIT), .exposes_from = T("T_EXP", 128 * VMI_KIB)},
-        [VMI_OFI_MEMORY] = {VMI_MODULE_BODY_LIMIT, .exposes_from = T("T_EXP", 16 * VMI_KIB), .blocking_exposes_from = T("T_BEXP", 0),
-                            .local_piece = 16 * VMI_KIB},
-    };
-    ofi->limits = limits[medium];
-    size_t packet = sizeof(struct vmi_ofi_header) + sizeof(struct vmi_ofi_record) +
-                    ofi->limits.body_limit;
-    /* Past that size, the shm provider has the kernel copy. */
-    if (medium == VMI_OFI_MEMORY)
-        packet = VMI_MIN(packet, T("T_PKT", VMI_MAX(info->tx_attr->inject_size, LEAST_PACKET)));
-    packet = VMI_MIN(packet, info->ep_attr->max_msg_size) / sizeof(uint64_t) * sizeof(uint64_t);
-    if (packet < LEAST_PACKET)
-        return vmi_fail(error, VMI_UNSUPPORTED, "libfabric's provider %s cannot send %d bytes",
-                        info->fabric_attr->prov_name, LEAST_PACKET);
-    ofi->room = packet - sizeof(struct vmi_ofi_header);
-    if (info->tx_attr->inject_size >= sizeof(struct vmi_ofi_header))
-        ofi->inject_room =
-            VMI_MIN(info->tx_attr->inject_size, packet) - sizeof(struct vmi_ofi_header) + 1;
-    if ((info->mode | info->tx_attr->mode | info->rx_attr->mode) & FI_MSG_PREFIX)
-        ofi->prefix = info->ep_attr->msg_prefix_size;
-    ofi->mr_mode = info->domain_attr->mr_mode;
-    /* An adapter's provider that does not ask for this would register for each call. */
-    ofi->registers_local = ofi->mr_mode & FI_MR_LOCAL || medium == VMI_OFI_FABRIC;
-    ofi->reads_at_once = medium == VMI_OFI_MEMORY && !ofi->context.config->disable_single_copy;
-    return VMI_OK;
-}
-
 static int open_completions(struct vmi_ofi *ofi)
 {
     enum { ENTRIES = 4096 };
-    struct fi_cq_attr shape = {.size = ENTRIES, .format = FI_CQ_FORMAT_MSG, .wait_obj = T("T_NOWAIT",0) ? FI_WAIT_NONE : FI_WAIT_FD};
+    struct fi_cq_attr shape = {.size = ENTRIES, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
     struct fid_cq *queue = NULL;
     int result = fi_cq_open(ofi->domain, &shape, &queue, NULL);
     if (result == 0 && fi_control(&queue->fid, FI_GETWAIT, &ofi->events) != 0)
@@ -249,7 +216,8 @@ static vmi_status open_endpoint(struct vmi_ofi *ofi, struct vmi_error *error)
     if (result == 0)
         return VMI_OK;
     vmi_error_set(error, "libfabric's provider %s cannot open its %s on %s: %s",
-                  info->fabric_attr->prov_name, step, info->domain_attr->name, fi_strerror(-result));
+                  info->fabric_attr->prov_name, step, info->domain_attr->name,
+                  fi_strerror(-result));
     if (result == -FI_ENOMEM && vmi_pinning_limit() != SIZE_MAX)
         vmi_error_set(error, "%s, perhaps " VMI_PINNING_ADVICE, error->text,
                       vmi_pinning_limit() / VMI_KIB);
@@ -267,7 +235,7 @@ static vmi_status start(struct vmi_ofi *ofi, const struct vmi_device_setup *setu
                         vmi_cause_of(errno).text);
     vmi_status status = vmi_ofi_provider_open(setup, rail, &ofi->provider, error);
     if (status == VMI_OK)
-        status = plan(ofi, error);
+        status = vmi_ofi_plan(ofi, error);
     if (status == VMI_OK)
         status = open_endpoint(ofi, error);
     setup->context.process->restore_variables();
@@ -287,9 +255,9 @@ vmi_status vmi_ofi_open(const struct vmi_device_setup *setup, unsigned rail,
         .credits = setup->link->disable_short_rdma ? 0 : (uint16_t) setup->link->short_rdma_credits,
         .events = -1,
     };
-    struct vmi_list *lists[] = {&ofi->blocks,          &ofi->free_buffers,    &ofi->spent_buffers,
-                                &ofi->posted_buffers,  &ofi->ready,           &ofi->holding,
-                                &ofi->unsettled,       &ofi->copies,          &ofi->finished_copies,
+    struct vmi_list *lists[] = {&ofi->blocks,          &ofi->free_buffers, &ofi->spent_buffers,
+                                &ofi->posted_buffers,  &ofi->ready,        &ofi->holding,
+                                &ofi->unsettled,       &ofi->copies,       &ofi->finished_copies,
                                 &ofi->abandoned_copies};
     for (size_t i = 0; i < VMI_COUNT_OF(lists); i++)
         vmi_list_init(lists[i]);

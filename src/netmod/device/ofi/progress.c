@@ -38,8 +38,8 @@ static void complete(struct vmi_ofi *ofi, struct vmi_ofi_operation *operation, s
         vmi_ofi_release_buffer(operation->endpoint, vmi_ofi_buffer_at(node));
         break;
     case VMI_OFI_COPYING:
-        vmi_ofi_copy_at(node)->status = status;
-        vmi_list_append(&ofi->finished_copies, node);
+        operation->endpoint->rma_calls--;
+        vmi_ofi_move_copies(vmi_ofi_copy_at(node), status, &ofi->finished_copies);
         break;
     }
 }

@@ -135,7 +135,9 @@ unsigned vmi_ofi_deliver_held(struct vmi_ofi *ofi)
             drop_held(endpoint, packet);
             count++;
         }
-        if (endpoint->ended || vmi_list_is_empty(&endpoint->held))
+        if (endpoint->ended)
+            vmi_ofi_discard_arrivals(endpoint);
+        if (vmi_list_is_empty(&endpoint->held))
             vmi_list_remove(in_holding);
     }
     return count;
@@ -183,7 +185,8 @@ void vmi_ofi_take_packet(struct vmi_ofi *ofi, const struct vmi_ofi_header *heade
     struct vmi_ofi_endpoint *endpoint =
         size < sizeof *header ? NULL : vmi_id_table_find(&ofi->endpoints, le32toh(header->token));
     /* Anyone on the network can send to a provider. Only the peer has seen our offer. */
-    if (!endpoint || endpoint->secret != le64toh(header->secret) || endpoint->ended)
+    if (!endpoint || endpoint->secret != le64toh(header->secret) || endpoint->ended ||
+        endpoint->failure)
         return;
     endpoint->is_heard = true;
     take_acknowledgement(endpoint, header);

@@ -6,16 +6,20 @@
 
 enum {
     BUFFERS_OF_ONE_PEER = 64,
+    ALWAYS_SHORT = 64, /* even where its packet is too large to inject */
     /* A frame may wait a millisecond to be gathered, so the few of a halo exchange never do. */
     BURST_BEFORE_GATHERING = 8,
 };
 
-/* The one that was used last is still in the cache. NULL if there is none. */
-static struct vmi_ofi_buffer *take_buffer(struct vmi_ofi_endpoint *endpoint)
+/* The one that was used last is still in the cache. NULL if there is none. Frames leave one, since
+ * they may all be waiting for a greeting. */
+static struct vmi_ofi_buffer *take_buffer(struct vmi_ofi_endpoint *endpoint, bool is_for_frames)
 {
     struct vmi_ofi *ofi = endpoint->device;
-    if (VMI_UNLIKELY(vmi_list_is_empty(&ofi->free_buffers)) && !vmi_ofi_add_send_buffers(ofi))
-        return NULL;
+    const struct vmi_list *list = &ofi->free_buffers;
+    while (VMI_UNLIKELY(is_for_frames ? list->next == list->previous : vmi_list_is_empty(list)))
+        if (!vmi_ofi_add_send_buffers(ofi))
+            return NULL;
     struct vmi_ofi_buffer *buffer = vmi_ofi_buffer_at(ofi->free_buffers.previous);
     vmi_list_remove(&buffer->operation.node);
     buffer->operation.endpoint = endpoint;
@@ -39,7 +43,8 @@ static bool transmit(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffer *b
         .kind = htole16(kind),
     };
     size_t size = ofi->prefix + sizeof(struct vmi_ofi_header) + buffer->size;
-    bool injects = buffer->is_short && buffer->size < ofi->inject_room;
+    bool injects = (buffer->is_short || ofi->provider.medium == VMI_OFI_MEMORY) &&
+                   buffer->size < ofi->inject_below;
     ssize_t result = injects ? fi_inject(ofi->ep, buffer->bytes, size, endpoint->address)
                              : fi_send(ofi->ep, buffer->bytes, size, buffer->descriptor,
                                        endpoint->address, &buffer->operation.context);
@@ -59,7 +64,7 @@ static bool transmit(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffer *b
 
 static VMI_NOINLINE bool transmit_header(struct vmi_ofi_endpoint *endpoint, enum vmi_ofi_kind kind)
 {
-    struct vmi_ofi_buffer *buffer = take_buffer(endpoint);
+    struct vmi_ofi_buffer *buffer = take_buffer(endpoint, false);
     if (!buffer || transmit(endpoint, buffer, kind))
         return buffer != NULL;
     vmi_ofi_release_buffer(endpoint, buffer);
@@ -69,7 +74,8 @@ static VMI_NOINLINE bool transmit_header(struct vmi_ofi_endpoint *endpoint, enum
 /* The higher rank only answers, so that a provider never has two connections cross. */
 static bool greet(struct vmi_ofi_endpoint *endpoint)
 {
-    if ((endpoint->is_heard || endpoint->device->context.roster->rank < endpoint->peer) &&
+    if (!endpoint->failure &&
+        (endpoint->is_heard || endpoint->device->context.roster->rank < endpoint->peer) &&
         transmit_header(endpoint, VMI_OFI_GREETING))
         endpoint->owes_greeting = false;
     return !endpoint->owes_greeting;
@@ -89,7 +95,7 @@ static bool push_queue(struct vmi_ofi_endpoint *endpoint, const struct vmi_list 
 
 static bool push(struct vmi_ofi_endpoint *endpoint, unsigned *count)
 {
-    if (!push_queue(endpoint, &endpoint->queue, count))
+    if (!push_queue(endpoint, &endpoint->queue, count) || !vmi_ofi_push_puts(endpoint, false))
         return false;
     if (VMI_UNLIKELY(endpoint->owes_query) && transmit_header(endpoint, VMI_OFI_QUERY))
         endpoint->owes_query = false;
@@ -102,23 +108,26 @@ unsigned vmi_ofi_push_ready(struct vmi_ofi *ofi)
 {
     unsigned count = 0;
     vmi_list_for_each (node, &ofi->ready) {
-        struct vmi_ofi_endpoint *endpoint = VMI_CONTAINER_OF(node, struct vmi_ofi_endpoint, in_ready);
-        if (endpoint->ended || push(endpoint, &count))
+        struct vmi_ofi_endpoint *endpoint =
+            VMI_CONTAINER_OF(node, struct vmi_ofi_endpoint, in_ready);
+        if ((!endpoint->ended && push(endpoint, &count)) || endpoint->ended)
             vmi_list_remove(node);
+        if (VMI_UNLIKELY(endpoint->ended))
+            vmi_ofi_report_end(endpoint);
     }
     return count;
 }
 
 /* Queues empty packets for that many bytes, or else nothing. Returns the first. */
-static struct vmi_ofi_buffer *add_packets(struct vmi_ofi_endpoint *endpoint, size_t bytes)
+static struct vmi_ofi_buffer *add_packets(struct vmi_ofi_endpoint *endpoint, size_t bytes,
+                                          size_t room)
 {
-    const struct vmi_ofi *ofi = endpoint->device;
     struct vmi_list *before = endpoint->queue.previous;
     if (endpoint->buffers >= BUFFERS_OF_ONE_PEER)
         return NULL;
     uint32_t count = 0;
-    for (size_t room = 0; room < bytes; room += ofi->room, count++) {
-        struct vmi_ofi_buffer *buffer = take_buffer(endpoint);
+    for (; count * room < bytes; count++) {
+        struct vmi_ofi_buffer *buffer = take_buffer(endpoint, true);
         if (!buffer) {
             while (count-- > 0) {
                 buffer = vmi_ofi_buffer_at(endpoint->queue.previous);
@@ -127,23 +136,35 @@ static struct vmi_ofi_buffer *add_packets(struct vmi_ofi_endpoint *endpoint, siz
             }
             return NULL;
         }
+        buffer->room = room;
         vmi_list_append(&endpoint->queue, &buffer->operation.node);
     }
     endpoint->charge_sent += count * VMI_OFI_PACKET_CHARGE;
     return vmi_ofi_buffer_at(before->next);
 }
 
+/* In shared memory, a frame by itself arrives soonest in injected pieces. A run of large ones is
+ * better copied by the kernel, several at a time. */
+static size_t room_for(const struct vmi_ofi_endpoint *endpoint, size_t bytes, unsigned flags)
+{
+    const struct vmi_ofi *ofi = endpoint->device;
+    bool is_in_run = flags & VMI_SEND_GATHER && (endpoint->burst > 1 || endpoint->buffers > 0);
+    return bytes > 2 * ofi->usual_room && is_in_run && ofi->reads_at_once ? ofi->room
+                                                                          : ofi->usual_room;
+}
+
 /* A record is split only if no packet could hold it. NULL if there is no room. */
-static struct vmi_ofi_buffer *find_room(struct vmi_ofi_endpoint *endpoint, size_t bytes)
+static struct vmi_ofi_buffer *find_room(struct vmi_ofi_endpoint *endpoint, size_t bytes,
+                                        unsigned flags)
 {
     if (endpoint->charge_sent - endpoint->charge_returned >= VMI_OFI_WINDOW)
         return NULL;
     if (!vmi_list_is_empty(&endpoint->queue)) {
         struct vmi_ofi_buffer *last = vmi_ofi_buffer_at(endpoint->queue.previous);
-        if (last->size + bytes <= endpoint->device->room)
+        if (last->size + bytes <= last->room)
             return last;
     }
-    return add_packets(endpoint, bytes);
+    return add_packets(endpoint, bytes, room_for(endpoint, bytes, flags));
 }
 
 /* Each packet that the body fills leaves at once, so that the peer can start on it. */
@@ -156,8 +177,11 @@ static void write_record(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffe
     buffer->size += sizeof record;
     buffer->is_short &= record.is_short != 0;
     while (left > 0) {
-        size_t piece = VMI_MIN(left, ofi->room - buffer->size);
-        memcpy(records + buffer->size, body, piece);
+        size_t piece = VMI_MIN(left, buffer->room - buffer->size);
+        if (buffer->room > ofi->usual_room)
+            vmi_distance_refill(&endpoint->distance, records + buffer->size, body, piece);
+        else
+            memcpy(records + buffer->size, body, piece);
         buffer->size += vmi_ofi_padded(piece);
         body += piece;
         left -= piece;
@@ -172,12 +196,12 @@ static void write_record(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffe
 }
 
 /* What is sent from a poll waits only for its end. */
-static bool may_wait(struct vmi_ofi_endpoint *endpoint, unsigned flags)
+static bool may_wait(const struct vmi_ofi_endpoint *endpoint, size_t bytes, unsigned flags)
 {
-    const struct vmi_ofi *ofi = endpoint->device;
-    endpoint->burst = endpoint->burst_poll == ofi->polls ? endpoint->burst + 1 : 1;
-    endpoint->burst_poll = ofi->polls;
-    return ofi->is_polling || flags & (VMI_SEND_JOINED | VMI_SEND_LAZY) ||
+    const struct vmi_ofi_buffer *last = vmi_ofi_buffer_at(endpoint->queue.previous);
+    if (last->size + bytes > last->room)
+        return false; /* another like it would not fit */
+    return endpoint->device->is_polling || flags & (VMI_SEND_JOINED | VMI_SEND_LAZY) ||
            (flags & VMI_SEND_GATHER && endpoint->burst > BURST_BEFORE_GATHERING);
 }
 
@@ -189,11 +213,13 @@ enum vmi_sent vmi_ofi_send(struct vmi_endpoint *generic, struct vmi_head head, c
     if (VMI_UNLIKELY(endpoint->ended))
         return VMI_SENT_NOTHING;
     size_t bytes = sizeof(struct vmi_ofi_record) + vmi_ofi_padded(size);
-    struct vmi_ofi_buffer *buffer = find_room(endpoint, bytes);
+    endpoint->burst = endpoint->burst_poll == ofi->polls ? endpoint->burst + 1 : 1;
+    endpoint->burst_poll = ofi->polls;
+    struct vmi_ofi_buffer *buffer = find_room(endpoint, bytes, flags);
     if (VMI_UNLIKELY(!buffer))
         return VMI_SENT_NOTHING;
     bool is_short =
-        flags & VMI_SEND_SHORT && bytes < ofi->inject_room &&
+        flags & VMI_SEND_SHORT && (size <= ALWAYS_SHORT || bytes < ofi->inject_below) &&
         (uint16_t) (endpoint->shorts_sent - endpoint->shorts_returned) < endpoint->credits;
     endpoint->shorts_sent += is_short;
     endpoint->charge_sent += (uint32_t) bytes;
@@ -201,9 +227,7 @@ enum vmi_sent vmi_ofi_send(struct vmi_endpoint *generic, struct vmi_head head, c
         {htole64(head.first), htole64(head.second)}, htole32((uint32_t) size), htole32(is_short)};
     write_record(endpoint, buffer, record, body, size);
 
-    /* Not if another like it would not fit. */
-    bool waits = may_wait(endpoint, flags) &&
-                 vmi_ofi_buffer_at(endpoint->queue.previous)->size + bytes <= ofi->room;
+    bool waits = may_wait(endpoint, bytes, flags);
     unsigned count = 0;
     if (!endpoint->ended &&
         (!push_queue(endpoint, waits ? endpoint->queue.previous : &endpoint->queue, &count) ||

@@ -1,6 +1,6 @@
 /* The libfabric device: one reliable datagram endpoint of a provider, which serves all peers.
  *
- *   short   an injected packet, under credits
+ *   short   a packet that is injected if the provider can, under credits
  *   eager   a packet that is sent from one of our buffers into one of the peer's
  *   chunk   a write from one user buffer into another; inside a host, a read too
  *
@@ -8,8 +8,8 @@
  * provider need not complete them in order. They are also acknowledged, which bounds what a
  * provider holds for a rank that computes, and tells how long it must be driven.
  *
- * From the bottom up: memory.c, endpoint.c, send.c, receive.c, progress.c, chunks.c, connection.c,
- * ofi.c. */
+ * From the bottom up: plan.c, memory.c, endpoint.c, rma.c, send.c, receive.c, progress.c, chunks.c,
+ * connection.c, ofi.c. */
 #ifndef VMI_NETMOD_DEVICE_OFI_STATE_H
 #define VMI_NETMOD_DEVICE_OFI_STATE_H
 
@@ -17,6 +17,7 @@
 #include "netmod/device/registration/cache.h"
 #include "util/clock.h"
 #include "util/id_table.h"
+#include "util/shared/distance.h"
 
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -48,6 +49,10 @@ struct vmi_ofi_record {
 /* A provider keeps an unexpected packet in a buffer of some KiB, however small it is. */
 enum { VMI_OFI_PACKET_CHARGE = 4096, VMI_OFI_WINDOW = 2 << 20 };
 
+#define VMI_OFI_PROBE_PATIENCE (3 * VMI_SECOND)
+
+enum { VMI_OFI_PUTS_TOGETHER = 4 };
+
 enum vmi_ofi_purpose { VMI_OFI_SENDING, VMI_OFI_RECEIVING, VMI_OFI_COPYING };
 
 /* What the provider has from a call until its completion. */
@@ -61,16 +66,17 @@ struct vmi_ofi_operation {
 struct vmi_ofi_buffer {
     struct vmi_ofi_operation operation;
     void *descriptor;
-    size_t size; /* of its records */
+    size_t size, room; /* of its records */
     bool is_short;
     _Alignas(VMI_CACHE_LINE) uint8_t bytes[]; /* the provider's prefix, a header, and records */
 };
 
 struct vmi_ofi_copy {
     struct vmi_ofi_operation operation;
-    struct vmi_chunk *chunk; /* NULL for a get, and once its owner has been told */
+    struct vmi_ofi_copy *next_in_call;
+    struct vmi_chunk *chunk; /* NULL once its owner has been told */
     struct vmi_registration *registration;
-    uint64_t key;
+    uint64_t address, key;
     vmi_status status;
 };
 
@@ -87,12 +93,14 @@ struct vmi_ofi_endpoint {
     uint64_t secret, peers_secret;
     fi_addr_t address;
     uint64_t joined_at; /* 0 before */
-    bool is_heard, is_probed, ended;
+    bool is_heard, is_probed, ended, owes_report;
+    char *failure; /* its cause, or NULL */
 
-    struct vmi_list queue; /* buffers that the provider has not taken yet */
+    struct vmi_list queue, puts; /* the buffers and copies that the provider has not taken yet */
     struct vmi_list in_ready;
+    struct vmi_distance distance;
     bool owes_greeting, owes_acknowledgement, owes_query;
-    uint32_t next_sent, charge_sent, charge_returned, buffers;
+    uint32_t next_sent, charge_sent, charge_returned, buffers, rma_calls;
     uint16_t credits, shorts_sent, shorts_returned;
     uint64_t burst_poll, burst; /* how many frames it has taken since that poll */
 
@@ -123,7 +131,10 @@ struct vmi_ofi {
     bool *silent_hosts;            /* that have not answered a probe */
 
     struct vmi_limits limits;
-    size_t prefix, room, inject_room; /* the last two: for the records of one packet */
+    size_t prefix;
+    size_t room, usual_room; /* for the records of one packet */
+    size_t inject_below;     /* likewise */
+    size_t puts_together;
     uint16_t credits;
     int mr_mode;
     bool registers_local, reads_at_once;
@@ -142,7 +153,7 @@ struct vmi_ofi {
     struct vmi_list abandoned_copies; /* to a peer that has gone; they may never complete */
     size_t held_bytes, regions;
     uint64_t polls, polls_at_advance;
-    bool is_polling, is_watched, was_refused, has_unnamed_failure;
+    bool is_polling, is_watched, has_unnamed_failure;
 
     int events; /* the provider's descriptor, or -1 */
     int wake, alarm;
@@ -201,6 +212,9 @@ static inline void vmi_ofi_unsettle(struct vmi_ofi_endpoint *endpoint)
     vmi_ofi_watch(endpoint->device);
 }
 
+/* plan.c */
+vmi_status vmi_ofi_plan(struct vmi_ofi *ofi, struct vmi_error *error);
+
 /* memory.c */
 uint64_t vmi_ofi_random(struct vmi_ofi *ofi);
 /* NULL, with errno set, if it cannot be registered. */
@@ -216,11 +230,20 @@ void vmi_ofi_memory_free(struct vmi_ofi *ofi);
 
 /* endpoint.c */
 void vmi_ofi_release_buffer(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffer *buffer);
-/* Ends the endpoint, and tells the owner once, unless a probe will. */
+/* Ends the endpoint. Until the peer has been heard, it only keeps the cause, for a probe. */
 void vmi_ofi_fail(struct vmi_ofi_endpoint *endpoint, const char *cause);
+/* Tells the owner, if that is still to be done. The owner may disconnect it at once. */
+void vmi_ofi_report_end(struct vmi_ofi_endpoint *endpoint);
 /* Acknowledges what is owed, asks for what is late, and gives up on a peer that never answered.
  * Returns whether a first answer is still to be expected at any moment. */
 bool vmi_ofi_review_endpoints(struct vmi_ofi *ofi);
+
+/* rma.c */
+/* In one call, with those that are chained to it. VMI_PENDING: they are in the device's copies. */
+vmi_status vmi_ofi_start_copies(struct vmi_ofi_copy *first, bool puts);
+void vmi_ofi_move_copies(struct vmi_ofi_copy *first, vmi_status status, struct vmi_list *list);
+/* Whether none is left in the queue. */
+bool vmi_ofi_push_puts(struct vmi_ofi_endpoint *endpoint, bool expects_more);
 
 /* send.c */
 enum vmi_sent vmi_ofi_send(struct vmi_endpoint *generic, struct vmi_head head, const void *body,

@@ -1,0 +1,90 @@
+/* Handing writes and reads to the provider. */
+#include "netmod/device/ofi/state.h"
+
+#include <rdma/fi_rma.h>
+
+/* A frame that follows a put must find its bytes in place. On sockets it takes the same stream, and
+ * in shared memory a copy is complete only when it has been made. */
+static uint64_t completion_for_puts(const struct vmi_ofi *ofi)
+{
+    bool is_in_order = ofi->provider.medium == VMI_OFI_MEMORY ||
+                       (ofi->provider.medium == VMI_OFI_SOCKETS &&
+                        ofi->provider.info->tx_attr->msg_order & FI_ORDER_SAW);
+    return is_in_order ? 0 : FI_DELIVERY_COMPLETE;
+}
+
+vmi_status vmi_ofi_start_copies(struct vmi_ofi_copy *first, bool puts)
+{
+    const struct vmi_ofi_endpoint *endpoint = first->operation.endpoint;
+    struct vmi_ofi *ofi = endpoint->device;
+    struct iovec local[VMI_OFI_PUTS_TOGETHER];
+    struct fi_rma_iov remote[VMI_OFI_PUTS_TOGETHER];
+    void *descriptors[VMI_OFI_PUTS_TOGETHER];
+    size_t count = 0;
+    for (const struct vmi_ofi_copy *copy = first; copy; copy = copy->next_in_call, count++) {
+        const struct vmi_ofi_mapping *mapping =
+            copy->registration ? copy->registration->handle : NULL;
+        local[count] = (struct iovec){copy->chunk->local, copy->chunk->size};
+        remote[count] = (struct fi_rma_iov){copy->address, copy->chunk->size, copy->key};
+        descriptors[count] = mapping ? fi_mr_desc(mapping->region) : NULL;
+    }
+    const struct fi_msg_rma request = {.msg_iov = local,
+                                       .desc = descriptors,
+                                       .iov_count = count,
+                                       .addr = endpoint->address,
+                                       .rma_iov = remote,
+                                       .rma_iov_count = count,
+                                       .context = &first->operation.context};
+    ssize_t result = puts ? fi_writemsg(ofi->ep, &request, FI_COMPLETION | completion_for_puts(ofi))
+                          : fi_readmsg(ofi->ep, &request, FI_COMPLETION);
+    if (result == 0) {
+        first->operation.endpoint->rma_calls++;
+        vmi_ofi_move_copies(first, VMI_PENDING, &ofi->copies);
+        return VMI_PENDING;
+    }
+    /* The shm provider reports a copy that it cannot make, and then asks to be tried again. */
+    bool is_full = result == -FI_EAGAIN && !ofi->has_unnamed_failure;
+    ofi->has_unnamed_failure = false;
+    return is_full ? VMI_BUSY : VMI_FAILED;
+}
+
+void vmi_ofi_move_copies(struct vmi_ofi_copy *first, vmi_status status, struct vmi_list *list)
+{
+    for (struct vmi_ofi_copy *copy = first; copy; copy = copy->next_in_call) {
+        copy->status = status;
+        vmi_list_remove(&copy->operation.node);
+        vmi_list_append(list, &copy->operation.node);
+    }
+}
+
+/* Chains the first puts of the queue, as many as one call takes. Returns how many. */
+static size_t chain_puts(struct vmi_ofi_endpoint *endpoint)
+{
+    const struct vmi_ofi *ofi = endpoint->device;
+    struct vmi_ofi_copy *last = vmi_ofi_copy_at(endpoint->puts.next);
+    size_t count = 1, size = last->chunk->size;
+    for (; count < ofi->puts_together && last->operation.node.next != &endpoint->puts; count++) {
+        struct vmi_ofi_copy *next = vmi_ofi_copy_at(last->operation.node.next);
+        if ((size += next->chunk->size) > ofi->provider.info->ep_attr->max_msg_size)
+            break;
+        last = last->next_in_call = next;
+    }
+    last->next_in_call = NULL;
+    return count;
+}
+
+bool vmi_ofi_push_puts(struct vmi_ofi_endpoint *endpoint, bool expects_more)
+{
+    struct vmi_ofi *ofi = endpoint->device;
+    while (!vmi_list_is_empty(&endpoint->puts)) {
+        struct vmi_ofi_copy *first = vmi_ofi_copy_at(endpoint->puts.next);
+        if (chain_puts(endpoint) < ofi->puts_together && expects_more)
+            return false;
+        vmi_status status = vmi_ofi_start_copies(first, true);
+        if (status == VMI_BUSY)
+            return false;
+        if (status != VMI_PENDING)
+            vmi_ofi_move_copies(first, status, &ofi->finished_copies);
+    }
+    return true;
+}
