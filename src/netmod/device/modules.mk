@@ -56,8 +56,6 @@ endif
 if HAVE_OFI
 noinst_LIBRARIES += libofi_device.a
 libofi_device_a_CPPFLAGS = $(AM_CPPFLAGS) $(OFI_CFLAGS:-I%=-isystem %)
-## Link-time optimisation would part the calls in provider.c from the versions that it gives them.
-libofi_device_a_CFLAGS = $(AM_CFLAGS) -fno-lto
 libofi_device_a_SOURCES = src/netmod/device/ofi/ofi.c src/netmod/device/ofi/state.h \
     src/netmod/device/ofi/adapter.c src/netmod/device/ofi/adapter.h \
     src/netmod/device/ofi/chunks.c \

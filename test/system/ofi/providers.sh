@@ -89,27 +89,32 @@ test_the_applications_signals_and_variables_are_left_alone() {
     assert_lacks variables '^(FI_(MR|OFI|EFA)|IPATH)_'
 }
 
-test_it_builds_with_current_libfabric_and_then_runs_on_either() {
+test_it_runs_on_libfabric_2_and_builds_with_it() {
     long_only
     require_module ofi
     in_bed netns -- true # skips where there can be no bed
     time_limit 300
-    local current library provider
-    current=$(fetch_software libfabric)
+    # conda-forge's own package has no headers, but its MVAPICH brings a whole libfabric.
+    local current
+    current=$(fetch_software mvapich)
+    cp -a "$TEST_PREFIX" tree
+    mpirun() { "$TEST_TOP/test/beds/netns" tree/bin/mpirun -x "LD_LIBRARY_PATH=$PWD/tree/lib" "$@"; }
+    runs_on_libfabric_2 -x "LD_PRELOAD=$(fetch_software mpich)/lib/libfabric.so.1"
     mkdir build
     assert_succeeds env -C build "$TEST_TOP/configure" --disable-libmpi --enable-werror \
         --disable-lto "--with-ofi=$current" CFLAGS=-O1
     assert_matches stdout 'ofi +yes, version 2'
     assert_succeeds make -C build -j2 lib/mpich-vmi/ofi.so
-    cp -a "$TEST_PREFIX" tree
     install -D build/lib/mpich-vmi/ofi.so tree/lib/mpich-vmi/ofi.so
-    mpirun() { "$TEST_TOP/test/beds/netns" tree/bin/mpirun -x "LD_LIBRARY_PATH=$PWD/tree/lib" "$@"; }
-    for library in "$current/lib" "$(pkg-config --variable=libdir libfabric)"; do
-        for provider in shm tcp; do
-            local options=(-np 3 -specfile ofi-only -x "FI_PROVIDER=$provider"
-                -x "LD_PRELOAD=$library/libfabric.so.1" -x IPATH_NO_BACKTRACE=1)
-            carries_all_paths ofi "${options[@]}"
-            holds_at_extreme_tunables "${options[@]}"
-        done
+    runs_on_libfabric_2
+}
+
+runs_on_libfabric_2() {
+    local provider
+    for provider in shm tcp; do
+        local options=(-np 3 -specfile ofi-only -x "FI_PROVIDER=$provider" "$@")
+        carries_all_paths ofi -v "${options[@]}"
+        assert_matches stderr "provider $provider.* of libfabric 2"
+        holds_at_extreme_tunables "${options[@]}"
     done
 }

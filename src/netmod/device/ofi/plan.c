@@ -1,13 +1,8 @@
 /* How large packets are, and which way bytes take, by what the provider is and what it asks for. */
 #include "netmod/device/ofi/state.h"
 
-#include <stdlib.h> //TUNE
 enum { LEAST_PACKET = 2048 };
 
-static size_t T(const char *n, size_t d)
-{
-    return getenv(n) ? strtoul(getenv(n), NULL, 0) : d;
-} // TUNE
 /* On sockets, a blocking send of up to 128 KiB does best to leave with its offer. */
 static const struct {
     struct vmi_limits limits;
@@ -40,7 +35,6 @@ static vmi_status plan_packets(struct vmi_ofi *ofi, struct vmi_error *error)
         return vmi_fail(error, VMI_UNSUPPORTED, "libfabric's provider %s cannot send %d bytes",
                         info->fabric_attr->prov_name, LEAST_PACKET);
     ofi->limits = media[medium].limits;
-    ofi->limits.exposes_from = T("T_EXP", ofi->limits.exposes_from); // TUNE
     size_t wish =
         media[medium].frames_in_packet * (sizeof(struct vmi_ofi_record) + ofi->limits.body_limit);
     ofi->room = ofi->usual_room = VMI_MIN(wish, room_in(info->ep_attr->max_msg_size));

@@ -8,12 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The structures of libfabric 1.9 have all that we use. With these versions of the calls, a module
- * that was built with any release runs on the host's. */
 #define API_VERSION FI_VERSION(1, 9)
-__asm__(".symver fi_getinfo, fi_getinfo@FABRIC_1.3\n"
-        ".symver fi_dupinfo, fi_dupinfo@FABRIC_1.3\n"
-        ".symver fi_freeinfo, fi_freeinfo@FABRIC_1.3");
 
 /* The last two of each bind only calls that we do not make. */
 #define MODES (FI_CONTEXT | FI_CONTEXT2 | FI_MSG_PREFIX | FI_ASYNC_IOV | FI_RX_CQ_DATA)
