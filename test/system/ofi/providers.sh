@@ -48,6 +48,7 @@ test_a_waiting_rank_leaves_its_core() {
 
 # The ports that rank 0 listens on, as ADDRESS:PORT, go to the file "ports".
 record_ports() {
+    # shellcheck disable=SC2016 # for the rank's shell
     assert_succeeds "$@" "$(mpi_program rdma/stream)" 2 \
         'ss -Hltnp | grep pid=$PPID, | tr -s " " | cut -d" " -f4 >ports'
     assert test "$(wc -l <ports)" -ge 2

@@ -24,7 +24,8 @@ in_guest() {
     export MPIEXEC_TIMEOUT=600 VMI_LINK_TIMEOUT=300 VMI_DISABLE_PROFILING=1
     export HWLOC_PLUGINS_PATH='' HWLOC_COMPONENTS=-x86 FI_PROVIDER=verbs
     carries_all_paths ofi -v -np 2 -specfile ofi-only
-    assert_matches stderr 'ofi uses the provider verbs;ofi_rxm .* on rxe'
+    grep 'ofi uses' stderr >provider
+    assert_matches provider 'ofi uses the provider verbs;ofi_rxm .* on rxe'
     never_sends_stale_pages -np 2 -specfile ofi-only
     # shellcheck source=test/mpich/case.sh
     source "$TEST_TOP/test/mpich/case.sh"
