@@ -44,7 +44,7 @@ static void set_default(const struct vmi_process_hooks *process, const char *nam
 /* libfabric reads most of these at its first call. */
 static void apply_settings(const struct vmi_device_setup *setup)
 {
-    enum { HEADERS_BYTES = 192 };
+    enum { HEADERS_BYTES = 192, LARGEST_UNIVERSE = 8192 };
     const struct vmi_process_hooks *process = setup->context.process;
     const struct vmi_config *config = setup->context.config;
     /* No second cache beneath ours, and so no patched mmap. */
@@ -53,6 +53,9 @@ static void apply_settings(const struct vmi_device_setup *setup)
         process->set_variable("FI_MR_CACHE_MAX_COUNT", "0");
     }
     set_default(process, "FI_OFI_RXM_BUFFER_SIZE", VMI_MODULE_BODY_LIMIT + HEADERS_BYTES);
+    /* ofi_rxm sizes an adapter's completion queue by this, and those have a limit. */
+    set_default(process, "FI_UNIVERSE_SIZE",
+                VMI_MIN(setup->context.roster->size, LARGEST_UNIVERSE));
     /* With its own shared memory, EFA has no descriptor to sleep on. */
     set_default(process, "FI_EFA_ENABLE_SHM_TRANSFER", 0);
     if (config->disable_single_copy)
