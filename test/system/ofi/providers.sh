@@ -95,12 +95,12 @@ test_it_runs_on_libfabric_2_and_builds_with_it() {
     require_module ofi
     in_bed netns -- true # skips where there can be no bed
     time_limit 300
-    # conda-forge's own package has no headers, but its MVAPICH brings a whole libfabric.
+    # conda-forge's own package has no headers, but its MVAPICH brings them.
     local current
     current=$(fetch_software mvapich)
     cp -a "$TEST_PREFIX" tree
     mpirun() { "$TEST_TOP/test/beds/netns" tree/bin/mpirun -x "LD_LIBRARY_PATH=$PWD/tree/lib" "$@"; }
-    runs_on_libfabric_2 -x "LD_PRELOAD=$(fetch_software mpich)/lib/libfabric.so.1"
+    runs_on_libfabric_2
     mkdir build
     assert_succeeds env -C build "$TEST_TOP/configure" --disable-libmpi --enable-werror \
         --disable-lto "--with-ofi=$current" CFLAGS=-O1
@@ -111,9 +111,10 @@ test_it_runs_on_libfabric_2_and_builds_with_it() {
 }
 
 runs_on_libfabric_2() {
-    local provider
+    local provider library
+    library=$(fetch_software mpich)/lib/libfabric.so.1
     for provider in shm tcp; do
-        local options=(-np 3 -specfile ofi-only -x "FI_PROVIDER=$provider" "$@")
+        local options=(-np 3 -specfile ofi-only -x "FI_PROVIDER=$provider" -x "LD_PRELOAD=$library")
         carries_all_paths ofi -v "${options[@]}"
         assert_matches stderr "provider $provider.* of libfabric 2"
         holds_at_extreme_tunables "${options[@]}"
