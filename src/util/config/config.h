@@ -29,7 +29,7 @@ struct vmi_rail_config {
 struct vmi_device_config {
     enum vmi_device_kind kind;
     char interface[VMI_CONFIG_TEXT];  /* tcp: name or CIDR; -iface replaces it */
-    char transports[VMI_CONFIG_TEXT]; /* ucx: as in UCX_TLS */
+    char transports[VMI_CONFIG_TEXT]; /* ucx: as in UCX_TLS; ofi: its providers */
     struct vmi_rail_config rails[VMI_RAIL_LIMIT];
     unsigned rail_count;
     bool has_traffic_class; /* else the device finds one */

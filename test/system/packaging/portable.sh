@@ -87,6 +87,10 @@ test_the_tarball_leaves_a_program_its_own_libraries_and_takes_the_hosts_ucx() {
     assert_succeeds ldd -r 'a tree/lib/mpich-vmi/verbs.so'
     assert_matches stdout 'libibverbs.so.1 => /(usr/)?lib/'
     assert_lacks stdout 'not found|undefined'
+    assert_succeeds ldd -r 'a tree/lib/mpich-vmi/ofi.so'
+    assert_matches stdout 'libfabric.so.1 => /(usr/)?lib/'
+    assert_succeeds mpirun -np 2 -v -specfile ofi-only ./cpi
+    assert_contains stderr 'ofi uses the provider shm'
 }
 
 run_at_two_paths() {

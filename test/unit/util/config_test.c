@@ -45,7 +45,7 @@ static void defaults_need_no_file(void **state VMI_UNUSED)
     assert_int_equal(vmi_config_load(&config, &error), VMI_OK);
     assert_setting("eagerlen", "16K/16K/1M");
     assert_setting("rdmapipeline", "4/16/256");
-    assert_int_equal(config.links[VMI_LINK_SITE].device_count, 3);
+    assert_int_equal(config.links[VMI_LINK_SITE].device_count, 4);
     assert_int_equal(config.eagerunexcount, 1024);
     assert_int_equal(config.link_timeout, 60);
     assert_false(config.progress_thread);
@@ -127,13 +127,19 @@ static void eagerlen_between_sites_is_the_larger_one(void **state VMI_UNUSED)
 
 static void named_specfiles_choose_their_devices(void **state VMI_UNUSED)
 {
-    const char *const rows[][3] = {
-        {"auto", "shm", "verbs"},          {"TCP", "shm", "tcp"},
-        {"mst", "shm", "verbs"},           {"InfiniBand", "shm", "verbs"},
-        {"myrinet", "shm", "ucx"},         {"ucx", "shm", "ucx"},
-        {"xsite-mst-tcp", "shm", "verbs"}, {"xsite-myrinet-tcp", "shm", "ucx"},
-        {"tcp-only", "tcp", "tcp"},        {"verbs-only", "verbs", "verbs"},
-        {"ucx-only", "ucx", "ucx"}};
+    const char *const rows[][3] = {{"auto", "shm", "ofi"},
+                                   {"TCP", "shm", "tcp"},
+                                   {"mst", "shm", "verbs"},
+                                   {"InfiniBand", "shm", "verbs"},
+                                   {"myrinet", "shm", "ucx"},
+                                   {"ucx", "shm", "ucx"},
+                                   {"xsite-mst-tcp", "shm", "verbs"},
+                                   {"xsite-myrinet-tcp", "shm", "ucx"},
+                                   {"tcp-only", "tcp", "tcp"},
+                                   {"verbs-only", "verbs", "verbs"},
+                                   {"ucx-only", "ucx", "ucx"},
+                                   {"ofi", "shm", "ofi"},
+                                   {"ofi-only", "ofi", "ofi"}};
     assert_null(vmi_named_specfiles[VMI_COUNT_OF(rows)].name);
     for (size_t i = 0; i < VMI_COUNT_OF(rows); i++) {
         give_flag("specfile", rows[i][0]);
@@ -190,6 +196,8 @@ static void error_names_file_line_and_cause(void **state VMI_UNUSED)
         {"<link class='host'><device type='ucx' transports='sm'/></link>"
          "<link class='site'><device type='ucx'/></link>",
          "the same settings"},
+        {"<link class='site'><device type='ofi' gid='1'/></link>", "no port, gid or mtu"},
+        {"<link class='site'><device type='ucx' provider='efa'/></link>", "only an ofi device"},
         {"16k", "stray text"},
         {"<link class=host/>", "not well-formed"},
     };

@@ -174,8 +174,10 @@ static enum vmi_advance advance(struct vmi_device *device)
     struct vmi_bond *bond = bond_of(device);
     vmi_bond_settle(bond);
     bool waiting = false;
-    for (struct vmi_bond_member *member = NULL; next_member(bond, &member);)
+    for (struct vmi_bond_member *member = NULL; next_member(bond, &member);) {
+        member->device->awaits_advance = false;
         waiting |= member->device->ops->advance(member->device) != VMI_ADVANCE_DONE;
+    }
     return waiting || !vmi_list_is_empty(&bond->owing_endpoints) ? VMI_ADVANCE_MOVING
                                                                  : VMI_ADVANCE_DONE;
 }
