@@ -232,10 +232,10 @@ static void log_route(const struct neighbour *trunk)
     const struct vmi_roster *roster = trunk->hops->setup.roster;
     uint32_t own = trunk->hops->parser.host, other = trunk->peer->id;
     if (vmi_log_enabled(VMI_LOG_STARTUP))
-    vmi_log(VMI_LOG_STARTUP, "the trunk from %s at site \"%s\" to %s at site \"%s\" goes %s",
-            roster->host_names[own], roster->site_names[roster->site_of_host[own]],
-            roster->host_names[other], roster->site_names[roster->site_of_host[other]],
-            vmi_link_is_relayed(trunk->link) ? "through the gateways" : "direct");
+        vmi_log(VMI_LOG_STARTUP, "the trunk from %s at site \"%s\" to %s at site \"%s\" goes %s",
+                roster->host_names[own], roster->site_names[roster->site_of_host[own]],
+                roster->host_names[other], roster->site_names[roster->site_of_host[other]],
+                vmi_link_is_relayed(trunk->link) ? "through the gateways" : "direct");
 }
 
 static vmi_status take_packet(struct neighbour *neighbour, struct vmi_packet *packet,

@@ -21,7 +21,8 @@ static bool has_negative_extent(MPI_Aint count, MPI_Datatype datatype)
 
 /* Among many sites, a long vector is better reduced to one of them than sent to each. What MPICH's
  * algorithms refuse stays refused, wherever the ranks are. */
-static bool reduces_between_groups(MPI_Aint count, MPI_Datatype datatype, MPI_Op op, MPIR_Comm *comm)
+static bool reduces_between_groups(MPI_Aint count, MPI_Datatype datatype, MPI_Op op,
+                                   MPIR_Comm *comm)
 {
     const struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
     if (!collectives->other_group || has_negative_extent(count, datatype))
@@ -30,8 +31,9 @@ static bool reduces_between_groups(MPI_Aint count, MPI_Datatype datatype, MPI_Op
     MPIR_Datatype_get_size_macro(datatype, element);
     const struct vmi_layout *own = collectives->own_group, *other = collectives->other_group;
     bool commutes = HANDLE_IS_BUILTIN(op) || MPIR_Op_is_commutative(op);
-    uint32_t sites = commutes ? VMI_MAX(own->site_count, other->site_count)
-                              : VMI_MAX(own->in_rank_order->site_count, other->in_rank_order->site_count);
+    uint32_t sites =
+        commutes ? VMI_MAX(own->site_count, other->site_count)
+                 : VMI_MAX(own->in_rank_order->site_count, other->in_rank_order->site_count);
     return sites <= 2 ||
            (uint64_t) (count * element) <= vmi_plan_defaults.wan_latency / (sites - 2);
 }
