@@ -65,6 +65,11 @@ void vmi_recorder_add_trunks(struct vmi_recorder *recorder, const struct vmi_tru
         vmi_trunk_gauges_add(&recorder->profile.trunks, &trunks->each[i]);
 }
 
+void vmi_recorder_mark_partial(struct vmi_recorder *recorder)
+{
+    recorder->profile.job.was_cut_short = true;
+}
+
 void vmi_recorder_cut_short(struct vmi_recorder *recorder)
 {
     struct vmi_profile *profile = &recorder->profile;
@@ -102,16 +107,19 @@ void vmi_recorder_add_share(struct vmi_recorder *recorder, const void *share, si
         merge(recorder, &reader);
 }
 
-static void print_whole(void (*print)(FILE *, const struct vmi_profile *),
-                        const struct vmi_profile *profile)
+char *vmi_recorder_describe(const struct vmi_recorder *recorder)
 {
     char *text = NULL;
     size_t size = 0;
-    FILE *buffer = open_memstream(&text, &size);
-    print(buffer ? buffer : stderr, profile);
-    if (buffer && fclose(buffer) == 0)
-        fwrite(text, 1, size, stderr); /* at once, where two sites share a terminal */
-    free(text);
+    FILE *buffer = recorder->deliver ? NULL : open_memstream(&text, &size);
+    if (!buffer)
+        return vmi_text_copy("");
+    if (recorder->prints_stats)
+        vmi_stats_print(buffer, &recorder->profile);
+    if (recorder->prints_verdict && recorder->profile.job.recorded > 0)
+        vmi_export_text(buffer, &recorder->profile);
+    fclose(buffer);
+    return text;
 }
 
 static unsigned extra_seconds(const struct vmi_recorder *recorder)
@@ -141,6 +149,8 @@ static void *save(void *context)
 /* With signals blocked in the thread, a file size limit gives an error instead of killing us. */
 static void save_in_time(struct vmi_recorder *recorder)
 {
+    if (!recorder->stores || recorder->profile.job.recorded == 0)
+        return;
     unsigned seconds = STORE_SECONDS + extra_seconds(recorder);
     if (recorder->server)
         seconds += SERVER_SECONDS + extra_seconds(recorder);
@@ -151,18 +161,6 @@ static void save_in_time(struct vmi_recorder *recorder)
         recorder->warning = recorder->saving_warning;
     else
         vmi_log(VMI_LOG_STARTUP, "stored the profile as job %" PRIu64, recorder->profile.job.id);
-}
-
-static void print_and_save(struct vmi_recorder *recorder)
-{
-    if (recorder->prints_stats)
-        print_whole(vmi_stats_print, &recorder->profile);
-    if (recorder->profile.job.recorded == 0)
-        return;
-    if (recorder->prints_verdict)
-        print_whole(vmi_export_text, &recorder->profile);
-    if (recorder->stores)
-        save_in_time(recorder);
 }
 
 static void deliver(const struct vmi_recorder *recorder)
@@ -182,13 +180,18 @@ static void warn(const struct vmi_recorder *recorder)
         vmi_log(VMI_LOG_ALWAYS, "warning: %s", recorder->warning.text);
 }
 
-void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code)
+void vmi_recorder_note_end(struct vmi_recorder *recorder, int exit_code)
 {
     struct vmi_job_summary *job = &recorder->profile.job;
     job->wall_microseconds = (vmi_clock_now() - recorder->started) / VMI_MICROSECOND;
     job->exit_code = (uint32_t) exit_code;
+}
+
+void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code)
+{
+    vmi_recorder_note_end(recorder, exit_code);
     if (!recorder->deliver)
-        print_and_save(recorder);
+        save_in_time(recorder);
     else if (recorder->stores || recorder->prints_stats || recorder->prints_verdict)
         deliver(recorder);
     warn(recorder);
@@ -216,6 +219,6 @@ void vmi_recorder_add_delivery(struct vmi_recorder *recorder, const void *bytes,
 
 void vmi_recorder_store(struct vmi_recorder *recorder)
 {
-    print_and_save(recorder);
+    save_in_time(recorder);
     warn(recorder);
 }

@@ -1,4 +1,4 @@
-/* mpirun's side of profiling: gathers its ranks' reports and the other sites' shares, then prints
+/* mpirun's side of profiling: gathers its ranks' reports and the other sites' shares, then writes
  * -stats or the verdict, and stores the profile. Nothing here fails a job; trouble gives one
  * warning. */
 #ifndef VMI_PROFILE_RECORDER_H
@@ -34,12 +34,16 @@ void vmi_recorder_add_trunks(struct vmi_recorder *recorder, const struct vmi_tru
 /* The job is being ended. Unless our ranks have all reached MPI_Finalize, its profile is partial.
  */
 void vmi_recorder_cut_short(struct vmi_recorder *recorder);
+void vmi_recorder_mark_partial(struct vmi_recorder *recorder);
 
 /* In a grid job, once its ranks have ended, every site writes its share, whatever its flags, and
  * adds those of the others. Adding its own does no harm. */
 void vmi_recorder_write_share(const struct vmi_recorder *recorder, struct vmi_writer *share);
 void vmi_recorder_add_share(struct vmi_recorder *recorder, const void *share, size_t size);
 
+void vmi_recorder_note_end(struct vmi_recorder *recorder, int exit_code);
+/* After that, or after the deliveries: the text of -stats and the verdict, for free. */
+char *vmi_recorder_describe(const struct vmi_recorder *recorder);
 /* Call it after the ranks' last output. It blocks: for milliseconds as a rule, and for a few
  * seconds if the store or the server does not answer. */
 void vmi_recorder_finish(struct vmi_recorder *recorder, int exit_code);

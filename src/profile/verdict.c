@@ -46,6 +46,43 @@ static const char *site_name(const struct facts *facts, uint32_t site)
     return facts->profile->sites[site].name;
 }
 
+static const char *separator(uint32_t item, uint32_t count)
+{
+    return item == 0 ? "" : item + 1 < count ? "," : " and";
+}
+
+/* Of a site, in shares of one rank's present work. */
+static double speed_of(const struct facts *facts, uint32_t site)
+{
+    const struct vmi_site_times *times = &facts->times->sites[site];
+    return times->timed > 0 ? times->ranks / VMI_MAX(facts->losses.site_times[site], 1e-9) : 0;
+}
+
+static void suggest_shares(const struct facts *facts, struct vmi_finding *finding)
+{
+    const struct vmi_site_times *sites = facts->times->sites;
+    uint32_t *ranks = vmi_balanced_ranks(facts->review, &facts->losses);
+    uint32_t count = facts->profile->site_count;
+    bool ranks_move = false;
+    double speed = 0;
+    for (uint32_t site = 0; site < count; site++) {
+        ranks_move |= ranks[site] != sites[site].ranks;
+        speed += speed_of(facts, site);
+    }
+    append(&finding->remedy, "Share the work by speed.%s",
+           ranks_move ? " On the same processors, run" : "");
+    for (uint32_t site = 0; ranks_move && site < count; site++)
+        append(&finding->remedy, "%s %u rank%s at \"%s\" (now %u)", separator(site, count),
+               ranks[site], ranks[site] == 1 ? "" : "s", site_name(facts, site), sites[site].ranks);
+    append(&finding->remedy, ranks_move ? ", or give" : " Give");
+    for (uint32_t site = 0; site < count; site++)
+        append(&finding->remedy, "%s %.0f%%%s to \"%s\"", separator(site, count),
+               100 * speed_of(facts, site) / speed, site == 0 ? " of the data" : "",
+               site_name(facts, site));
+    append(&finding->remedy, ".");
+    free(ranks);
+}
+
 static void tell_slow_site(const struct facts *facts, struct vmi_finding *finding)
 {
     const struct vmi_losses *losses = &facts->losses;
@@ -69,16 +106,7 @@ static void tell_slow_site(const struct facts *facts, struct vmi_finding *findin
                " Its own ranks computed for only %s each, and waited for each other: they may "
                "share cores.",
                vmi_time_amount(sites[slowest].computing).text);
-    uint32_t *ranks = vmi_balanced_ranks(facts->review, losses);
-    append(&finding->remedy, "Share the work by speed. On the same processors, run");
-    for (uint32_t site = 0, count = facts->profile->site_count; site < count; site++)
-        append(&finding->remedy, "%s %u rank%s at \"%s\" (now %u)",
-               site == 0          ? ""
-               : site + 1 < count ? ","
-                                  : " and",
-               ranks[site], ranks[site] == 1 ? "" : "s", site_name(facts, site), sites[site].ranks);
-    append(&finding->remedy, ", or divide the data in that proportion.");
-    free(ranks);
+    suggest_shares(facts, finding);
 }
 
 static void tell_slow_rank(const struct facts *facts, struct vmi_finding *finding)

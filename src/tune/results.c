@@ -137,7 +137,8 @@ static void print_device(FILE *output, const struct vmi_device_config *device)
 {
     fprintf(output, "    <device type=\"%s\"", vmi_device_kind_name(device->kind));
     print_attribute(output, "interface", device->interface);
-    print_attribute(output, "transports", device->transports);
+    print_attribute(output, device->kind == VMI_DEVICE_OFI ? "provider" : "transports",
+                    device->transports);
     print_number(output, "traffic-class", device->has_traffic_class ? device->traffic_class : -1);
     print_number(output, "service-level", device->service_level ? device->service_level : -1);
     fputs(device->rail_count ? ">\n" : "/>\n", output);

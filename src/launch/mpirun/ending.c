@@ -66,6 +66,8 @@ static void force_end(void)
 
 static void start_flushing(void)
 {
+    if (step != FLUSHING)
+        profiling_report();
     step = FLUSHING;
     if (in_a_hurry)
         vmi_after(launcher->base, FLUSH_MILLISECONDS, leave);

@@ -322,6 +322,11 @@ void profiling_add_last_pulse(struct vmi_reader *encoded);
 void profiling_cut_short(void);
 void profiling_write_share(struct vmi_writer *share);
 void profiling_add_share(struct vmi_reader share);
+void profiling_mark_partial(void);
+/* -stats and the verdict, after the ranks' last lines: of any recorder, and of our job. */
+struct vmi_recorder;
+void profiling_print(const struct vmi_recorder *of);
+void profiling_report(void);
 void profiling_finish(void);
 
 /* start.c */

@@ -78,6 +78,12 @@ static void on_part_message(const struct daemon *daemon, uint16_t type, struct v
     }
 }
 
+static void on_last_pulse(const struct daemon *daemon, struct vmi_reader *body)
+{
+    pulses_on_answer(daemon, *body);
+    profiling_add_last_pulse(body);
+}
+
 static void on_failure(const struct daemon *daemon, struct vmi_reader *body)
 {
     int exit_code = (int) vmi_read_u32(body);
@@ -106,7 +112,7 @@ void daemon_on_message(struct daemon *daemon, uint16_t type, struct vmi_reader *
     else if (type == VMI_CONTROL_PULSE)
         pulses_on_answer(daemon, *body);
     else if (type == VMI_CONTROL_LAST_PULSE)
-        profiling_add_last_pulse(body);
+        on_last_pulse(daemon, body);
     else if (type == VMI_CONTROL_SPAWN)
         spawn_on_request(daemon, body);
     else if (type >= VMI_CONTROL_PUBLISH && type <= VMI_CONTROL_UNPUBLISH)

@@ -3,6 +3,8 @@
 
 #include "profile/recorder.h"
 
+#include <stdlib.h>
+
 static struct vmi_recorder *recorder;
 static uint32_t site_count;
 
@@ -59,6 +61,30 @@ void profiling_add_share(struct vmi_reader share)
 {
     if (recorder)
         vmi_recorder_add_share(recorder, share.bytes, share.size);
+}
+
+void profiling_mark_partial(void)
+{
+    if (recorder)
+        vmi_recorder_mark_partial(recorder);
+}
+
+void profiling_print(const struct vmi_recorder *of)
+{
+    char *text = vmi_recorder_describe(of);
+    if (*text) {
+        output_flush();
+        output_text(VMI_STDERR, text);
+    }
+    free(text);
+}
+
+void profiling_report(void)
+{
+    if (!recorder)
+        return;
+    vmi_recorder_note_end(recorder, outcome_code());
+    profiling_print(recorder);
 }
 
 void profiling_finish(void)

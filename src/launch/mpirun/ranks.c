@@ -92,6 +92,9 @@ void rank_on_exited(struct rank *rank, int wait_status, uint32_t joins, uint32_t
     rank->wait_status = wait_status;
     job->running--;
     waits_on_answer(rank, "has exited");
+    /* It may have reported at the end of an earlier session. */
+    if (joins > leaves && job == first_job())
+        profiling_mark_partial();
     bool is_alone = job->size == 1 && jobs_ever_made() == 1;
     if (wait_status != 0)
         on_failed_exit(rank, wait_status, joins > 0 && joins == leaves);

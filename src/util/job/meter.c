@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 enum { TALLY_LIMIT = 512 };
 
@@ -48,7 +49,9 @@ void *vmi_meter_open(struct vmi_meter *meter, const struct vmi_meter_layout *lay
     meter->is_shared =
         wants_sharing && vmi_shared_memory_create(at.end, &meter->memory, &meter->name,
                                                   &(struct vmi_error){""}) == VMI_OK;
-    if (!meter->is_shared)
+    if (meter->is_shared)
+        madvise(meter->memory.base, at.end, MADV_DODUMP); /* it holds the protocols' state */
+    else
         meter->memory = (struct vmi_shared_memory){vmi_allocate_zeroed(1, at.end), at.end, -1, 0};
     *(struct head *) meter->memory.base =
         (struct head){.layout = *layout, .rank = roster->rank, .rank_count = roster->size};

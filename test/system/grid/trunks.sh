@@ -53,7 +53,7 @@ test_sites_of_unequal_size_have_a_trunk_for_each_host_of_the_smaller() {
     start_subjob s3h1 -host s3h1:3,s3h2:3,s3h3:3 -wan-trunks 2 "$crowd" all-pairs
     start_subjob s4h1 -host s4h1:3 "$crowd" all-pairs
     wait_until test -e running
-    assert_equal 2 "$(for host in s1h{1,2,3}; do connections $host vmieyes 10.4.0.0/16; done | grep -cx 0)"
+    assert_equal 2 "$(for host in s1h{1,2,3}; do connections "$host" vmieyes 10.4.0.0/16; done | grep -cx 0)"
     finish_crowd
     assert_contains s1h1.err 'trunks to site "s2h1": 2'
     assert_contains s1h1.err 'trunks to site "s3h1": 2'

@@ -76,3 +76,18 @@ test_front_watches_all_sites_and_gives_one_verdict() {
     assert_fails mpirun -grid sites true
     assert_contains stderr 'belongs on the command line'
 }
+
+test_the_verdict_starts_a_line_and_waits_for_no_stalled_reader() {
+    local where
+    where=$(mpi_program launch/where)
+    # shellcheck disable=SC2016 # the rank's shell expands it
+    mpirun -np 1 -watch sh -c '"$0"; printf result' "$where" >out 2>&1
+    assert_count out '^result$' 1
+    assert_matches out '^verdict:'
+    mkfifo pipe
+    exec 4<>pipe
+    # shellcheck disable=SC2016 # likewise
+    mpirun -np 1 -watch -timeout 2 sh -c '"$0"; yes' "$where" >pipe 2>&1 &
+    wait_for_exit $!
+    assert_status 124
+}

@@ -43,7 +43,7 @@ static const struct bed beds[] = {
     {"ofi-shm", .device = {.kind = VMI_DEVICE_OFI, .transports = "shm"}, .naps = true},
     {"ofi-tcp", .device = {.kind = VMI_DEVICE_OFI, .transports = "tcp"}, .two_hosts = true},
     {"ofi-tcp-2-rails",
-     {VMI_DEVICE_OFI, "", "tcp", {{"lo", -1, -1, -1}, {"lo", -1, -1, -1}}, 2},
+     {VMI_DEVICE_OFI, "", "tcp", {{"lo", -1, -1, -1}, {"lo", -1, -1, -1}}, .rail_count = 2},
      .two_hosts = true},
     /* On whatever FI_PROVIDER names. */
     {"ofi", .device = {.kind = VMI_DEVICE_OFI}, .needs_adapter = true, .naps = true},

@@ -70,8 +70,9 @@ static void waiting_for_a_slow_site_is_not_latency(void **state VMI_UNUSED)
     start(0.04);
     for (uint32_t rank = 0; rank < RANKS; rank++)
         set_rank(rank, rank < RANKS / 2 ? 2.5 : RUN, "MPI_Allreduce", 1000);
-    assert_findings("[slow-site 6.0]",
-                    "7 ranks at \"east\" (now 4) and 1 rank at \"west\" (now 4)");
+    assert_findings(
+        "[slow-site 6.0]",
+        "7 ranks at \"east\" (now 4) and 1 rank at \"west\" (now 4), or give 80% of the data");
 }
 
 static void deadlock_at_one_site_does_not_make_it_slow(void **state VMI_UNUSED)

@@ -70,8 +70,10 @@ static void advance(void)
         ended_at = vmi_clock_now();
     if (!are_done)
         return;
-    if (!is_leaving)
+    if (!is_leaving) {
+        profile_print();
         vmi_after(launcher->base, FAREWELL_MILLISECONDS, stop_waiting);
+    }
     is_leaving = true;
     bool is_flushed = output_flush(), has_logins = false;
     for_each_site (site)

@@ -75,6 +75,7 @@ struct vmi_ip_addresses private_crm_addresses(const struct site *site);
 int private_crm_dial(void);
 
 /* keeper.c */
+bool has_terminal(void);
 /* Runs the command, with the socket as its input and output, under a process that ends with it. On
  * keeper_dismiss, or our death, that process says farewell through the socket. */
 pid_t keeper_start(char *const *command, int our_end, int its_end, int errors);
@@ -100,6 +101,7 @@ void hang_report_finish(void);
 /* profile.c */
 void profile_on_site_started(void);
 void profile_add(struct vmi_reader delivery);
+void profile_print(void);
 void profile_store(void);
 
 /* login.c */

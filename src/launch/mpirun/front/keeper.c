@@ -63,6 +63,14 @@ static _Noreturn void keep(pid_t shell, const sigset_t *awaited)
     _exit(1);
 }
 
+bool has_terminal(void)
+{
+    int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
+    if (terminal >= 0)
+        close(terminal);
+    return terminal >= 0;
+}
+
 pid_t keeper_start(char *const *command, int our_end, int its_end, int errors)
 {
     pid_t keeper = vmi_process_fork(DISMISSAL);
@@ -72,7 +80,7 @@ pid_t keeper_start(char *const *command, int our_end, int its_end, int errors)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     /* With no terminal to ask at, both can leave our group, and outlive a SIGKILL to all of it. */
-    if (open("/dev/tty", O_RDONLY | O_CLOEXEC) < 0)
+    if (!has_terminal())
         setsid();
     pid_t shell = fork();
     if (shell == 0)

@@ -22,6 +22,12 @@ void profile_add(struct vmi_reader delivery)
     vmi_recorder_add_delivery(recorder, delivery.bytes, delivery.size);
 }
 
+void profile_print(void)
+{
+    if (recorder)
+        profiling_print(recorder);
+}
+
 void profile_store(void)
 {
     if (recorder)

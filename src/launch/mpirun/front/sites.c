@@ -8,7 +8,6 @@
 #include "util/log.h"
 #include "util/memory.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -314,10 +313,7 @@ static void stop(struct site *site)
 static void log_in_to_more(void)
 {
     /* Questions about passwords must come one at a time. */
-    int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
-    unsigned room = terminal < 0 ? LOGINS_AT_ONCE : 1;
-    if (terminal >= 0)
-        close(terminal);
+    unsigned room = has_terminal() ? 1 : LOGINS_AT_ONCE;
     for_each_site (site) {
         if (site->state == SITE_NEW && room > 0) {
             site->state = SITE_LOGGING_IN;
