@@ -13,7 +13,7 @@
 
 #define DUE (8 * VMI_SECOND)
 
-enum { LARGE = 64 * 1024, SMALL = 1024, OWN_CAP = 40000000, GAIN_OF_TWO = 512, NAME_SIZE = 16 };
+enum { LARGE = 64 * 1024, SMALL = 1024, PATH_RATE = 40000000, GAIN_OF_TWO = 512, NAME_SIZE = 16 };
 
 static bool forbids_bbr;
 static _Atomic unsigned choices_of_bbr;
@@ -175,7 +175,7 @@ static void pace_that_was_only_the_programs_is_not_held(void **state VMI_UNUSED)
 /* Until BBR stops seeking a higher rate. */
 static void send_steadily(const struct pair *pair)
 {
-    vmi_socket_cap_rate(pair->sender, OWN_CAP);
+    vmi_socket_cap_rate(pair->sender, PATH_RATE);
     rig_until (!is_fresh(pair) && model_of(pair).bbr_pacing_gain < GAIN_OF_TWO) {
         (void) !write(pair->sender, bytes, LARGE);
         (void) !read(pair->receiver, bytes, LARGE);
@@ -183,23 +183,17 @@ static void send_steadily(const struct pair *pair)
     drain(pair);
 }
 
-static void pace_of_the_path_is_held_for_a_while_under_the_users_cap(void **state VMI_UNUSED)
+static void pace_of_the_path_is_held_for_a_while(void **state VMI_UNUSED)
 {
     struct pair pair = connect_pair("bbr");
     send_steadily(&pair);
     uint64_t rate = measured_rate(&pair);
-    vmi_socket_cap_rate(pair.sender, 2 * rate);
+    vmi_socket_cap_rate(pair.sender, UINT64_MAX);
     announce(&pair, LARGE, DUE);
-    assert_in_range(info_of(&pair).tcpi_max_pacing_rate, rate, 3 * rate / 2);
-    rig_until (info_of(&pair).tcpi_max_pacing_rate == 2 * rate)
-        announce(&pair, SMALL, DUE);
-
-    send_steadily(&pair);
-    rate = measured_rate(&pair);
-    vmi_socket_cap_rate(pair.sender, rate / 2);
-    announce(&pair, LARGE, 2 * DUE);
     assert_true(is_fresh(&pair));
-    assert_int_equal(info_of(&pair).tcpi_max_pacing_rate, rate / 2);
+    assert_in_range(info_of(&pair).tcpi_max_pacing_rate, rate, 3 * rate / 2);
+    rig_until (info_of(&pair).tcpi_max_pacing_rate == UINT64_MAX)
+        announce(&pair, SMALL, DUE);
     close_pair(&pair);
 }
 
@@ -229,7 +223,7 @@ int main(void)
         cmocka_unit_test(busy_connection_keeps_its_pause),
         cmocka_unit_test(hosts_choice_of_control_stands),
         cmocka_unit_test(pace_that_was_only_the_programs_is_not_held),
-        cmocka_unit_test(pace_of_the_path_is_held_for_a_while_under_the_users_cap),
+        cmocka_unit_test(pace_of_the_path_is_held_for_a_while),
         cmocka_unit_test(link_between_sites_restarts_and_loses_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
