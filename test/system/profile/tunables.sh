@@ -16,7 +16,7 @@ test_manual_names_every_tunable_and_counter() {
 
 test_each_installed_specfile_does_what_its_name_does() {
     local file name files=("$TEST_PREFIX"/share/mpich-vmi/specfiles/*.xml)
-    assert_equal 11 "${#files[@]}"
+    assert_equal 13 "${#files[@]}"
     for file in "${files[@]}"; do
         name=$(basename "$file" .xml)
         assert_contains "$TEST_TOP/doc/tunables.md" "\`$name\`"
