@@ -1,6 +1,9 @@
 check_PROGRAMS += test/unit/device/cache_test
 test_unit_device_cache_test_LDADD = $(REGISTRATION_LIBS) $(CMOCKA_LIBS)
 
+check_PROGRAMS += test/unit/device/fifo_test
+test_unit_device_fifo_test_LDADD = $(CMOCKA_LIBS)
+
 check_PROGRAMS += test/unit/device/hosts_test test/unit/device/gpu_code.so
 test_unit_device_hosts_test_LDADD = $(REGISTRATION_LIBS) $(CMOCKA_LIBS)
 test_unit_device_gpu_code_so_SOURCES = test/unit/device/gpu_code.c

@@ -24,7 +24,11 @@ enum {
  * orders one sender's frames across FIFOs. */
 struct vmi_slot_label {
     uint16_t stamp, sequence, sender, size;
+    bool starts_lap; /* the body lies at the start of the byte ring, wherever the last one ended */
 };
+
+/* In a label's word, starts_lap is this bit of the sender. */
+enum { VMI_SLOT_STARTS_LAP = 1 << 15 };
 
 struct vmi_slot {
     _Alignas(VMI_CACHE_LINE) _Atomic uint64_t label;
@@ -56,6 +60,7 @@ struct vmi_fifo {
     struct vmi_fifo_position next;     /* for the reader, and a sole writer */
     struct vmi_fifo_position consumed; /* as a writer last saw it */
     uint32_t credits;                  /* how many slots writers may fill */
+    uint32_t lap_growth;               /* for a writer: see vmi_fifo_reserve_at_start */
     uint32_t awaited_bytes; /* for the reader: a guess at the next body, if it is small */
 };
 
@@ -166,6 +171,40 @@ static inline bool vmi_fifo_reserve_shared(struct vmi_fifo *fifo, size_t size)
     }
 }
 
+static inline struct vmi_fifo_position vmi_fifo_next_lap(const struct vmi_fifo *fifo,
+                                                         struct vmi_fifo_position at)
+{
+    return (struct vmi_fifo_position){at.slots, (at.bytes | fifo->byte_mask) + 1};
+}
+
+/* Each page of the byte ring costs memory, and a page fault at both ends. So a writer goes back to
+ * the ring's start when the FIFO is empty. Long laps are faster, so it lengthens them by a small
+ * share of what it sends. If this takes room for the frame, its label has to say starts_lap. */
+static inline bool vmi_fifo_reserve_at_start(struct vmi_fifo *fifo, size_t size, bool is_shared)
+{
+    enum { SHORTEST_LAP = 8192, BYTES_PER_GROWTH = 256 };
+    uint32_t lap_bytes = SHORTEST_LAP + fifo->lap_growth;
+    if (size <= VMI_SLOT_BODY || lap_bytes > fifo->byte_mask)
+        return false;
+    fifo->lap_growth += (uint32_t) size / BYTES_PER_GROWTH;
+    uint64_t start = is_shared ? atomic_load(&fifo->memory->reserved) : vmi_fifo_pack(fifo->next);
+    if ((vmi_fifo_unpack(start).bytes & fifo->byte_mask) < lap_bytes ||
+        atomic_load(&fifo->memory->consumed) != start)
+        return false;
+    const struct vmi_fifo_position lap = vmi_fifo_next_lap(fifo, vmi_fifo_unpack(start)),
+                                   end = vmi_fifo_after(fifo, lap, size);
+    if (is_shared &&
+        !atomic_compare_exchange_strong(&fifo->memory->reserved, &start, vmi_fifo_pack(end)))
+        return false;
+    /* The bytes that were skipped are free, even if the reader now computes for long. It cannot
+     * have gone further, since it waits for this frame. */
+    atomic_store(&fifo->memory->consumed, vmi_fifo_pack(lap));
+    fifo->consumed = lap;
+    __atomic_store_n(&fifo->next.slots, end.slots, __ATOMIC_RELAXED); /* for vmi_shm_warm */
+    fifo->next.bytes = end.bytes;
+    return true;
+}
+
 /* Shows the reader the frame just reserved, whose body is in place. */
 static inline void vmi_fifo_commit(const struct vmi_fifo *fifo, struct vmi_slot *slot,
                                    uint16_t sequence, uint16_t sender, struct vmi_head head,
@@ -185,8 +224,16 @@ static inline bool vmi_fifo_peek(const struct vmi_fifo *fifo, struct vmi_slot_la
     uint64_t word =
         atomic_load_explicit(&vmi_fifo_slot(fifo, fifo->next.slots)->label, memory_order_acquire);
     *label = (struct vmi_slot_label){(uint16_t) word, (uint16_t) (word >> 16),
-                                     (uint16_t) (word >> 32), (uint16_t) (word >> 48)};
+                                     (word >> 32) & (VMI_SLOT_STARTS_LAP - 1),
+                                     (uint16_t) (word >> 48), (word >> 32) & VMI_SLOT_STARTS_LAP};
     return label->stamp == (uint16_t) (fifo->next.slots + 1);
+}
+
+/* Moves the reader past that frame. */
+static inline void vmi_fifo_pass(struct vmi_fifo *fifo, struct vmi_slot_label label)
+{
+    fifo->next = vmi_fifo_after(
+        fifo, label.starts_lap ? vmi_fifo_next_lap(fifo, fifo->next) : fifo->next, label.size);
 }
 
 /* A body that is fetched only after its label costs a second wait for the writer's cache. */

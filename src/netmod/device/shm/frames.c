@@ -56,7 +56,7 @@ static bool fetch_readers_position(void *context)
 /* Into the room just reserved. */
 static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_endpoint *endpoint,
                                                               struct vmi_fifo *fifo,
-                                                              struct vmi_head head,
+                                                              bool starts_lap, struct vmi_head head,
                                                               const void *body, size_t size)
 {
     if (size <= VMI_SLOT_BODY)
@@ -67,7 +67,7 @@ static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_end
         vmi_distance_copy(&endpoint->distance, fetch_readers_position, fifo,
                           vmi_fifo_body(fifo, fifo->next, size), body, size);
     vmi_fifo_commit(fifo, vmi_fifo_slot(fifo, fifo->next.slots - 1), endpoint->sent,
-                    endpoint->own_index, head, size);
+                    endpoint->own_index | (starts_lap ? VMI_SLOT_STARTS_LAP : 0), head, size);
     /* This may be the link thread, while vmi_shm_warm takes a glance. */
     __atomic_store_n(&endpoint->sent, endpoint->sent + 1, __ATOMIC_RELAXED);
     announce(endpoint);
@@ -76,9 +76,10 @@ static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_end
 static enum vmi_sent send_in_queue(struct vmi_shm_endpoint *endpoint, struct vmi_head head,
                                    const void *body, size_t size)
 {
-    if (!reserve_in_queue(endpoint, size))
+    bool starts_lap = vmi_fifo_reserve_at_start(&endpoint->queue, size, true);
+    if (!starts_lap && !reserve_in_queue(endpoint, size))
         return VMI_SENT_NOTHING;
-    write_frame(endpoint, &endpoint->queue, head, body, size);
+    write_frame(endpoint, &endpoint->queue, starts_lap, head, body, size);
     return VMI_SENT_EAGER;
 }
 
@@ -88,8 +89,9 @@ VMI_NOINLINE static enum vmi_sent send_any(struct vmi_shm_endpoint *endpoint, st
     if (flags & VMI_SEND_SHORT) {
         if (endpoint->sends_until_ring > 0 && --endpoint->sends_until_ring == 0)
             take_ring(endpoint);
-        if (endpoint->ring.memory && vmi_fifo_reserve(&endpoint->ring, size)) {
-            write_frame(endpoint, &endpoint->ring, head, body, size);
+        bool starts_lap = vmi_fifo_reserve_at_start(&endpoint->ring, size, false);
+        if (starts_lap || (endpoint->ring.memory && vmi_fifo_reserve(&endpoint->ring, size))) {
+            write_frame(endpoint, &endpoint->ring, starts_lap, head, body, size);
             return VMI_SENT_SHORT;
         }
     }
@@ -137,7 +139,7 @@ VMI_NOINLINE static unsigned drain(struct vmi_shm *shm, struct vmi_fifo *fifo)
         if (VMI_UNLIKELY(label.size > VMI_FIFO_BODY_LIMIT))
             vmi_fatal("shared memory is corrupt: a frame claims %u bytes", label.size);
         struct vmi_head head = vmi_fifo_slot(fifo, fifo->next.slots)->head;
-        fifo->next = vmi_fifo_after(fifo, fifo->next, label.size);
+        vmi_fifo_pass(fifo, label);
         if (VMI_UNLIKELY(!endpoint))
             continue;
         if (label.size > VMI_SLOT_BODY)

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    LAYOUT_VERSION = 3,
+    LAYOUT_VERSION = 4,
     QUEUE_SLOTS = 1024,
     QUEUE_BYTES = 512 * 1024,
     SPARE_SLOTS = 64, /* beyond the credits, so that a writer can warm some that are not in use */
@@ -16,7 +16,7 @@ enum {
     BUSY_PEER_SENDS = 64,
     /* Below this, two copies that overlap beat a system call. A nonblocking send makes the call
      * anyway, since the receiver can then finish while the sender computes. */
-    SINGLE_COPY_FROM = 56 * 1024,
+    SINGLE_COPY_FROM = 256 * 1024 + 1,
 };
 
 static uint32_t power_of_two_from(uint32_t least)
@@ -72,7 +72,7 @@ struct vmi_shm_endpoint *vmi_shm_endpoint_create(struct vmi_shm *shm)
 {
     struct vmi_shm_endpoint *endpoint = vmi_allocate_zeroed(1, sizeof *endpoint);
     endpoint->endpoint = (struct vmi_endpoint){
-        shm->device.ops, .limits = {VMI_FIFO_BODY_LIMIT, .local_piece = 8 * VMI_KIB}};
+        shm->device.ops, .limits = {VMI_FIFO_BODY_LIMIT, .local_piece = 16 * VMI_KIB}};
     endpoint->device = shm;
     endpoint->guest_process = -1;
     endpoint->own_index = (uint16_t) shm->own_index;
