@@ -22,6 +22,7 @@ enum {
     WINDOWS_HELD = 4,
     GAIN_OF_TWO = 512, /* only a BBR that still seeks the path's rate has more */
     DELAYED_ACK_MICROSECONDS = 50000,
+    SHORT_PATH_MICROSECONDS = 1000,
 };
 
 struct vmi_bbr vmi_bbr_start(uint64_t now)
@@ -43,6 +44,15 @@ static bool uses_bbr(int descriptor)
 static bool choose(int descriptor, const char *name)
 {
     return setsockopt(descriptor, IPPROTO_TCP, TCP_CONGESTION, name, (socklen_t) strlen(name)) == 0;
+}
+
+void vmi_bbr_leave_on_short_path(int descriptor)
+{
+    struct tcp_info info = {0};
+    /* A host may keep CUBIC for root. Reno, which is much the same on such a path, is for all. */
+    if (uses_bbr(descriptor) && ask(descriptor, TCP_INFO, &info, sizeof info) &&
+        info.tcpi_min_rtt < SHORT_PATH_MICROSECONDS && !choose(descriptor, "cubic"))
+        choose(descriptor, "reno");
 }
 
 /* Linux resets a congestion control only when it changes. */

@@ -49,9 +49,10 @@ static uint64_t setting(const struct vmi_review *review, const char *name)
         value = value ? value + strlen(key) - 1 : "";
         for (int read = 0; read < VMI_LINK_WAN && (*value == '=' || *value == '/'); read++) {
             int length = (int) strcspn(++value, "/ ");
-            uint64_t number = 0;
+            uint64_t number = VMI_USUAL_EAGERLEN; /* the only one of them that can be auto */
             SET(word, "%.*s", length, value);
-            if (vmi_parse_size(word, 0, UINT32_MAX, &number, NULL) == VMI_OK)
+            if (strcmp(word, "auto") == 0 ||
+                vmi_parse_size(word, 0, UINT32_MAX, &number, NULL) == VMI_OK)
                 largest = VMI_MAX(largest, number);
             value += length;
         }

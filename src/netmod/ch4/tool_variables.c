@@ -65,8 +65,8 @@ static void register_tunable(const struct vmi_tunable *tunable, struct setting *
     struct vmi_tunable_text text = vmi_tunable_summary(tunable, &vmi_ch4.config);
     int count = !is_number ? (int) sizeof text.text : tunable->per_class ? VMI_LINK_CLASSES : 1;
     for (int index = 0; is_number && index < count; index++)
-        setting->values[index] =
-            vmi_tunable_number(tunable, &vmi_ch4.config, (enum vmi_link_class) index);
+        setting->values[index] = vmi_size_at_least(
+            vmi_tunable_number(tunable, &vmi_ch4.config, (enum vmi_link_class) index));
     MPIR_T_CVAR_REGISTER_impl(is_number ? MPI_UNSIGNED_LONG_LONG : MPI_CHAR, setting->name.text,
                               setting->values, count, MPI_T_ENUM_NULL, MPI_T_VERBOSITY_USER_BASIC,
                               MPI_T_BIND_NO_OBJECT, MPI_T_SCOPE_CONSTANT, NULL, NULL,

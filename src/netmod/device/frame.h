@@ -67,6 +67,12 @@ enum { VMI_CHUNKS_TOGETHER = 8 };
 /* What an endpoint can do, and from which size that pays. */
 struct vmi_limits {
     size_t body_limit; /* at least 4 KiB */
+    /* These two apply unless the user has set eagerlen. 0 stands for the usual, and for the
+     * first. */
+    size_t eagerlen, blocking_eagerlen;
+    /* A larger eager message sends its envelope ahead, so that it can be read into place. 0: none
+     */
+    size_t envelope_ahead_from;
     size_t
         zero_copy_from;  /* the smallest message that gains from VMI_SEND_ZERO_COPY; 0: none does */
     size_t exposes_from; /* a smaller chunk arrives sooner in frames; 0: it cannot expose */

@@ -52,6 +52,7 @@ struct vmi_vc {
     bool pushing_sends;
     uint8_t offers_until_trusted;         /* that have to find their receive posted, in a row */
     uint32_t open_offers, open_transfers; /* outward, and inward */
+    unsigned after_large_send;            /* the round of progress that follows the last one */
 
     /* What waits for room on the link. The three are independent of each other. */
     struct vmi_list sends, active_sends, chunks;
@@ -86,6 +87,7 @@ struct vmi_engine {
     struct vmi_links *links;
     bool in_links; /* polling or pushing, which do not nest */
     unsigned sleepers, short_cuts;
+    unsigned rounds; /* of progress */
     unsigned ended_vcs;
     struct vmi_progress_hook *hooks;
     struct vmi_list backlogged; /* vcs with something to push, or to close */
@@ -162,11 +164,6 @@ static inline const struct vmi_protocol_row *vmi_send_row(const struct vmi_send 
                              : send->flags & VMI_MESSAGE_NONBLOCKING ? VMI_NONBLOCKING
                                                                      : VMI_BLOCKING;
     return vmi_protocol_row(&send->vc->protocols, manner, size);
-}
-
-static inline bool vmi_send_is_eager_size(const struct vmi_send *send)
-{
-    return vmi_send_row(send, send->data.size)->is_eager || send->flags & VMI_MESSAGE_NO_HANDSHAKE;
 }
 
 static inline enum vmi_path vmi_path_of(enum vmi_sent sent)

@@ -24,6 +24,7 @@ unsigned vmi_progress_links(struct vmi_engine *engine)
     if (VMI_UNLIKELY(engine->in_links))
         return 0;
     engine->in_links = true;
+    engine->rounds++;
     unsigned count = vmi_links_poll(engine->links);
     if (VMI_UNLIKELY(!vmi_list_is_empty(&engine->backlogged)))
         count += push_backlogs(engine);
@@ -53,9 +54,11 @@ bool vmi_progress_is_running(const struct vmi_engine *engine)
 VMI_NOINLINE vmi_status vmi_send_start(struct vmi_vc *vc, struct vmi_send *send)
 {
     if (vc->bytes_until_poll < 0) {
+        unsigned rounds = vc->engine->rounds;
         vc->bytes_until_poll = BYTES_BETWEEN_POLLS;
         if (vmi_progress_links(vc->engine) > 0)
             vmi_progress_wake(vc->engine);
+        vc->engine->rounds = rounds; /* this one does not end a run of sends */
     }
     return vmi_send_enqueue(vc, send);
 }

@@ -59,6 +59,7 @@ struct vmi_send {
     /* ---- */
     bool cancelled, failed;
     bool begun, awaits_receiver;
+    bool is_eager_size;
     uint32_t id; /* 0 unless the receiver has to name this send */
     struct vmi_vc *vc;
     struct vmi_outflow flow;

@@ -196,7 +196,8 @@ vmi_status vmi_rendezvous_accept(struct vmi_vc *vc, struct vmi_receive *receive,
     if (transfer->is_readable) {
         vmi_list_append(&vc->engine->readable, &transfer->in_readable);
         bool is_in_run = vc->open_transfers > VMI_CHUNKS_TOGETHER / 2;
-        if ((size >= SHARED_COPY_FROM || is_in_run) && transfer->pipeline > 1 &&
+        bool is_exchange = vc->open_offers > 0; /* so the sender has its own reading to do */
+        if ((size >= SHARED_COPY_FROM || is_in_run) && !is_exchange && transfer->pipeline > 1 &&
             vmi_protocol_row(&vc->protocols, VMI_NONBLOCKING, size / 2)->rendezvous ==
                 VMI_PUT_AND_GET)
             transfer->chunk_size =

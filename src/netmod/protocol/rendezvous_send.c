@@ -19,7 +19,7 @@
 /* Up to here, the handshake's round trip is a good part of a message's time. */
 #define LARGEST_UNASKED (128 * VMI_KIB)
 
-enum { EARLY_RECEIVES_TO_TRUST = 4, RELEASES_TOGETHER = 4 };
+enum { EARLY_RECEIVES_TO_TRUST = 4, RELEASES_TOGETHER = 16 };
 
 struct vmi_transfer_out {
     size_t accepted, moved;
@@ -62,7 +62,7 @@ static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
     transfer->is_confirmed = send->flags & VMI_MESSAGE_CONFIRMED;
     /* One of eager size is offered only because its receiver has no room for the data. */
     transfer->data_follows =
-        !transfer->is_direct && !vmi_send_is_eager_size(send) && may_send_unasked(vc, size);
+        !transfer->is_direct && !send->is_eager_size && may_send_unasked(vc, size);
     /* In a run of messages, one packet releases several. */
     size_t run = size * VMI_MIN(1 + vc->open_offers, RELEASES_TOGETHER);
     transfer->is_zero_copy =
@@ -88,7 +88,7 @@ bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
                                          send->transfer->is_direct,
                                          awaits_release(send->transfer),
                                          send->transfer->data_follows,
-                                         vmi_send_is_eager_size(send) &&
+                                         send->is_eager_size &&
                                              !(send->flags & VMI_MESSAGE_SYNCHRONOUS)};
     size_t key_size = send->transfer->is_exposed ? send->transfer->region.key_size : 0;
     uint8_t body[sizeof offer + VMI_REGION_KEY_LIMIT];

@@ -50,7 +50,7 @@ static bool push_offer(struct vmi_send *send, unsigned flags)
     if (!vmi_rendezvous_offer(send, flags))
         return false;
     send->begun = send->awaits_receiver = true;
-    send->vc->engine->counters.budget_rendezvous += vmi_send_is_eager_size(send);
+    send->vc->engine->counters.budget_rendezvous += send->is_eager_size;
     vmi_vc_count(send->vc, send->flags, VMI_PATH_RENDEZVOUS, send->data.size);
     return true;
 }
@@ -94,8 +94,7 @@ static bool push(struct vmi_send *send, unsigned extra_flags)
         if (VMI_UNLIKELY(vc->closing.unanswered))
             return false;
         /* What has been packed once cannot go back to become a rendezvous. */
-        if (send->transfer ||
-            (!send->flow.refused && (!vmi_send_is_eager_size(send) || vc->over_budget)))
+        if (send->transfer || (!send->flow.refused && (!send->is_eager_size || vc->over_budget)))
             return push_offer(send, flags) && vmi_rendezvous_follow_offer(send, flags);
         if (!(send->flags & ANSWERED) && vmi_send_row(send, send->data.size)->eager == VMI_EAGER)
             return push_whole(send, flags);
@@ -159,8 +158,7 @@ unsigned vmi_send_push(struct vmi_vc *vc)
 static bool is_eager_isend(const struct vmi_send *send)
 {
     unsigned manner = send->flags & (VMI_MESSAGE_NONBLOCKING | ANSWERED);
-    return manner == VMI_MESSAGE_NONBLOCKING && vmi_send_is_eager_size(send) &&
-           !send->vc->over_budget;
+    return manner == VMI_MESSAGE_NONBLOCKING && send->is_eager_size && !send->vc->over_budget;
 }
 
 /* To keep their order, copying the last send means copying all that are queued before it. */
@@ -173,7 +171,7 @@ static bool may_copy(const struct vmi_send *last)
     for (struct vmi_list *node = vc->sends.next; node != &vc->sends && copied <= COPIED_SENDS_LIMIT;
          node = node->next) {
         const struct vmi_send *send = VMI_CONTAINER_OF(node, struct vmi_send, queue);
-        copied += VMI_MESSAGE_OVERHEAD + (vmi_send_is_eager_size(send) ? send->data.size : 0);
+        copied += VMI_MESSAGE_OVERHEAD + (send->is_eager_size ? send->data.size : 0);
     }
     return copied - last->data.size <= COPIED_SENDS_LIMIT;
 }
@@ -199,7 +197,20 @@ static bool push_at_once(struct vmi_send *send)
 static bool fails_with_its_link(const struct vmi_send *send)
 {
     return send->vc->peer->state != VMI_PEER_LEFT || send->flags & VMI_MESSAGE_SYNCHRONOUS ||
-           !vmi_send_is_eager_size(send);
+           !send->is_eager_size;
+}
+
+/* A nonblocking send that comes alone is as urgent as a blocking one. In a run of them, the
+ * handshakes overlap, and a rendezvous can spare a copy. */
+static bool is_eager_size(const struct vmi_send *send)
+{
+    struct vmi_vc *vc = send->vc;
+    if (vmi_send_row(send, send->data.size)->is_eager || send->flags & VMI_MESSAGE_NO_HANDSHAKE)
+        return true;
+    bool is_alone = vc->open_offers == 0 && vc->after_large_send != vc->engine->rounds + 1;
+    vc->after_large_send = vc->engine->rounds + 1;
+    return is_alone && !send->data.packer &&
+           vmi_protocol_row(&vc->protocols, VMI_BLOCKING, send->data.size)->is_eager;
 }
 
 vmi_status vmi_send_enqueue(struct vmi_vc *vc, struct vmi_send *send)
@@ -209,12 +220,13 @@ vmi_status vmi_send_enqueue(struct vmi_vc *vc, struct vmi_send *send)
     send->vc = vc;
     send->flow = (struct vmi_outflow){.data = send->data};
     send->transfer = NULL;
+    send->is_eager_size = is_eager_size(send);
     if (VMI_UNLIKELY(vc->has_ended)) {
         send->failed = fails_with_its_link(send);
         return VMI_OK;
     }
     vc->bytes_until_poll -=
-        (int64_t) (VMI_MESSAGE_OVERHEAD + (vmi_send_is_eager_size(send) ? send->data.size : 0));
+        (int64_t) (VMI_MESSAGE_OVERHEAD + (send->is_eager_size ? send->data.size : 0));
 
     vmi_list_append(&vc->sends, &send->queue);
     vc->direct_below = 0;

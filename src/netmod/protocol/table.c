@@ -1,6 +1,7 @@
 #include "netmod/protocol/table.h"
 
 #include "util/base.h"
+#include "util/config/config.h"
 #include "util/log.h"
 
 /* Whether size is within the bound. If so, the row ends there at the latest. */
@@ -11,13 +12,22 @@ static bool is_within(struct vmi_protocol_row *row, size_t size, size_t bound)
     return size <= bound;
 }
 
+static size_t own_eagerlen(enum vmi_manner manner, const struct vmi_limits *limits)
+{
+    size_t eagerlen = limits->eagerlen ? limits->eagerlen : VMI_USUAL_EAGERLEN;
+    return VMI_MAX(eagerlen, manner == VMI_BLOCKING ? limits->blocking_eagerlen : 0);
+}
+
 static struct vmi_protocol_row row_from(size_t size, enum vmi_manner manner,
                                         const struct vmi_limits *limits, size_t eagerlen)
 {
     struct vmi_protocol_row row = {SIZE_MAX, .rendezvous = VMI_STREAM};
     size_t frame =
         VMI_MIN(limits->body_limit, manner == VMI_SCATTERED ? VMI_SCRATCH_SIZE : SIZE_MAX);
-    row.is_eager = is_within(&row, size, eagerlen);
+    if (limits->envelope_ahead_from > 0)
+        frame = VMI_MIN(frame, limits->envelope_ahead_from);
+    row.is_eager =
+        is_within(&row, size, eagerlen == VMI_AUTO_SIZE ? own_eagerlen(manner, limits) : eagerlen);
     row.eager = is_within(&row, size, frame) ? VMI_EAGER : VMI_EAGER_IN_FRAMES;
     if (manner == VMI_SCATTERED)
         return row;

@@ -135,7 +135,8 @@ static vmi_status load(const struct vmi_words *environment, bool to_carry,
     if (status == VMI_OK)
         status = apply_environment(environment, config, error);
     struct vmi_link_config *wan = &config->links[VMI_LINK_WAN];
-    wan->eagerlen = VMI_MAX(config->links[VMI_LINK_SITE].eagerlen, config->wan_eagerlen);
+    wan->eagerlen =
+        VMI_MAX(vmi_size_at_least(config->links[VMI_LINK_SITE].eagerlen), config->wan_eagerlen);
     return status;
 }
 

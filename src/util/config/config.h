@@ -17,7 +17,9 @@ enum vmi_link_class { VMI_LINK_HOST, VMI_LINK_SITE, VMI_LINK_WAN, VMI_LINK_CLASS
 enum vmi_tls_scope { VMI_TLS_WAN, VMI_TLS_ALL, VMI_TLS_OFF };
 enum vmi_grid_route { VMI_ROUTE_AUTO, VMI_ROUTE_DIRECT, VMI_ROUTE_GATEWAY };
 
-enum { VMI_LARGEST_EAGERLEN = 64 << 20 };
+enum { VMI_LARGEST_EAGERLEN = 64 << 20, VMI_USUAL_EAGERLEN = 16 << 10 };
+/* A size that is left to each device. */
+#define VMI_AUTO_SIZE UINT64_MAX
 enum { VMI_RAIL_LIMIT = 4, VMI_CONFIG_TEXT = 256 };
 
 /* Empty text and -1 mean "find out". */
@@ -42,13 +44,19 @@ struct vmi_link_config {
     /* In order of preference; a link takes the first that works for both of its ranks. */
     struct vmi_device_config devices[VMI_DEVICE_KINDS];
     unsigned device_count;
-    uint64_t eagerlen;
+    uint64_t eagerlen; /* may be VMI_AUTO_SIZE */
     uint64_t eagerisendcopy;
     bool disable_short_rdma;
     uint64_t short_rdma_credits;
     uint64_t rdmachunk;
     uint64_t rdmapipeline;
 };
+
+/* What a setting comes to, at least, on every device. Only eagerlen can be left to them. */
+static inline uint64_t vmi_size_at_least(uint64_t setting)
+{
+    return setting == VMI_AUTO_SIZE ? VMI_USUAL_EAGERLEN : setting;
+}
 
 struct vmi_config {
     char specfile[VMI_CONFIG_TEXT]; /* as the user named it */

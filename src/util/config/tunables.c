@@ -26,8 +26,8 @@
 const struct vmi_tunable vmi_tunables[] = {
     {"specfile", .type = VMI_TUNABLE_SPECFILE, .argument = "NAME|FILE", JOB(specfile),
      .help = "Devices and tunables: auto, tcp, mst, myrinet, another name, or an XML file"},
-    {"eagerlen", LINK(eagerlen), SIZE(0, VMI_LARGEST_EAGERLEN), DEFAULT(16 * VMI_KIB),
-     .help = "Largest message sent without a handshake"},
+    {"eagerlen", LINK(eagerlen), SIZE(0, VMI_LARGEST_EAGERLEN), DEFAULT(VMI_AUTO_SIZE),
+     .words = "auto", .help = "Largest message sent without a handshake; each device has its own"},
     {"wan-eagerlen", JOB(wan_eagerlen), SIZE(0, VMI_LARGEST_EAGERLEN), DEFAULT(VMI_MIB),
      .help = "Largest message sent between sites without a handshake; at least eagerlen"},
     {"eagerisendcopy", LINK(eagerisendcopy), SIZE(0, 64 * VMI_MIB), DEFAULT(16 * VMI_KIB),
@@ -173,7 +173,8 @@ struct vmi_tunable_text vmi_tunable_text(const struct vmi_tunable *tunable,
     uint64_t number = vmi_tunable_number(tunable, config, link_class);
     const char *words = tunable->type == VMI_TUNABLE_SWITCH ? "off on" : tunable->words;
     if (tunable->type == VMI_TUNABLE_SIZE) {
-        snprintf(value.text, sizeof value.text, "%s", vmi_size_text(number).text);
+        snprintf(value.text, sizeof value.text, "%s",
+                 number == VMI_AUTO_SIZE ? words : vmi_size_text(number).text);
     } else if (tunable->type == VMI_TUNABLE_COUNT && (number || !words)) {
         snprintf(value.text, sizeof value.text, "%" PRIu64, number);
     } else {
@@ -196,6 +197,11 @@ static int index_of(const char *words, const char *value)
 static vmi_status parse_number(const struct vmi_tunable *tunable, const char *value,
                                uint64_t *number, struct vmi_error *error)
 {
+    if (tunable->type == VMI_TUNABLE_SIZE && tunable->words &&
+        index_of(tunable->words, value) == 0) {
+        *number = VMI_AUTO_SIZE;
+        return VMI_OK;
+    }
     if (tunable->type == VMI_TUNABLE_SIZE)
         return vmi_parse_size(value, tunable->least, tunable->most, number, error);
     if (tunable->type == VMI_TUNABLE_COUNT) {

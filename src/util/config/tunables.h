@@ -7,7 +7,7 @@
 #include "util/options.h"
 
 enum vmi_tunable_type {
-    VMI_TUNABLE_SIZE,
+    VMI_TUNABLE_SIZE,  /* words, if any, stands for VMI_AUTO_SIZE */
     VMI_TUNABLE_COUNT, /* words, if any, is another way to write 0 */
     VMI_TUNABLE_SWITCH,
     VMI_TUNABLE_CHOICE, /* the field holds an index into words */

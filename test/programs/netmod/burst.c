@@ -1,7 +1,8 @@
-/* usage: burst COUNT SIZE [confined]
+/* usage: burst COUNT SIZE [confined|untested]
  * Rank 0 starts COUNT sends while rank 1 stays out of MPI, and prints how many completed at once.
  * Rank 1 lets them all arrive, then receives and checks them. Nothing else is sent, so -stats shows
- * what the tunables did. "confined" forbids single-copy transfers as a container does. */
+ * what the tunables did. "confined" forbids single-copy transfers as a container does.
+ * "untested" starts the sends with no other call between them. */
 #include "check.h"
 
 #include <errno.h>
@@ -26,16 +27,19 @@ static void confine(void)
     CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
 }
 
+static int is_untested;
+
 static void send_all(int count, int size, uint8_t *buffers)
 {
     MPI_Request *requests = zeroed((size_t) count * sizeof *requests);
     int at_once = 0;
-    for (int index = 0, is_over; index < count; index++) {
+    for (int index = 0, is_over = 0; index < count; index++) {
         uint8_t *buffer = buffers + (size_t) index * (size_t) size;
         for (int offset = 0; offset < size; offset++)
             buffer[offset] = pattern_byte((uint64_t) index, (size_t) offset);
         MPI_Isend(buffer, size, MPI_BYTE, 1, index, MPI_COMM_WORLD, &requests[index]);
-        MPI_Test(&requests[index], &is_over, MPI_STATUS_IGNORE);
+        if (!is_untested)
+            MPI_Test(&requests[index], &is_over, MPI_STATUS_IGNORE);
         if (is_over)
             memset(buffer, 0, (size_t) size);
         at_once += is_over;
@@ -64,7 +68,8 @@ static void receive_all(int count, int size, uint8_t *buffer)
 
 int main(int argc, char **argv)
 {
-    if (argc > 3)
+    is_untested = argc > 3 && strcmp(argv[3], "untested") == 0;
+    if (argc > 3 && !is_untested)
         confine();
     MPI_Init(&argc, &argv);
     CHECK(argc >= 3 && world_size() == 2);

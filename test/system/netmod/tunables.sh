@@ -5,7 +5,7 @@
 burst() {
     rm -f sent received
     assert_succeeds mpirun -np 2 -stats "${@:3}" "$(mpi_program netmod/burst)" "$1" "$2" \
-        ${CONFINED:+confined}
+        ${MANNER:+"$MANNER"}
 }
 
 assert_paths() {
@@ -29,6 +29,17 @@ test_eagerlen_is_the_largest_message_without_a_handshake() {
     assert_paths 0 0 5
     burst 2 1048576 -eagerlen 1M
     assert_paths 0 2 0
+}
+
+test_tcp_has_its_own_eagerlen_which_is_larger_for_a_lone_message() {
+    MANNER=untested burst 5 65536 -specfile tcp-only
+    assert_paths 0 5 0
+    MANNER=untested burst 5 65537 -specfile tcp-only -eagerlen auto
+    assert_paths 0 1 4
+    burst 2 524288 -specfile tcp-only
+    assert_paths 0 2 0
+    burst 1 524289 -specfile tcp-only
+    assert_paths 0 0 1
 }
 
 test_short_messages_stop_at_the_credits() {
@@ -79,7 +90,7 @@ test_rdmachunk_and_rdmapipeline_shape_a_transfer() {
 }
 
 test_single_copy_falls_back_by_itself() {
-    CONFINED=1 burst 3 1048576
+    MANNER=confined burst 3 1048576
     assert_counter chunks 12
     assert_counter chunks_zero_copy 0
     burst 3 1048576 -disable-single-copy

@@ -161,6 +161,19 @@ static void hosts_choice_of_control_stands(void **state VMI_UNUSED)
     close_pair(&pair);
 }
 
+static void short_path_leaves_bbr_and_no_other_control(void **state VMI_UNUSED)
+{
+    struct pair pair = connect_pair("bbr");
+    vmi_bbr_leave_on_short_path(pair.sender);
+    assert_false(uses(pair.sender, "bbr"));
+    close_pair(&pair);
+
+    pair = connect_pair("reno");
+    vmi_bbr_leave_on_short_path(pair.sender);
+    assert_true(uses(pair.sender, "reno"));
+    close_pair(&pair);
+}
+
 static void pace_that_was_only_the_programs_is_not_held(void **state VMI_UNUSED)
 {
     struct pair pair = connect_pair("bbr");
@@ -222,6 +235,7 @@ int main(void)
         cmocka_unit_test(restart_comes_when_due_and_before_a_large_write),
         cmocka_unit_test(busy_connection_keeps_its_pause),
         cmocka_unit_test(hosts_choice_of_control_stands),
+        cmocka_unit_test(short_path_leaves_bbr_and_no_other_control),
         cmocka_unit_test(pace_that_was_only_the_programs_is_not_held),
         cmocka_unit_test(pace_of_the_path_is_held_for_a_while),
         cmocka_unit_test(link_between_sites_restarts_and_loses_nothing),

@@ -2,6 +2,7 @@
 
 #include "../unit.h"
 #include "util/base.h"
+#include "util/config/config.h"
 
 static struct vmi_protocol_table table;
 
@@ -37,11 +38,29 @@ static void small_sizes_have_a_rendezvous_to_fall_back_on(void **state VMI_UNUSE
     assert_int_equal(usual(VMI_BLOCKING, 1), VMI_STREAM);
 }
 
+static void device_has_its_own_eagerlen_unless_the_user_sets_one(void **state VMI_UNUSED)
+{
+    const struct vmi_limits limits = {100000, .eagerlen = 30000, .blocking_eagerlen = 50000,
+                                      .envelope_ahead_from = 20000};
+    vmi_protocol_table_make(&table, &limits, VMI_AUTO_SIZE);
+    assert_int_equal(usual(VMI_BLOCKING, 20000), VMI_EAGER);
+    assert_int_equal(usual(VMI_BLOCKING, 50000), VMI_EAGER_IN_FRAMES);
+    assert_int_equal(usual(VMI_BLOCKING, 50001), VMI_STREAM);
+    assert_int_equal(usual(VMI_NONBLOCKING, 30000), VMI_EAGER_IN_FRAMES);
+    assert_int_equal(usual(VMI_NONBLOCKING, 30001), VMI_STREAM);
+    vmi_protocol_table_make(&table, &limits, 100);
+    assert_int_equal(usual(VMI_BLOCKING, 101), VMI_STREAM);
+    vmi_protocol_table_make(&table, &(struct vmi_limits){.body_limit = 100000}, VMI_AUTO_SIZE);
+    assert_int_equal(usual(VMI_BLOCKING, 16384), VMI_EAGER);
+    assert_int_equal(usual(VMI_BLOCKING, 16385), VMI_STREAM);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_limit_starts_a_row),
         cmocka_unit_test(small_sizes_have_a_rendezvous_to_fall_back_on),
+        cmocka_unit_test(device_has_its_own_eagerlen_unless_the_user_sets_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -43,7 +43,7 @@ static void assert_setting(const char *name, const char *value)
 static void defaults_need_no_file(void **state VMI_UNUSED)
 {
     assert_int_equal(vmi_config_load(&config, &error), VMI_OK);
-    assert_setting("eagerlen", "16K/16K/1M");
+    assert_setting("eagerlen", "auto/auto/1M");
     assert_setting("rdmapipeline", "4/16/256");
     assert_int_equal(config.links[VMI_LINK_SITE].device_count, 4);
     assert_int_equal(config.eagerunexcount, 1024);
@@ -116,7 +116,7 @@ static void eagerlen_between_sites_is_the_larger_one(void **state VMI_UNUSED)
     const char *text = "<specfile><link class='wan'><tunable name='eagerlen' value='64k'/></link>"
                        "</specfile>";
     load_text(text);
-    assert_setting("eagerlen", "16K/16K/64K");
+    assert_setting("eagerlen", "auto/auto/64K");
     give_flag("eagerlen", "0");
     load_text(text);
     assert_setting("eagerlen", "0/0/64K");

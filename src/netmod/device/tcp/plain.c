@@ -2,6 +2,7 @@
  * system call moves many. Large bodies go between the socket and the user's memory. */
 #include "netmod/device/tcp/state.h"
 
+#include "net/bbr.h"
 #include "net/path_mtu.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -17,7 +18,9 @@ enum {
     LARGE_BODY = 32 * 1024,
     SMALLEST_ZERO_COPY_BODY = 32 * 1024,
     /* From here, the copy costs more than the answer that the sender then waits for. */
-    SMALLEST_ZERO_COPY_MESSAGE = 256 * 1024,
+    SMALLEST_ZERO_COPY_MESSAGE = 1024 * 1024,
+    /* Up to here, a handshake's two packets add a fifth or more to a lone message's time. */
+    BLOCKING_EAGERLEN = 512 * 1024,
     SCRATCH_SIZE = 32 * 1024,
     /* After a large body another is likely, so we read little more than its header. */
     CAUTIOUS_READ = 512,
@@ -272,6 +275,7 @@ static void attach(void *context, const struct vmi_connection *newcomer)
     struct plain *plain = plain_of(endpoint);
 
     plain->dialing_since = 0;
+    vmi_bbr_leave_on_short_path(newcomer->descriptor);
     vmi_socket_keep_alive(newcomer->descriptor, KEEPALIVE_SECONDS);
     vmi_tcp_connection_open(&plain->connection, newcomer->descriptor);
     flush(endpoint);
@@ -344,8 +348,13 @@ struct vmi_tcp_endpoint *vmi_tcp_plain_create(const struct vmi_tcp_endpoint *com
     struct plain *plain = vmi_allocate_zeroed(1, sizeof *plain);
     plain->endpoint = *common;
     plain->endpoint.manner = &plain_manner;
-    plain->endpoint.endpoint.limits.body_limit = VMI_TCP_PLAIN_BODY_LIMIT;
-    plain->endpoint.endpoint.limits.zero_copy_from = SMALLEST_ZERO_COPY_MESSAGE;
+    plain->endpoint.endpoint.limits = (struct vmi_limits){
+        .body_limit = VMI_TCP_PLAIN_BODY_LIMIT,
+        .eagerlen = VMI_TCP_EAGERLEN,
+        .blocking_eagerlen = BLOCKING_EAGERLEN,
+        .envelope_ahead_from = SCRATCH_SIZE / 2,
+        .zero_copy_from = SMALLEST_ZERO_COPY_MESSAGE,
+    };
     plain->connection = (struct vmi_tcp_connection){.endpoint = &plain->endpoint, .descriptor = -1};
     return &plain->endpoint;
 }

@@ -201,6 +201,7 @@ struct vmi_tcp_endpoint *vmi_tcp_session_create(const struct vmi_tcp_endpoint *c
     session->endpoint = *common;
     session->endpoint.manner = &session_manner;
     session->endpoint.endpoint.limits.body_limit = VMI_TCP_SESSION_BODY_LIMIT;
+    session->endpoint.endpoint.limits.eagerlen = VMI_TCP_EAGERLEN;
     session->crosses_sites = common->peer->distance == VMI_LINK_WAN;
     session->flow = vmi_session_create(&common->tcp->segments, session->crosses_sites);
     session->stream_limit = limit;

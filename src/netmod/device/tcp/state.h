@@ -19,6 +19,9 @@
 
 #include <sys/uio.h>
 
+/* A handshake costs each end a system call more, which takes as long as copying this much. */
+enum { VMI_TCP_EAGERLEN = 64 * 1024 };
+
 /* An established connection, and the bytes that its socket has yet to take. */
 struct vmi_tcp_connection {
     struct vmi_tcp_endpoint *endpoint;

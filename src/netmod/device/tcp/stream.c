@@ -73,6 +73,8 @@ void vmi_tcp_stream_open(struct vmi_tcp_stream *stream, const struct vmi_connect
     if (vmi_tcp_session_of(endpoint)->crosses_sites) {
         stream->bbr = vmi_bbr_start(vmi_clock_now());
         vmi_socket_limit_unsent(newcomer->descriptor, KERNEL_UNSENT_LIMIT);
+    } else {
+        vmi_bbr_leave_on_short_path(newcomer->descriptor);
     }
     vmi_tcp_connection_open(&stream->connection, newcomer->descriptor);
     vmi_link_thread_watch(endpoint->tcp->context.thread, EPOLL_CTL_ADD, newcomer->descriptor,
