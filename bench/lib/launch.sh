@@ -140,6 +140,16 @@ launch_mpich() {
 # On a crowded host it does far better if it naps between polls.
 launch_mvapich() { MPIR_CVAR_ENABLE_HEAVY_YIELD=$crowded launch_mpich "$@"; }
 
+# launch_binary TRANSPORT PLACES PATH [ARGUMENT...]: as launch, for a program that was linked with
+# another MPI of the contender's ABI.
+launch_binary() {
+    if [[ $MPI == vmi* ]]; then
+        BENCH_OPTIONS+=' -preload' launch "$@"
+    else
+        launch "$1" "$2" env "LD_PRELOAD=$(mpi_prefix)/lib/libmpi.so" "${@:3}"
+    fi
+}
+
 # time_empty_job RANKS CASE
 time_empty_job() {
     local binary

@@ -24,6 +24,9 @@ compare_over() {
     esac
 }
 
+# For programs that come only as binaries for MPICH's ABI.
+leave_out_openmpi() { mapfile -t CONTENDERS < <(printf '%s\n' "${CONTENDERS[@]}" | grep -v ^openmpi); }
+
 # in_bed BED [BED_ARGUMENT...] -- FUNCTION [ARGUMENT...]
 # Peers try every interface that they see, so they run only inside a test bed.
 in_bed() {

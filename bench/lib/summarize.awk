@@ -32,7 +32,7 @@ function is_better(row, a, b) { return unit[row] ~ /\/s$/ ? a > b : a < b }
 
 function figure(value) { return sprintf(value >= 100 ? "%.0f" : "%.3g", value) }
 
-# Sets best[row, column].
+# Sets best[row, column], and chosen_key[row, column] to the samples that it is from.
 function make_cell(row, column,    contender, key, chosen, text, range) {
     for (contender in column_of) {
         key = row SUBSEP contender
@@ -44,6 +44,7 @@ function make_cell(row, column,    contender, key, chosen, text, range) {
         return (row, column) in tried ? "failed" : ""
     key = row SUBSEP chosen
     best[row, column] = median(key)
+    chosen_key[row, column] = key
     print row, unit[row], column, median(key) >medians
     text = figure(median(key))
     range = sample[key, count[key]] - sample[key, 1]
@@ -54,19 +55,30 @@ function make_cell(row, column,    contender, key, chosen, text, range) {
     return text
 }
 
+# The middle half of the samples, or all of up to three.
+function low(key) { return sample[key, 1 + int(count[key] / 4)] }
+function high(key) { return sample[key, count[key] - int(count[key] / 4)] }
+
+# Runs of one program differ by 3%, even where their rounds happen to agree.
+function is_within_noise(a, b) {
+    return (low(a) <= high(b) && low(b) <= high(a)) ||
+           (median(a) < 1.03 * median(b) && median(b) < 1.03 * median(a))
+}
+
 function make_ratio(row,    c, peer, ours) {
     for (c = 1; c <= column_count; c++) {
-        if (!((row, columns[c]) in best))
+        if (!((row, columns[c]) in best) || columns[c] ~ /^vmi/)
             continue
-        if (columns[c] !~ /^vmi/ && (peer == "" || is_better(row, best[row, columns[c]], peer)))
-            peer = best[row, columns[c]]
+        if (peer == "" || is_better(row, best[row, columns[c]], median(peer)))
+            peer = chosen_key[row, columns[c]]
     }
-    if (columns[1] !~ /^vmi/ || !((row, columns[1]) in best) || peer + 0 == 0)
+    if (columns[1] !~ /^vmi/ || !((row, columns[1]) in best) || peer == "" || median(peer) == 0)
         return ""
-    ours = best[row, columns[1]]
+    ours = chosen_key[row, columns[1]]
     has_ratios = 1
-    return sprintf("%.2f %s", ours / peer,
-                   is_better(row, ours, peer) ? "ahead" : ours == peer ? "level" : "behind")
+    return sprintf("%.2f %s", median(ours) / median(peer),
+                   is_within_noise(ours, peer) ? "level" : \
+                   is_better(row, median(ours), median(peer)) ? "ahead" : "behind")
 }
 
 function put(line, position, text) {

@@ -4,15 +4,18 @@
  *   strided/SIZE     the same, for 64-byte blocks that lie 128 bytes apart
  *   rate/SIZE        messages a second, in windows of 64 nonblocking sends from one buffer
  *   bandwidth/SIZE   the same, in bytes
+ *   buffers/SIZE     bandwidth, with a separate buffer for each message of the window
+ *   first/SIZE       latency of the first 300 round trips of that size; give a job one such case
  *   allreduce/SIZE   a sum of doubles over all ranks
  *
  * What arrived is checked after the timing. */
 #include "bench.h"
 
-enum { WINDOW = 64, BLOCK = 64, STRIDE = 128, SENT = 0x5a };
+enum { WINDOW = 64, BLOCK = 64, STRIDE = 128, FIRST_TRIPS = 300, SENT = 0x5a };
 
 struct exchange {
-    void *out, *in;
+    unsigned char *out, *in;
+    size_t spacing; /* between the buffers of a window */
     int count;
     MPI_Datatype type;
     int peer; /* MPI_PROC_NULL in the ranks between */
@@ -38,10 +41,13 @@ static void stream(void *context, long iterations)
     MPI_Status statuses[WINDOW];
     for (long i = 0; i < iterations; i++) {
         for (int slot = 0; slot < WINDOW; slot++) {
+            size_t at = slot * x->spacing;
             if (x->leads)
-                MPI_Isend(x->out, x->count, x->type, x->peer, 0, MPI_COMM_WORLD, &requests[slot]);
+                MPI_Isend(x->out + at, x->count, x->type, x->peer, 0, MPI_COMM_WORLD,
+                          &requests[slot]);
             else
-                MPI_Irecv(x->in, x->count, x->type, x->peer, 0, MPI_COMM_WORLD, &requests[slot]);
+                MPI_Irecv(x->in + at, x->count, x->type, x->peer, 0, MPI_COMM_WORLD,
+                          &requests[slot]);
         }
         MPI_Waitall(WINDOW, requests, statuses);
         if (x->leads)
@@ -58,15 +64,28 @@ static void check_arrival(const char *name, const unsigned char *in, size_t span
             bench_fail(name, "wrong data arrived");
 }
 
-static double time_exchange(const char *name, bench_loop *loop, bool strided)
+/* The link is open by then, so this is not the time to connect. */
+static double time_first_trips(bench_loop *loop, struct exchange *x)
 {
-    size_t size = bench_case_size(name);
-    size_t span = strided ? size / BLOCK * STRIDE : size;
+    struct exchange empty = *x;
+    empty.count = 0;
+    bench_time_batch(loop, &empty, FIRST_TRIPS);
+    if (!bench_await_distance(bench_rank(), bench_size()))
+        bench_fail("bench", "the cores never came to the distance that was asked for");
+    return bench_time_batch(loop, x, FIRST_TRIPS) / FIRST_TRIPS;
+}
+
+static double time_exchange(const char *name, bench_loop *loop)
+{
+    size_t size = bench_case_size(name), spacing = bench_case_is(name, "buffers") ? size : 0;
+    bool strided = bench_case_is(name, "strided") && size >= BLOCK;
+    size_t span = strided ? size / BLOCK * STRIDE : size + (WINDOW - 1) * spacing;
     int rank = bench_rank(), last = bench_size() - 1;
     if (last == 0)
         bench_fail(name, "needs two ranks");
     struct exchange x = {.out = bench_allocate(span, SENT),
                          .in = bench_allocate(span, 0),
+                         .spacing = spacing,
                          .count = (int) size,
                          .type = MPI_BYTE,
                          .peer = rank == 0 || rank == last ? last - rank : MPI_PROC_NULL,
@@ -76,7 +95,8 @@ static double time_exchange(const char *name, bench_loop *loop, bool strided)
         MPI_Type_commit(&x.type);
         x.count = 1;
     }
-    double seconds = bench_time(loop, &x);
+    double seconds =
+        bench_case_is(name, "first") ? time_first_trips(loop, &x) : bench_time(loop, &x);
     if (rank == last)
         check_arrival(name, x.in, span, strided);
     if (strided)
@@ -97,7 +117,8 @@ static double time_allreduce(const char *name)
 {
     size_t size = bench_case_size(name);
     double *out = bench_allocate(size, 0), *in = bench_allocate(size, 0);
-    struct exchange x = {.out = out, .in = in, .count = (int) (size / sizeof *out)};
+    struct exchange x = {
+        .out = (void *) out, .in = (void *) in, .count = (int) (size / sizeof *out)};
     for (int i = 0; i < x.count; i++)
         out[i] = i;
     double seconds = bench_time(sum, &x), ranks = bench_size();
@@ -112,14 +133,13 @@ static double time_allreduce(const char *name)
 static void run_case(const char *name)
 {
     double bytes = (double) bench_case_size(name);
-    if (bench_case_is(name, "latency"))
-        bench_report(name, time_exchange(name, ping_pong, false) / 2 * 1e6, "us");
-    else if (bench_case_is(name, "strided"))
-        bench_report(name, time_exchange(name, ping_pong, bytes >= BLOCK) / 2 * 1e6, "us");
+    if (bench_case_is(name, "latency") || bench_case_is(name, "strided") ||
+        bench_case_is(name, "first"))
+        bench_report(name, time_exchange(name, ping_pong) / 2 * 1e6, "us");
     else if (bench_case_is(name, "rate"))
-        bench_report(name, WINDOW / time_exchange(name, stream, false) / 1e6, "M/s");
-    else if (bench_case_is(name, "bandwidth"))
-        bench_report(name, WINDOW * bytes / time_exchange(name, stream, false) / 1e9, "GB/s");
+        bench_report(name, WINDOW / time_exchange(name, stream) / 1e6, "M/s");
+    else if (bench_case_is(name, "bandwidth") || bench_case_is(name, "buffers"))
+        bench_report(name, WINDOW * bytes / time_exchange(name, stream) / 1e9, "GB/s");
     else if (bench_case_is(name, "allreduce"))
         bench_report(name, time_allreduce(name) * 1e6, "us");
     else

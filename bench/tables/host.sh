@@ -4,17 +4,21 @@
 table() { in_bed netns -- rows; }
 
 rows() {
-    local micro=bench/programs/micro.c ranks
+    local micro=bench/programs/micro.c ranks size
     compare_over shm
     measure shm 'latency/8 latency/1k latency/16k latency/256k rate/8 bandwidth/64k bandwidth/4M
-        allreduce/8 allreduce/1M' launch shm 2 $micro
+        buffers/64k buffers/4M allreduce/8 allreduce/1M' launch shm 2 $micro
+    for size in 512 2k; do
+        measure shm first/$size launch shm 2 $micro
+    done
     measure shm-8-ranks allreduce/8 launch shm 8 $micro
     CONTENDERS=(vmi openmpi mpich mvapich)
     for ranks in 2 64; do
         measure "shm-$ranks-ranks" start-up time_empty_job $ranks
     done
     compare_over tcp
-    measure tcp 'latency/8 rate/8 bandwidth/64k bandwidth/4M' launch tcp 2 $micro
+    measure tcp 'latency/8 latency/32k latency/256k rate/8 bandwidth/64k bandwidth/4M buffers/64k
+        buffers/4M allreduce/1M' launch tcp 2 $micro
     CONTENDERS=(vmi)
     measure tls 'latency/8 rate/8 bandwidth/4M' launch tls 2 $micro
     measure tls cipher-alone time_cipher

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# OSU's micro-benchmarks for host memory, on two ranks, at every power of two up to 1 MiB
+
+table() {
+    OSU=$("$BENCH_TOP/maint/fetch-software" mvapich)/libexec/osu-micro-benchmarks/mpi
+    export OSU
+    in_bed netns -- rows
+}
+
+# Left out are those that need more ranks or hosts, and those that time start-up.
+rows() {
+    local transport program name
+    for transport in shm tcp; do
+        compare_over $transport
+        leave_out_openmpi
+        for program in "$OSU"/{pt2pt,pt2pt/persistent,one-sided,collective}/osu_*; do
+            name=${program##*/osu_}
+            [[ $name != *neighbor* ]] || continue
+            measure "$transport/$name" "$(sizes_of "$name")" run_osu $transport "$program"
+        done
+    done
+}
+
+sizes_of() {
+    case $1 in
+    *barrier) echo 0 ;;
+    fop_latency | cas_latency) echo 1 ;;
+    *reduce_scatter*) powers_of_two_from 8 ;;
+    *reduce) powers_of_two_from 4 ;;
+    *) powers_of_two_from 1 ;;
+    esac
+}
+
+powers_of_two_from() { awk -v "size=$1" 'BEGIN { for (; size <= 2^20; size *= 2) print size }'; }
+
+# run_osu TRANSPORT PROGRAM SIZE...: with fewer iterations than OSU's own, which would take hours.
+run_osu() {
+    local options=(-m "$3:${*: -1}" -i 8192:500:40 -x 8192:50:5) unit=us
+    case $2 in
+    *barrier | *fop_latency | *cas_latency) options=(-i 5000) ;;
+    *latency_mt) options=(-m "$3:${*: -1}" -i 100 -x 10) ;;
+    *bw* | *mbw_mr) options=(-m "$3:${*: -1}" -i 8192:40:8 -x 8192:5:2) unit=MB/s ;;
+    esac
+    launch_binary "$1" 2 "$2" "${options[@]}" | awk -v unit=$unit -v "sizes= ${*:3} " '
+        $1 ~ /^[0-9]+\.[0-9]+$/ { print "result", 0, $1, unit }
+        index(sizes, " " $1 " ") { print "result", $1, $2, unit }'
+}
+
+after_table() {
+    awk '$3 == "vmi" { ours[$1] = $4; is_rate[$1] = $2 ~ /\/s$/; next }
+        $4 > 0 { speed = $2 ~ /\/s$/ ? $4 : 1 / $4; if (speed > best[$1]) best[$1] = speed }
+        END {
+            for (row in ours)
+                if (row in best && ours[row] > 0) {
+                    gain = (is_rate[row] ? ours[row] : 1 / ours[row]) / best[row]
+                    rows++; under += gain < 0.85; logs += log(gain)
+                }
+            if (rows)
+                printf "\nOur speed is %.2f times that of the best peer, as a geometric mean. " \
+                    "It is under 0.85 times in %d of %d rows.\n", exp(logs / rows), under, rows
+        }' "$MEDIANS"
+}
