@@ -81,10 +81,15 @@ static ssize_t read_entries(struct fid_cq *handle, void *entries, size_t most)
     return read_from(handle, entries, most, NULL);
 }
 
-static bool is_readable(void *subject)
+struct waiter {
+    const struct vmi_fi_queue *queue;
+    unsigned interrupts_before;
+};
+
+static bool may_return(void *subject)
 {
-    struct vmi_fi_queue *queue = subject;
-    return queue->count > 0 || queue->is_interrupted;
+    const struct waiter *waiter = subject;
+    return waiter->queue->count > 0 || waiter->queue->interrupts != waiter->interrupts_before;
 }
 
 /* A threshold is only a hint, so the first entry ends the wait. */
@@ -95,10 +100,11 @@ static ssize_t await_from(struct fid_cq *handle, void *entries, size_t most, fi_
     if (queue->signal.kind == FI_WAIT_NONE)
         return -FI_EINVAL;
     vmi_fi_lock(queue->domain);
-    vmi_fi_wait(queue->domain, is_readable, queue, milliseconds);
+    vmi_fi_wait(queue->domain, may_return, &(struct waiter){queue, queue->interrupts_answered},
+                milliseconds);
     ssize_t result = take(queue, entries, most, sources);
     if (result == -FI_EAGAIN)
-        queue->is_interrupted = false;
+        queue->interrupts_answered = queue->interrupts;
     vmi_fi_unlock(queue->domain);
     return result;
 }
@@ -112,7 +118,7 @@ static ssize_t await_entries(struct fid_cq *handle, void *entries, size_t most,
 static int interrupt(struct fid_cq *handle)
 {
     struct vmi_fi_queue *queue = VMI_FI_OBJECT(queue, handle);
-    queue->is_interrupted = true;
+    queue->interrupts++;
     vmi_fi_interrupt(queue->domain);
     vmi_fi_lock(queue->domain);
     vmi_fi_signal_set(&queue->signal, true);
@@ -126,15 +132,18 @@ static void give_error(struct vmi_fi_queue *queue, const struct vmi_fi_completio
 {
     uint32_t version = queue->domain->fabric->handle.api_version;
     bool has_size = version >= FI_VERSION(1, 5);
+    const char *text = failed->text ? failed->text : "";
     memcpy(entry, &failed->entry, sizeof failed->entry);
     entry->olen = failed->overflow;
     entry->err = entry->prov_errno = failed->error;
-    free(queue->last_text);
-    queue->last_text = failed->text;
-    if (!has_size || entry->err_data_size == 0 || !entry->err_data)
-        entry->err_data = failed->text;
-    else if (failed->text)
-        snprintf(entry->err_data, entry->err_data_size, "%s", failed->text);
+    /* A caller that uses its entry again hands us our own buffer. */
+    if (!has_size || entry->err_data_size == 0 || !entry->err_data ||
+        entry->err_data == queue->last_text) {
+        snprintf(queue->last_text, sizeof queue->last_text, "%s", text);
+        entry->err_data = failed->text ? queue->last_text : NULL;
+    } else {
+        snprintf(entry->err_data, entry->err_data_size, "%s", text);
+    }
     if (has_size)
         entry->err_data_size = failed->text ? strlen(entry->err_data) + 1 : 0;
     if (version >= FI_VERSION(1, 20))
@@ -150,6 +159,7 @@ static ssize_t read_error(struct fid_cq *handle, struct fi_cq_err_entry *entry,
     bool has_error = queue->count > 0 && completion_at(queue, 0)->error;
     if (has_error) {
         give_error(queue, completion_at(queue, 0), entry);
+        free(completion_at(queue, 0)->text);
         drop_first(queue);
     }
     vmi_fi_unlock(queue->domain);
@@ -176,7 +186,6 @@ static int close_queue(struct fid *handle)
         if (completion_at(queue, place)->error)
             free(completion_at(queue, place)->text);
     vmi_fi_signal_close(&queue->signal);
-    free(queue->last_text);
     free(queue->ring);
     free(queue);
     return 0;

@@ -16,6 +16,7 @@ void vmi_fi_count(struct vmi_fi_counter *counter, bool has_failed)
     if (!counter)
         return;
     ++*(has_failed ? &counter->errors : &counter->successes);
+    counter->has_untold_failure |= has_failed;
     announce_change(counter);
 }
 
@@ -24,6 +25,8 @@ static uint64_t read_value(struct vmi_fi_counter *counter, const uint64_t *value
     vmi_fi_lock(counter->domain);
     vmi_fi_progress(counter->domain);
     uint64_t result = *value;
+    if (value == &counter->errors)
+        counter->has_untold_failure = false;
     vmi_fi_unlock(counter->domain);
     return result;
 }
@@ -46,6 +49,8 @@ static int change(struct fid_cntr *handle, unsigned how, uint64_t amount)
     uint64_t *value = how & OF_ERRORS ? &counter->errors : &counter->successes;
     vmi_fi_lock(counter->domain);
     *value = how & SET ? amount : *value + amount;
+    if (how == (SET | OF_ERRORS))
+        counter->has_untold_failure = false;
     announce_change(counter);
     vmi_fi_unlock(counter->domain);
     return 0;
@@ -79,7 +84,7 @@ struct goal {
 static bool is_decided(void *subject)
 {
     const struct goal *goal = subject;
-    return goal->counter->successes >= goal->threshold ||
+    return goal->counter->successes >= goal->threshold || goal->counter->has_untold_failure ||
            goal->counter->errors != goal->errors_before;
 }
 
@@ -93,6 +98,8 @@ static int await(struct fid_cntr *handle, uint64_t threshold, int milliseconds)
     int result = -FI_ETIMEDOUT;
     if (vmi_fi_wait(counter->domain, is_decided, &goal, milliseconds))
         result = counter->successes >= threshold ? 0 : -FI_EAVAIL;
+    if (result == -FI_EAVAIL)
+        counter->has_untold_failure = false;
     vmi_fi_unlock(counter->domain);
     return result;
 }

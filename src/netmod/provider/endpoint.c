@@ -216,7 +216,8 @@ static int open_receiver(struct fid_ep *scalable, int index, struct fi_rx_attr *
 static void take_attributes(struct vmi_fi_endpoint *endpoint, const struct fi_info *info)
 {
     struct vmi_fi_context *own = &endpoint->own;
-    endpoint->capabilities = vmi_fi_capabilities_for(info->caps);
+    endpoint->capabilities =
+        vmi_fi_narrow_rights(vmi_fi_capabilities_for(info->caps), info->rx_attr);
     own->transmit.default_flags = info->tx_attr ? info->tx_attr->op_flags : 0;
     own->receive.default_flags = info->rx_attr ? info->rx_attr->op_flags : 0;
     own->least_multi_receive = USUAL_LEAST_MULTI_RECEIVE;

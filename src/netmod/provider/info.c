@@ -36,6 +36,12 @@ uint64_t vmi_fi_capabilities_for(uint64_t wanted)
     return given;
 }
 
+uint64_t vmi_fi_narrow_rights(uint64_t capabilities, const struct fi_rx_attr *receive)
+{
+    uint64_t named = receive ? receive->caps & VMI_FI_REMOTE_RIGHTS : 0;
+    return named ? capabilities & (named | ~VMI_FI_REMOTE_RIGHTS) : capabilities;
+}
+
 /* An endpoint gets its address as it opens, so this is the only source that can be asked for. */
 static const uint8_t any_address[VMI_FI_ADDRESS_SIZE];
 
@@ -190,7 +196,7 @@ int vmi_fi_get_info(uint32_t version, const char *node, const char *service,
     }
     const struct fi_info *wanted = hints ? hints : blank;
 #define PART(name) (wanted->name ? wanted->name : blank->name)
-    given->caps = vmi_fi_capabilities_for(wanted->caps);
+    given->caps = vmi_fi_narrow_rights(vmi_fi_capabilities_for(wanted->caps), wanted->rx_attr);
     describe_sides(given, PART(tx_attr), PART(rx_attr));
     describe_endpoint(given->ep_attr, PART(ep_attr));
     describe_domain(given->domain_attr, PART(domain_attr), version);

@@ -32,6 +32,7 @@ struct vmi_fi_operation *vmi_fi_operation_create(struct vmi_fi_context *context,
     operation->user_context = user_context;
     operation->flags = flags;
     operation->copy = NULL;
+    operation->charge = 0;
     operation->launch = NULL;
     vmi_list_append(&context->operations, &operation->in_context);
     vmi_list_init(&operation->in_queue);
@@ -42,8 +43,8 @@ struct vmi_fi_operation *vmi_fi_operation_create(struct vmi_fi_context *context,
 
 void vmi_fi_operation_free(struct vmi_fi_operation *operation)
 {
-    if (VMI_UNLIKELY(operation->copy)) {
-        operation->peer->copied_bytes -= sizeof *operation + operation->copy_size;
+    if (VMI_UNLIKELY(operation->charge)) {
+        operation->peer->copied_bytes -= operation->charge;
         free(operation->copy);
     }
     if (operation->peer)
@@ -53,9 +54,15 @@ void vmi_fi_operation_free(struct vmi_fi_operation *operation)
     vmi_list_append(&operation->context->domain->spare_operations, &operation->in_context);
 }
 
+void vmi_fi_operation_charge(struct vmi_fi_operation *operation, size_t size)
+{
+    operation->charge += sizeof *operation + size;
+    operation->peer->copied_bytes += sizeof *operation + size;
+}
+
 void *vmi_fi_operation_reserve(struct vmi_fi_operation *operation, size_t size)
 {
-    operation->peer->copied_bytes += sizeof *operation + size;
+    vmi_fi_operation_charge(operation, size);
     operation->copy_size = size;
     return operation->copy = vmi_allocate(size);
 }

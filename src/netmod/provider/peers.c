@@ -28,6 +28,13 @@ struct vmi_fi_peer *vmi_fi_peer_with_id(struct vmi_fi_endpoint *endpoint, uint32
     return vmi_fi_peer_of(vmi_links_peer(vmi_engine_links(endpoint->engine), id));
 }
 
+/* For one that had ended and been forgotten, and that the core has not freed yet. */
+static void recall_end(struct vmi_peer *core)
+{
+    vmi_peer_hold(core);
+    vmi_fi_peer_on_end(core, &(struct vmi_error){"its link had ended before this operation"});
+}
+
 /* It dials even for a receive, since only a link tells of a peer's death. */
 VMI_NOINLINE struct vmi_fi_peer *vmi_fi_peer_resolve(struct vmi_fi_endpoint *endpoint,
                                                      uint64_t index)
@@ -46,8 +53,8 @@ VMI_NOINLINE struct vmi_fi_peer *vmi_fi_peer_resolve(struct vmi_fi_endpoint *end
         while (endpoint->peer_count < vector->capacity)
             endpoint->peers[endpoint->peer_count++] = NULL;
     }
-    if (core->holds == 0) /* we were about to forget it */
-        vmi_peer_hold(core);
+    if (core->is_guest && core->holds == 0)
+        recall_end(core);
     struct vmi_fi_peer *peer = endpoint->peers[index] = vmi_fi_peer_of(core);
     peer->users++;
     vmi_links_unreference(links, core); /* its link has a reference */

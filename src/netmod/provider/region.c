@@ -6,8 +6,6 @@
 
 #include <stdlib.h>
 
-#define REMOTE_RIGHTS (FI_REMOTE_READ | FI_REMOTE_WRITE)
-
 static int close_region(struct fid *handle)
 {
     struct vmi_fi_region *region = VMI_FI_OBJECT(region, handle);
@@ -41,10 +39,10 @@ static int enter(struct vmi_fi_region *region, uint64_t key)
         if (domain->chooses_keys)
             vmi_random(&key, sizeof key);
         /* One that no peer may reach needs no key of its own, and is filed where none looks. */
-        region->by_key.key =
-            (struct vmi_match_key){.bits = key, .pattern = !(region->access & REMOTE_RIGHTS)};
+        region->by_key.key = (struct vmi_match_key){
+            .bits = key, .pattern = !(region->access & VMI_FI_REMOTE_RIGHTS)};
         is_taken =
-            region->access & REMOTE_RIGHTS &&
+            region->access & VMI_FI_REMOTE_RIGHTS &&
             (key == FI_KEY_NOTAVAIL || vmi_match_table_first(&domain->regions, region->by_key.key));
     } while (is_taken && domain->chooses_keys);
     if (is_taken)

@@ -10,7 +10,7 @@ struct vmi_fi_operation *vmi_fi_request_create(struct vmi_fi_context *context,
     unsigned receiver;
     struct vmi_fi_peer *peer = vmi_fi_peer_at(context->endpoint, message->addr, &receiver);
     *error = !peer ? -FI_EINVAL : 0;
-    if (peer && flags & (FI_INJECT | FI_ATOMIC) && !vmi_fi_may_copy(peer))
+    if (peer && !vmi_fi_may_copy(peer))
         *error = -FI_EAGAIN;
     if (*error)
         return NULL;
@@ -18,12 +18,18 @@ struct vmi_fi_operation *vmi_fi_request_create(struct vmi_fi_context *context,
         vmi_fi_operation_create(context, peer, message->context, flags);
     operation->request =
         (struct vmi_fi_request){.data = (uint32_t) message->data, .receiver = (uint8_t) receiver};
-    for (size_t i = 0; i < message->rma_iov_count; i++)
+    size_t size = 0;
+    for (size_t i = 0; i < message->rma_iov_count; i++) {
         operation->request.ranges[i] = message->rma_iov[i];
+        size += message->rma_iov[i].len;
+    }
     operation->request_size = offsetof(struct vmi_fi_request, ranges) +
                               message->rma_iov_count * sizeof(struct fi_rma_iov);
     operation->handler = handler | (flags & FI_REMOTE_CQ_DATA ? VMI_FI_WITH_DATA : 0);
     operation->is_leaving = false;
+    /* The target sets the answer to a small read aside, and the core a small write that has to
+     * wait. Larger ones stay where they are. */
+    vmi_fi_operation_charge(operation, size <= VMI_FI_INDIVISIBLE_LIMIT ? size : 0);
     return operation;
 }
 

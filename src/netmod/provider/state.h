@@ -81,15 +81,17 @@ struct vmi_fi_queue {
     struct vmi_fi_completion *ring;
     size_t mask, first, count, entry_size;
     struct vmi_fi_signal signal;
-    atomic_bool is_interrupted;
-    unsigned users;
-    char *last_text;
+    /* A signal ends all the waits that are going on, or else the next. */
+    atomic_uint interrupts;
+    unsigned interrupts_answered, users;
+    char last_text[VMI_FI_ERROR_TEXT_SIZE];
 };
 
 struct vmi_fi_counter {
     struct fid_cntr handle;
     struct vmi_fi_domain *domain;
     uint64_t successes, errors;
+    bool has_untold_failure; /* which ends a wait that begins only afterwards */
     struct vmi_fi_signal signal;
     unsigned users;
 };
@@ -124,7 +126,7 @@ struct vmi_fi_peer {
     struct vmi_list deferred; /* operations behind a fence */
     struct vmi_list awaiting; /* those that await an answer, in order */
     unsigned under_way;
-    size_t copied_bytes;
+    size_t copied_bytes; /* for those operations, here or at the peer */
     struct vmi_peer *core;
     struct vmi_fi_endpoint *endpoint;
     unsigned users; /* indexes, claimed messages, and receives that name it */
@@ -185,6 +187,7 @@ struct vmi_fi_operation {
     struct vmi_list in_context, in_queue;
     void *copy; /* of the caller's data, or NULL */
     size_t copy_size;
+    size_t charge;                                      /* its part of the peer's copied_bytes */
     void (*launch)(struct vmi_fi_operation *operation); /* NULL once it has left the fence */
     union {
         struct vmi_send send;
@@ -310,6 +313,8 @@ struct vmi_fi_operation *vmi_fi_operation_create(struct vmi_fi_context *context,
                                                  struct vmi_fi_peer *peer, void *user_context,
                                                  uint64_t flags);
 void vmi_fi_operation_free(struct vmi_fi_operation *operation);
+/* Counts a copy of that size against its peer's limit, until it is freed. */
+void vmi_fi_operation_charge(struct vmi_fi_operation *operation, size_t size);
 /* Gives an operation that much memory of its own. */
 void *vmi_fi_operation_reserve(struct vmi_fi_operation *operation, size_t size);
 /* Points its cursor at the caller's data or, with FI_INJECT, at a copy. */
@@ -387,6 +392,8 @@ int vmi_fi_get_info(uint32_t version, const char *node, const char *service, uin
 const char *vmi_fi_unmet_part(const struct fi_info *wanted);
 /* All that these imply. */
 uint64_t vmi_fi_capabilities_for(uint64_t wanted);
+/* Receive attributes, which may be NULL, that name one remote right withhold the other. */
+uint64_t vmi_fi_narrow_rights(uint64_t capabilities, const struct fi_rx_attr *receive);
 
 /* endpoint.c */
 int vmi_fi_endpoint_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,

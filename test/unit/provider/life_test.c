@@ -162,11 +162,16 @@ static void a_killed_peer_fails_its_operations_and_no_others(void **state VMI_UN
     assert_int_equal(rig_expect(node, &received, 0).source, 1);
 }
 
-static void a_peer_that_was_never_reached_fails_a_receive(void **state VMI_UNUSED)
+static void lose_the_second_node(void)
 {
     node_close(&nodes[1]);
     OK(fi_recv(nodes[0].endpoint, in, 8, NULL, 1, &received));
     rig_expect(&nodes[0], &received, FI_EHOSTUNREACH);
+}
+
+static void a_peer_that_was_never_reached_fails_a_receive(void **state VMI_UNUSED)
+{
+    lose_the_second_node();
 }
 
 static void a_message_that_a_closing_peer_never_read_is_not_delivered(void **state VMI_UNUSED)
@@ -178,6 +183,56 @@ static void a_message_that_a_closing_peer_never_read_is_not_delivered(void **sta
     node_close(&nodes[1]);
     int error = rig_next(nodes[0].queue).entry.err;
     assert_true(error == FI_ENOTCONN || error == FI_EHOSTUNREACH);
+}
+
+/* A peer that only ever called us is forgotten once it ends. Each round makes one more poll before
+ * the reply, so one of them comes at that very moment. */
+static void a_first_reply_to_a_peer_that_has_closed_fails(void **state VMI_UNUSED)
+{
+    node_open(&nodes[0], (struct wishes){0});
+    for (int polls = 0; polls < 4; polls++) {
+        node_open(&nodes[1], (struct wishes){0});
+        fi_addr_t caller = node_insert(&nodes[0], nodes[1].address);
+        OK(fi_recv(nodes[0].endpoint, in, 8, NULL, FI_ADDR_UNSPEC, &received));
+        OK(fi_inject(nodes[1].endpoint, out, 8, node_insert(&nodes[1], nodes[0].address)));
+        rig_expect(&nodes[0], &received, 0);
+        node_close(&nodes[1]);
+        usleep(20000);
+        for (int i = 0; i < polls; i++)
+            rig_step();
+        OK(fi_sendmsg(nodes[0].endpoint, &(struct fi_msg){.addr = caller, .context = &sent},
+                      FI_DELIVERY_COMPLETE));
+        int error = rig_next(nodes[0].queue).entry.err;
+        assert_true(error == FI_ENOTCONN || error == FI_EHOSTUNREACH);
+    }
+}
+
+static void an_error_entry_may_be_used_again(void **state VMI_UNUSED)
+{
+    lose_the_second_node();
+    struct fi_cq_err_entry entry = {0};
+    for (int i = 0; i < 3; i++)
+        OK(fi_send(nodes[0].endpoint, out, 8, NULL, 1, &sent));
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(fi_cq_readerr(nodes[0].queue, &entry, 0), 1);
+        assert_non_null(strstr(entry.err_data, "the peer is lost"));
+    }
+    char own[9];
+    entry = (struct fi_cq_err_entry){.err_data = own, .err_data_size = sizeof own};
+    OK(fi_send(nodes[0].endpoint, out, 8, NULL, 1, &sent));
+    assert_int_equal(fi_cq_readerr(nodes[0].queue, &entry, 0), 1);
+    assert_string_equal(own, "the peer");
+}
+
+static void a_failure_ends_a_counters_wait_that_begins_after_it(void **state VMI_UNUSED)
+{
+    lose_the_second_node();
+    OK(fi_write(nodes[0].endpoint, out, 8, NULL, 1, 0, KEY, &sent));
+    assert_int_equal(fi_cntr_wait(nodes[0].counter, 1, 1000), -FI_EAVAIL);
+    assert_int_equal(fi_cntr_wait(nodes[0].counter, 1, 0), -FI_ETIMEDOUT);
+    OK(fi_write(nodes[0].endpoint, out, 8, NULL, 1, 0, KEY, &sent));
+    assert_int_equal(fi_cntr_readerr(nodes[0].counter), 2);
+    assert_int_equal(fi_cntr_wait(nodes[0].counter, 1, 0), -FI_ETIMEDOUT);
 }
 
 static void an_endpoint_that_closes_in_mid_transfer_has_its_buffer_back(void **state VMI_UNUSED)
@@ -232,25 +287,43 @@ static void a_queues_descriptor_wakes_a_sleeper(void **state VMI_UNUSED)
     OK(poll(&signal, 1, 0));
 }
 
+enum { THREADS = 4, ADDITIONS = 50 };
+
 static void *await_entry(void *result)
 {
     struct fi_cq_tagged_entry entry;
-    *(ssize_t *) result = fi_cq_sread(nodes[0].queue, &entry, 1, NULL, -1);
+    *(_Atomic ssize_t *) result = fi_cq_sread(nodes[0].queue, &entry, 1, NULL, -1);
     return NULL;
 }
 
-static void a_signal_ends_an_endless_wait(void **state VMI_UNUSED)
+static bool all_are(_Atomic ssize_t *results, ssize_t value)
 {
-    pthread_t thread;
-    ssize_t result = 0;
-    OK(pthread_create(&thread, NULL, await_entry, &result));
-    usleep(10000);
-    OK(fi_cq_signal(nodes[0].queue));
-    OK(pthread_join(thread, NULL));
-    assert_int_equal(result, -FI_EAGAIN);
+    for (int i = 0; i < THREADS; i++)
+        if (results[i] != value)
+            return false;
+    return true;
 }
 
-enum { THREADS = 4, ADDITIONS = 50 };
+/* Nothing shows that a thread has begun to wait, so a late one gets another try. */
+static void one_signal_ends_every_endless_wait(void **state VMI_UNUSED)
+{
+    bool has_sufficed = false;
+    for (useconds_t pause = 10000; !has_sufficed && pause < 2000000; pause *= 4) {
+        pthread_t threads[THREADS];
+        _Atomic ssize_t results[THREADS] = {0};
+        for (int i = 0; i < THREADS; i++)
+            OK(pthread_create(&threads[i], NULL, await_entry, &results[i]));
+        usleep(pause);
+        OK(fi_cq_signal(nodes[0].queue));
+        usleep(pause);
+        has_sufficed = all_are(results, -FI_EAGAIN);
+        for (; !all_are(results, -FI_EAGAIN); rig_settle())
+            OK(fi_cq_signal(nodes[0].queue));
+        for (int i = 0; i < THREADS; i++)
+            OK(pthread_join(threads[i], NULL));
+    }
+    assert_true(has_sufficed);
+}
 
 static void *add_ones(void *failures)
 {
@@ -291,10 +364,13 @@ int main(int count, char **arguments)
         WITH_NODES(a_killed_peer_fails_its_operations_and_no_others),
         WITH_NODES(a_peer_that_was_never_reached_fails_a_receive),
         WITH_NODES(a_message_that_a_closing_peer_never_read_is_not_delivered),
+        WITHOUT_NODES(a_first_reply_to_a_peer_that_has_closed_fails),
+        WITH_NODES(an_error_entry_may_be_used_again),
+        WITH_NODES(a_failure_ends_a_counters_wait_that_begins_after_it),
         WITH_NODES(an_endpoint_that_closes_in_mid_transfer_has_its_buffer_back),
         WITHOUT_NODES(automatic_progress_serves_a_target_that_makes_no_call),
         WITHOUT_NODES(a_queues_descriptor_wakes_a_sleeper),
-        WITH_NODES(a_signal_ends_an_endless_wait),
+        WITH_NODES(one_signal_ends_every_endless_wait),
         WITHOUT_NODES(threads_share_an_endpoint),
     };
     own_program = arguments[0];

@@ -107,6 +107,32 @@ static void an_endpoint_without_the_capability_is_not_written_to(void **state VM
     OK(fi_close(&region->fid));
 }
 
+static void receive_attributes_withhold_a_right(void **state VMI_UNUSED)
+{
+    rig_open_pair((struct wishes){0},
+                  (struct wishes){FI_RMA, .receive_capabilities = FI_RMA | FI_REMOTE_READ});
+    assert_false(TARGET->info->rx_attr->caps & FI_REMOTE_WRITE);
+    struct fid_mr *region = expose(8, BOTH_RIGHTS, KEY);
+    expect_write(8, 0, KEY, FI_EACCES);
+    expect_read(8, 0, KEY, 0);
+    OK(fi_close(&region->fid));
+}
+
+static void reads_push_back_before_their_answers_fill_the_target(void **state VMI_UNUSED)
+{
+    enum { SIZE = 16384, TOO_MANY = 1000 };
+    struct fid_mr *region = expose(SIZE, BOTH_RIGHTS, KEY);
+    ssize_t result = 0;
+    int taken = -1;
+    for (; result == 0 && taken < TOO_MANY; taken++)
+        result = fi_read(ORIGIN->endpoint, fetched, SIZE, NULL, 1, 0, KEY, &done);
+    for (; taken > 0; taken--)
+        rig_expect(ORIGIN, &done, 0);
+    expect_read(SIZE, 0, KEY, 0);
+    OK(fi_close(&region->fid));
+    assert_int_equal(result, -FI_EAGAIN);
+}
+
 static void a_key_names_one_region(void **state VMI_UNUSED)
 {
     struct fid_mr *region = expose(8, BOTH_RIGHTS, KEY), *second;
@@ -298,6 +324,8 @@ int main(void)
         WITH_NODES(what_is_written_is_read_back),
         WITH_NODES(a_wrong_key_range_or_right_touches_nothing),
         WITHOUT_NODES(an_endpoint_without_the_capability_is_not_written_to),
+        WITHOUT_NODES(receive_attributes_withhold_a_right),
+        WITH_NODES(reads_push_back_before_their_answers_fill_the_target),
         WITH_NODES(a_key_names_one_region),
         WITHOUT_NODES(the_basic_mode_has_our_keys_and_virtual_addresses),
         WITH_NODES(a_region_that_closes_in_mid_write_is_touched_no_more),

@@ -48,6 +48,7 @@ void node_open(struct node *node, struct wishes wishes)
 {
     struct fi_info *hints = rig_hints();
     hints->caps = wishes.capabilities;
+    hints->rx_attr->caps = wishes.receive_capabilities;
     hints->domain_attr->mr_mode = wishes.mr_mode;
     hints->domain_attr->data_progress = wishes.progress;
     hints->ep_attr->tx_ctx_cnt = hints->ep_attr->rx_ctx_cnt = wishes.is_scalable ? 2 : 0;

@@ -28,7 +28,7 @@ struct node {
 
 /* What differs from the usual node. */
 struct wishes {
-    uint64_t capabilities, queue_flags;
+    uint64_t capabilities, receive_capabilities, queue_flags;
     int mr_mode;
     enum fi_progress progress;
     enum fi_wait_obj wait;
