@@ -12,11 +12,11 @@ use_mpi() {
     prefix=$(fetch_software "$mpi")
 }
 
-# their_program NAME: as mpi_program.
+# their_program NAME [FLAG...]: as mpi_program.
 their_program() {
     compile_once "$mpi/$1" cc -std=c11 -D_GNU_SOURCE -O1 -pthread -I"$prefix/include" \
         -I"$TEST_TOP/test/programs" "$TEST_TOP/test/programs/$1.c" -L"$prefix/lib" \
-        "-Wl,-rpath,$prefix/lib" -lmpi -lm
+        "-Wl,-rpath,$prefix/lib" -lmpi -lm "${@:2}"
 }
 
 # start_job HOST:RANKS,... PROGRAM ARGUMENT...
@@ -91,7 +91,7 @@ test_resets_cost_open_mpi_nothing() {
 osu_validates() {
     local name
     for name in "${@:2}"; do
-        assert_succeeds start_job "$1" env "LD_PRELOAD=$prefix/lib/libmpi.so.12" "$osu/$name" \
+        assert_succeeds start_job "$1" env "LD_PRELOAD=$preload" "$osu/$name" \
             --validation -i 3 -x 1 -m "4:$largest"
         assert_matches stdout "^$largest .* Pass"
         assert_lacks stdout Fail
@@ -99,9 +99,8 @@ osu_validates() {
 }
 
 # conda-forge has OSU's programs only with MVAPICH, so only for MPICH's ABI.
-test_osu_benchmarks_pass_their_validation_under_mpich() {
-    use_bed lab 1 2 0 1000
-    use_mpi mpich
+osu_passes_with() {
+    preload=$1
     osu=$(fetch_software mvapich)/libexec/osu-micro-benchmarks/mpi largest=65536
     local pairs=(pt2pt/osu_bibw) groups=(collective/osu_allreduce)
     if is_long; then
@@ -111,4 +110,18 @@ test_osu_benchmarks_pass_their_validation_under_mpich() {
     osu_validates s1h1:2 "${pairs[@]}"
     osu_validates s1h1:1,s1h2:1 "${pairs[@]}"
     osu_validates s1h1:2,s1h2:2 "${groups[@]}"
+}
+
+test_osu_benchmarks_pass_their_validation_under_mpich() {
+    use_bed lab 1 2 0 1000
+    use_mpi mpich
+    osu_passes_with "$prefix/lib/libmpi.so.12"
+}
+
+# The translator has the name of MVAPICH's library, which is then never loaded.
+test_osu_benchmarks_pass_their_validation_under_open_mpi() {
+    long_only
+    use_bed lab 1 2 0 1000
+    use_mpi openmpi
+    osu_passes_with "$(their_program provider/mpich_abi -shared -fPIC -Wl,-soname,libmpi.so.0)"
 }
