@@ -5,6 +5,7 @@
 #include "util/memory.h"
 
 #include <errno.h>
+#include <openssl/crypto.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -57,6 +58,8 @@ int vmi_fi_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct f
     const struct fi_domain_attr *wanted = info->domain_attr;
     if (!wanted || vmi_fi_unmet_part(&(struct fi_info){.domain_attr = info->domain_attr}))
         return -FI_EINVAL;
+    /* A process may exit while our threads answer callers, and OpenSSL would free what they use. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     struct vmi_fi_domain *made = vmi_allocate_zeroed(1, sizeof *made);
     int result = load_config(&made->config);
     if (result == 0 && (made->wake_descriptor = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) < 0)

@@ -99,20 +99,27 @@ static void a_sender_with_the_wrong_key_is_not_heard(void **state VMI_UNUSED)
     rig_expect_nothing(&nodes[1]);
 }
 
-/* The child prints its address, and then only its link thread works. */
-static int be_a_peer(void)
+/* Registered before the libraries' handlers, so it runs after them. */
+static void linger(void)
 {
+    usleep(50000);
+}
+
+/* The child prints its address, and then only its link thread works. */
+static int be_a_peer(bool exits)
+{
+    atexit(linger);
     node_open(&nodes[0], (struct wishes){0});
     if (write(STDOUT_FILENO, nodes[0].address, FI_NAME_MAX) != FI_NAME_MAX)
         return 1;
     struct fi_cq_tagged_entry entry;
     fi_recv(nodes[0].endpoint, in, 8, NULL, FI_ADDR_UNSPEC, NULL);
     fi_cq_sread(nodes[0].queue, &entry, 1, NULL, LONG_WAIT);
-    sleep(LONG_WAIT / 1000);
+    sleep(exits ? 0 : LONG_WAIT / 1000);
     return 0;
 }
 
-static pid_t start_peer(uint8_t address[FI_NAME_MAX])
+static pid_t start_peer(char *manner, uint8_t address[FI_NAME_MAX])
 {
     int ends[2];
     pid_t peer;
@@ -120,7 +127,7 @@ static pid_t start_peer(uint8_t address[FI_NAME_MAX])
     OK(pipe(ends));
     OK(posix_spawn_file_actions_init(&actions));
     OK(posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO));
-    OK(posix_spawn(&peer, own_program, &actions, NULL, (char *[]){own_program, "peer", NULL},
+    OK(posix_spawn(&peer, own_program, &actions, NULL, (char *[]){own_program, manner, NULL},
                    environ));
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
@@ -133,7 +140,7 @@ static void a_killed_peer_fails_its_operations_and_no_others(void **state VMI_UN
 {
     struct node *node = &nodes[0];
     uint8_t address[FI_NAME_MAX];
-    pid_t child = start_peer(address);
+    pid_t child = start_peer("stays", address);
     fi_addr_t peer = node_insert(node, address);
     OK(fi_sendmsg(node->endpoint,
                   &(struct fi_msg){&(struct iovec){out, 8}, NULL, 1, peer, &sent, 0},
@@ -160,6 +167,23 @@ static void a_killed_peer_fails_its_operations_and_no_others(void **state VMI_UN
     rig_expect(node, &other, FI_EHOSTUNREACH);
     OK(fi_inject(nodes[1].endpoint, out, 8, 0));
     assert_int_equal(rig_expect(node, &received, 0).source, 1);
+}
+
+static void a_process_may_exit_with_its_endpoint_open_and_called(void **state VMI_UNUSED)
+{
+    uint8_t address[FI_NAME_MAX];
+    pid_t child = start_peer("exits", address);
+    const struct fi_msg message = {&(struct iovec){out, 8},         NULL,  1,
+                                   node_insert(&nodes[0], address), &sent, 0};
+    OK(fi_sendmsg(nodes[0].endpoint, &message, FI_DELIVERY_COMPLETE));
+    rig_expect(&nodes[0], &sent, 0);
+    usleep(10000);
+    OK(fi_send(nodes[0].endpoint, out, 8, NULL, message.addr, &sent));
+    OK(fi_recv(nodes[1].endpoint, in, 8, NULL, node_insert(&nodes[1], address), &received));
+    int status;
+    while (waitpid(child, &status, WNOHANG) == 0)
+        rig_step();
+    OK(status);
 }
 
 static void lose_the_second_node(void)
@@ -362,6 +386,7 @@ int main(int count, char **arguments)
         WITHOUT_NODES(a_sender_is_heard_that_the_receiver_has_not_inserted),
         WITH_NODES(a_sender_with_the_wrong_key_is_not_heard),
         WITH_NODES(a_killed_peer_fails_its_operations_and_no_others),
+        WITH_NODES(a_process_may_exit_with_its_endpoint_open_and_called),
         WITH_NODES(a_peer_that_was_never_reached_fails_a_receive),
         WITH_NODES(a_message_that_a_closing_peer_never_read_is_not_delivered),
         WITHOUT_NODES(a_first_reply_to_a_peer_that_has_closed_fails),
@@ -375,5 +400,6 @@ int main(int count, char **arguments)
     };
     own_program = arguments[0];
     rig_find_provider();
-    return count > 1 ? be_a_peer() : rig_run_over_each_link(tests, VMI_COUNT_OF(tests)) > 0;
+    return count > 1 ? be_a_peer(strcmp(arguments[1], "exits") == 0)
+                     : rig_run_over_each_link(tests, VMI_COUNT_OF(tests)) > 0;
 }
