@@ -73,6 +73,8 @@ use_beside_debians_mpich() {
     assert_contains stdout HYDRA
     PATH=/usr/lib/mpich-vmi/bin:$PATH assert_succeeds grid_job 2,2 ./cpi
     assert_count stdout '^rank [0-3] of 4 ' 4
+    FI_PROVIDER_PATH=/usr/lib/mpich-vmi/lib/libfabric assert_succeeds fi_info -p vmi
+    assert test -s /usr/share/man/man7/fi_vmi.7
     assert_succeeds dpkg --purge mpich-vmi
     assert_not test -e /usr/lib/mpich-vmi
 }

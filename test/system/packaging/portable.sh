@@ -91,6 +91,8 @@ test_the_tarball_leaves_a_program_its_own_libraries_and_takes_the_hosts_ucx() {
     assert_matches stdout 'libfabric.so.1 => /(usr/)?lib/'
     assert_succeeds mpirun -np 2 -v -specfile ofi-only ./cpi
     assert_contains stderr 'ofi uses the provider shm'
+    FI_PROVIDER_PATH="$PWD/a tree/lib/libfabric" assert_succeeds fi_info -p vmi
+    assert test -s 'a tree/share/man/man7/fi_vmi.7'
 }
 
 run_at_two_paths() {
@@ -145,6 +147,8 @@ test_the_conda_packages_stand_in_for_mpich() {
     as_bare_user bash -c 'rm -rf ~/channel && packaging/make-conda ~/channel ~/mpich-vmi-*.tar.gz'
     CACHE=$TEST_CACHE conda_forge create -q -y -p "$PWD/env" -c "$BARE_HOME/channel" \
         'mpich=*=vmi_*' python=3.12 mpi4py petsc4py
+    FI_PROVIDER_PATH=$PWD/env/lib/libfabric assert_succeeds fi_info -p vmi
+    assert test -s env/share/man/man7/fi_vmi.7
     PATH=$PWD/env/bin:/usr/bin:/bin
     assert_succeeds mpiexec -np 2 python -c 'from mpi4py import MPI; print(MPI.COMM_WORLD.allreduce(1))'
     assert_count stdout '^2$' 2
