@@ -132,18 +132,18 @@ static void give_error(struct vmi_fi_queue *queue, const struct vmi_fi_completio
 {
     uint32_t version = queue->domain->fabric->handle.api_version;
     bool has_size = version >= FI_VERSION(1, 5);
-    const char *text = failed->text ? failed->text : "";
     memcpy(entry, &failed->entry, sizeof failed->entry);
     entry->olen = failed->overflow;
     entry->err = entry->prov_errno = failed->error;
-    /* A caller that uses its entry again hands us our own buffer. */
-    if (!has_size || entry->err_data_size == 0 || !entry->err_data ||
-        entry->err_data == queue->last_text) {
-        snprintf(queue->last_text, sizeof queue->last_text, "%s", text);
+    /* A caller that uses its entry again hands us our own buffer. Some that expect only FI_ENOMSG
+     * leave these fields unset, so without a text nothing is written through them. */
+    bool has_buffer = has_size && entry->err_data_size > 0 && entry->err_data &&
+                      entry->err_data != queue->last_text;
+    if (!has_buffer)
         entry->err_data = failed->text ? queue->last_text : NULL;
-    } else {
-        snprintf(entry->err_data, entry->err_data_size, "%s", text);
-    }
+    if (failed->text)
+        snprintf(entry->err_data, has_buffer ? entry->err_data_size : sizeof queue->last_text, "%s",
+                 failed->text);
     if (has_size)
         entry->err_data_size = failed->text ? strlen(entry->err_data) + 1 : 0;
     if (version >= FI_VERSION(1, 20))
