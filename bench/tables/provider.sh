@@ -3,7 +3,12 @@
 # shellcheck source=test/lib/provider.sh
 source "$BENCH_TOP/test/lib/provider.sh"
 
-table() { in_bed netns -- rows; }
+# Nothing can be fetched from inside the bed.
+table() {
+    "$BENCH_TOP/maint/fetch-software" mpich >/dev/null
+    "$BENCH_TOP/maint/fetch-software" openmpi >/dev/null
+    in_bed netns -- rows
+}
 
 # On TCP the first column is in the clear, as libfabric's is. vmi-tls is the default between hosts.
 # Open MPI 5.0 takes no provider that reaches only this host, and tcp only beneath rxm.

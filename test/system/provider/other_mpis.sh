@@ -5,11 +5,12 @@ source "$TEST_TOP/test/system/provider/common.bash"
 # shellcheck source=test/lib/provider.sh
 source "$TEST_TOP/test/lib/provider.sh"
 
-# use_mpi mpich|openmpi
+# use_mpi mpich|openmpi: as use_bed. Nothing can be fetched from inside the bed.
 use_mpi() {
     require_provider
     mpi=$1
     prefix=$(fetch_software "$mpi")
+    use_bed lab 1 2 0 1000
 }
 
 # their_program NAME [FLAG...]: as mpi_program.
@@ -41,12 +42,10 @@ checked_programs_pass() {
 }
 
 test_mpich_passes_checked_programs_inside_and_between_hosts() {
-    use_bed lab 1 2 0 1000
     checked_programs_pass mpich
 }
 
 test_open_mpi_passes_checked_programs_inside_and_between_hosts() {
-    use_bed lab 1 2 0 1000
     checked_programs_pass openmpi
 }
 
@@ -78,12 +77,10 @@ resets_cost_nothing() {
 }
 
 test_resets_cost_mpich_nothing() {
-    use_bed lab 1 2 0 1000
     resets_cost_nothing mpich
 }
 
 test_resets_cost_open_mpi_nothing() {
-    use_bed lab 1 2 0 1000
     resets_cost_nothing openmpi
 }
 
@@ -99,9 +96,11 @@ osu_validates() {
 }
 
 # conda-forge has OSU's programs only with MVAPICH, so only for MPICH's ABI.
+fetch_osu() { osu=$(fetch_software mvapich)/libexec/osu-micro-benchmarks/mpi; }
+
+# osu_passes_with LIBRARY
 osu_passes_with() {
-    preload=$1
-    osu=$(fetch_software mvapich)/libexec/osu-micro-benchmarks/mpi largest=65536
+    preload=$1 largest=65536
     local pairs=(pt2pt/osu_bibw) groups=(collective/osu_allreduce)
     if is_long; then
         largest=1048576 pairs+=(pt2pt/osu_{latency,bw,mbw_mr})
@@ -113,7 +112,7 @@ osu_passes_with() {
 }
 
 test_osu_benchmarks_pass_their_validation_under_mpich() {
-    use_bed lab 1 2 0 1000
+    fetch_osu
     use_mpi mpich
     osu_passes_with "$prefix/lib/libmpi.so.12"
 }
@@ -121,7 +120,7 @@ test_osu_benchmarks_pass_their_validation_under_mpich() {
 # The translator has the name of MVAPICH's library, which is then never loaded.
 test_osu_benchmarks_pass_their_validation_under_open_mpi() {
     long_only
-    use_bed lab 1 2 0 1000
+    fetch_osu
     use_mpi openmpi
     osu_passes_with "$(their_program provider/mpich_abi -shared -fPIC -Wl,-soname,libmpi.so.0)"
 }

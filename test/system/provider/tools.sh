@@ -38,14 +38,19 @@ test_fi_pingpong_passes_on_one_host_and_between_two() {
     assert_matches stdout '^(97k|1m) '
 }
 
+# use_fabtests_in BED...: as use_bed, and sets $folder. Nothing can be fetched from inside the bed.
+use_fabtests_in() {
+    require_provider
+    folder=$(fetch_software fabtests)
+    use_bed "$@"
+}
+
 # fabtests_of KIND: prints those of test/system/provider/fabtests, without their kind.
 fabtests_of() { sed -n "s/^$1  *//p" "$TEST_TOP/test/system/provider/fabtests"; }
 
 test_fabtests_for_one_process_pass() {
-    use_bed netns
-    require_provider
-    local folder words
-    folder=$(fetch_software fabtests)
+    use_fabtests_in netns
+    local words
     while read -ra words; do
         assert_succeeds "$folder/bin/${words[0]}" -p vmi "${words[@]:1}" </dev/null
         assert_lacks stdout FAIL
@@ -54,9 +59,7 @@ test_fabtests_for_one_process_pass() {
 
 # fabtests_pass SERVER_HOST CLIENT_HOST KIND...
 fabtests_pass() {
-    local folder kind words
-    require_provider
-    folder=$(fetch_software fabtests)
+    local kind words
     for kind in "${@:3}"; do
         while read -ra words; do
             echo "${words[*]}"
@@ -67,28 +70,26 @@ fabtests_pass() {
 }
 
 test_a_few_fabtests_pass_on_one_host() {
-    use_bed netns
+    use_fabtests_in netns
     fabtests_pass here here quick
 }
 
 test_the_other_fabtests_pass_on_one_host() {
     long_only
-    use_bed netns
+    use_fabtests_in netns
     fabtests_pass here here pair
 }
 
 test_fabtests_pass_between_hosts() {
     long_only
-    use_bed lab 1 2 0 1000
+    use_fabtests_in lab 1 2 0 1000
     fabtests_pass s1h1 s1h2 quick pair
 }
 
 test_fabtests_for_several_hosts_pass() {
     long_only
-    use_bed lab 1 2 0 1000
-    require_provider
-    local folder method host ranks rank
-    folder=$(fetch_software fabtests)
+    use_fabtests_in lab 1 2 0 1000
+    local method host ranks rank
     for method in msg rma; do
         ranks=()
         for host in s1h1 s1h1 s1h2; do
