@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/utsname.h>
 
 /* Wishes; the provider's queues and ulimit -l may lower them. */
 enum { RECEIVE_BUFFERS = 128, RECEIVE_BYTES = 2 << 20, SEND_BYTES = 32 << 20 };
@@ -144,10 +143,8 @@ static size_t cache_limit(const struct vmi_ofi *ofi)
 {
     if (ofi->provider.medium != VMI_OFI_FABRIC && !(ofi->mr_mode & FI_MR_ALLOCATED))
         return 0;
-    struct utsname system;
     return vmi_cache_limit_safe_for_fork(ofi->context.config->registration_cache,
-                                         uname(&system) == 0 &&
-                                             strverscmp(system.release, "5.12") >= 0);
+                                         vmi_fork_copies_pinned_pages());
 }
 
 vmi_status vmi_ofi_memory_start(struct vmi_ofi *ofi, struct vmi_error *error)

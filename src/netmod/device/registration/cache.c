@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 /* Adapters translate addresses more slowly as their tables grow. */
@@ -213,6 +214,12 @@ void vmi_cache_release(struct vmi_cache *cache, struct vmi_registration *registr
         vmi_list_append(&cache->idle, &registration->idle);
     else
         unpin(cache, registration);
+}
+
+bool vmi_fork_copies_pinned_pages(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "5.12") >= 0;
 }
 
 size_t vmi_cache_limit_safe_for_fork(size_t limit, bool fork_copies_pinned_pages)

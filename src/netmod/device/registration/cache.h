@@ -33,8 +33,9 @@ struct vmi_registration {
 
 struct vmi_cache;
 
-/* Before Linux 5.12, pinned pages survive a fork only by being left out of the child. A cache would
- * leave parts of the heap out of it for good. */
+/* Since Linux 5.12. Before it, pinned pages survive a fork only by being left out of the child. */
+bool vmi_fork_copies_pinned_pages(void);
+/* A cache would leave parts of the heap out of the child for good. */
 size_t vmi_cache_limit_safe_for_fork(size_t limit, bool fork_copies_pinned_pages);
 /* limit counts bytes; with 0 nothing is kept. */
 struct vmi_cache *vmi_cache_create(const struct vmi_registrar *registrar, size_t limit,

@@ -1,6 +1,7 @@
 #include "netmod/device/ucx/settings.h"
 
 #include "net/address.h"
+#include "netmod/device/registration/cache.h"
 #include "util/base.h"
 #include "util/memory.h"
 
@@ -10,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/utsname.h>
 #include <ucp/api/ucp.h>
 
 /* A segment holds a whole message and its headers, so UCP need not put pieces together. */
@@ -130,12 +130,6 @@ static void suit_version(const struct vmi_process_hooks *process)
      * puts without a copy only where keys can be revoked, and on EFA they cannot. */
     if (strverscmp(version, "1.20") >= 0 && !getenv("UCX_RNDV_THRESH"))
         process->set_variable("UCX_RNDV_THRESH", "inf");
-}
-
-bool vmi_fork_copies_pinned_pages(void)
-{
-    struct utsname system;
-    return uname(&system) == 0 && strverscmp(system.release, "5.12") >= 0;
 }
 
 vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup, struct vmi_error *error)

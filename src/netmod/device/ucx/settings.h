@@ -12,7 +12,4 @@ enum { VMI_UCX_BATCH_LIMIT = 4 * VMI_MODULE_BODY_LIMIT + 256 };
 /* The caller restores the variables, unless this fails. */
 vmi_status vmi_ucx_settings_apply(const struct vmi_device_setup *setup, struct vmi_error *error);
 
-/* Since Linux 5.12. Before it, pinned pages must be left out of a child. */
-bool vmi_fork_copies_pinned_pages(void);
-
 #endif
