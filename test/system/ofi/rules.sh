@@ -8,13 +8,27 @@ only_ofi=(-np 2 -specfile ofi-only)
 test_each_providers_modes_and_registration_rules_are_honoured() {
     on_one_host
     local rules
-    for rules in 'cxi endpoint allocated short-keys' 'efa local allocated virtual blind unordered' \
-        'opx context2 blind' 'psm2 context2 prefix local endpoint raw virtual busy unordered'; do
+    for rules in 'cxi endpoint allocated short-keys' \
+        'efa local allocated virtual greedy blind unordered' 'opx context2 old-names blind' \
+        'opx context2 old-names virtual' \
+        'psm2 context2 prefix local endpoint raw virtual busy unordered'; do
         # shellcheck disable=SC2086 # a list of words
         playing $rules
         carries_all_paths ofi -v -np 3 -specfile ofi-only "${played[@]}"
         assert_contains stderr "ofi uses the provider ${rules%% *} "
     done
+}
+
+test_providers_are_told_the_job_and_of_a_kernel_whose_fork_needs_care() {
+    on_one_host
+    playing opx talkative
+    job "${only_ofi[@]}" "${played[@]}" "$(mpi_program rdma/stream)" 1
+    assert_count stderr '^FI_OPX_UUID=[0-9a-f]{32}$' 2
+    assert_count stderr '^FI_PSM2_UUID=[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$' 2
+    mv stderr first
+    job "${only_ofi[@]}" "${played[@]}" setarch --uname-2.6 "$(mpi_program rdma/stream)" 1
+    assert_count stderr '^FI_EFA_FORK_SAFE=1$' 2
+    assert_equal 2 "$(grep -h '^FI_OPX_UUID' first stderr | sort -u | wc -l)"
 }
 
 test_the_device_conforms_under_all_rules_at_once() {

@@ -4,13 +4,14 @@
  *   context2, prefix                    the modes FI_CONTEXT2 and FI_MSG_PREFIX
  *   local, endpoint, allocated, raw     those of registration
  *   virtual                             FI_MR_VIRT_ADDR and FI_MR_PROV_KEY
- *   short-keys                          keys of one byte
- *   small                               messages of 6,000 bytes at most, and no injection
- *   blind                               no descriptor to wait on
- *   busy, unordered                     it refuses some calls; it reverses completions
- *   stranger                            each packet also comes spoilt, and with another secret
- *   deaf, lossy                         it drops all packets; it drops one
- *   unreachable, failing                it fails at once; its first endpoint does after a while
+ *   old-names                           with virtual, FI_MR_BASIC; else FI_MR_SCALABLE. FI_MR_HMEM
+ *   greedy                              it takes a prefix if one is offered, and shifts writes by
+ * it short-keys                          keys of one byte small messages of 6,000 bytes at most,
+ * and no injection talkative                           it prints some of its variables blind no
+ * descriptor to wait on busy, unordered                     it refuses some calls; it reverses
+ * completions stranger                            each packet also comes spoilt, and with another
+ * secret deaf, lossy                         it drops all packets; it drops one unreachable,
+ * failing                it fails at once; its first endpoint does after a while
  *
  * It has two adapters, NAME0 and NAME1, and a write is in place only once it has been delivered. */
 #include "util/base.h"
@@ -32,6 +33,7 @@
 #define MAPPED_KEY UINT64_C(0x5555555555555555)
 
 enum { PREFIX = 24, SMALL = 6000, RAW_KEY_SIZE = 24, UNLUCKY_PACKET = 40 };
+enum { MR_BASIC = 1, MR_SCALABLE = 2 };
 enum mark { SENDING = 0xa1, RECEIVING = 0xa2 };
 
 struct region {
@@ -53,6 +55,7 @@ static struct {
     struct fi_ops_rma rma;
 } real, played;
 static const struct fid_ep *first_endpoint;
+static bool has_taken_prefix;
 static atomic_uint calls, packets, keys, bound_regions, mapped_keys, endpoints;
 
 static _Noreturn void broken(const char *rule)
@@ -69,7 +72,7 @@ static bool has(const char *rule)
 
 static size_t prefix(void)
 {
-    return has("prefix") ? PREFIX : 0;
+    return has("prefix") || has_taken_prefix ? PREFIX : 0;
 }
 
 static bool is_busy(void)
@@ -261,6 +264,8 @@ static ssize_t write_chunk(struct fid_ep *ep, const struct fi_msg_rma *request, 
         target.key ^= MAPPED_KEY;
     if (has("virtual"))
         target.addr -= target.key & ADDRESS_BITS;
+    if (has_taken_prefix)
+        target.addr += PREFIX;
     struct fi_msg_rma inner = *request;
     inner.desc = NULL;
     inner.rma_iov = &target;
@@ -369,7 +374,7 @@ static struct fi_info *play_adapter(const struct fi_info *hints, const char *num
     rename_to(&info->fabric_attr->name, "played", "");
     rename_to(&info->fabric_attr->prov_name, getenv("OFI_PLAYS"), "");
     rename_to(&info->domain_attr->name, getenv("OFI_PLAYS"), number);
-    info->mode = (has("context2") ? FI_CONTEXT2 : 0) | (has("prefix") ? FI_MSG_PREFIX : 0);
+    info->mode = (has("context2") ? FI_CONTEXT2 : 0) | (prefix() ? FI_MSG_PREFIX : 0);
     info->ep_attr->msg_prefix_size = prefix();
     info->domain_attr->mr_mode =
         (has("local") ? FI_MR_LOCAL : 0) | (has("endpoint") ? FI_MR_ENDPOINT : 0) |
@@ -377,6 +382,8 @@ static struct fi_info *play_adapter(const struct fi_info *hints, const char *num
         (has("virtual") ? FI_MR_VIRT_ADDR | FI_MR_PROV_KEY : 0);
     REQUIRE(!(info->mode & ~hints->mode));
     REQUIRE(!(info->domain_attr->mr_mode & ~hints->domain_attr->mr_mode));
+    if (has("old-names"))
+        info->domain_attr->mr_mode = (has("virtual") ? MR_BASIC : MR_SCALABLE) | FI_MR_HMEM;
     if (has("short-keys"))
         info->domain_attr->mr_key_size = 1;
     if (has("small")) {
@@ -386,12 +393,24 @@ static struct fi_info *play_adapter(const struct fi_info *hints, const char *num
     return info;
 }
 
+/* Those that the real providers read at this point. */
+static void print_variables(void)
+{
+    static const char *const names[] = {"FI_OPX_UUID", "FI_PSM2_UUID", "FI_EFA_FORK_SAFE"};
+    for (size_t i = 0; i < VMI_COUNT_OF(names) && has("talkative"); i++)
+        if (getenv(names[i]))
+            (void) fprintf(stderr, "%s=%s\n", names[i], getenv(names[i]));
+}
+
 EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
                         const struct fi_info *hints, struct fi_info **info)
 {
     __typeof__(fi_getinfo) *next = (__typeof__(fi_getinfo) *) dlsym(RTLD_NEXT, "fi_getinfo");
     if (flags != 0 || !hints || hints->ep_attr->type != FI_EP_RDM)
         return next(version, node, service, flags, hints, info);
+    if (has("prefix") && !(hints->mode & FI_MSG_PREFIX))
+        return -FI_ENODATA;
+    has_taken_prefix = has("greedy") && hints->mode & FI_MSG_PREFIX;
     struct fi_info *plain = fi_allocinfo(), *offers = NULL;
     plain->caps = hints->caps;
     plain->addr_format = FI_SOCKADDR_IN;
@@ -403,6 +422,7 @@ EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service,
         real.info = fi_dupinfo(offers);
     fi_freeinfo(offers);
     fi_freeinfo(plain);
+    print_variables();
     *info = play_adapter(hints, "0");
     (*info)->next = play_adapter(hints, "1");
     return 0;

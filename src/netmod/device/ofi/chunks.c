@@ -17,9 +17,9 @@ static bool describe(const struct vmi_ofi *ofi, const struct vmi_ofi_mapping *ma
                      const uint8_t *memory, size_t size, bool writable, struct vmi_region *region)
 {
     uint64_t key = 0, offset = (uint64_t) (memory - mapping->start);
-    uint64_t base = ofi->mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t) mapping->start : 0;
+    uint64_t base = ofi->provider.mr_mode & FI_MR_VIRT_ADDR ? (uintptr_t) mapping->start : 0;
     size_t raw_size = 0;
-    if (ofi->mr_mode & FI_MR_RAW) {
+    if (ofi->provider.mr_mode & FI_MR_RAW) {
         raw_size = sizeof region->key - sizeof(struct region_key);
         if (fi_mr_raw_attr(mapping->region, &key, region->key + sizeof(struct region_key),
                            &raw_size, 0) != 0)
@@ -79,7 +79,7 @@ void vmi_ofi_release_copy(struct vmi_ofi *ofi, struct vmi_ofi_copy *copy)
 {
     if (copy->registration)
         vmi_cache_release(ofi->cache, copy->registration);
-    if (ofi->mr_mode & FI_MR_RAW)
+    if (ofi->provider.mr_mode & FI_MR_RAW)
         fi_mr_unmap_key(ofi->domain, copy->key);
     copy->registration = NULL;
 }
@@ -103,7 +103,7 @@ static vmi_status prepare(struct vmi_ofi_endpoint *endpoint, struct vmi_chunk *c
                                   .address = le64toh(fields.address) + chunk->offset,
                                   .key = le64toh(fields.key)};
     vmi_list_init(&copy->operation.node);
-    if (ofi->mr_mode & FI_MR_RAW &&
+    if (ofi->provider.mr_mode & FI_MR_RAW &&
         fi_mr_map_raw(ofi->domain, copy->key, (uint8_t *) chunk->key + sizeof fields,
                       chunk->key_size - sizeof fields, &copy->key, 0) != 0)
         return VMI_FAILED;

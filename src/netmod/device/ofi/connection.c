@@ -40,7 +40,7 @@ vmi_status vmi_ofi_offer(struct vmi_device *device, uint32_t peer, struct vmi_wr
     vmi_write_text(offer, info->fabric_attr->prov_name);
     vmi_write_u32(offer, info->addr_format);
     vmi_write_u32(offer, (uint32_t) ofi->room);
-    vmi_write_u8(offer, (ofi->mr_mode & FI_MR_RAW) != 0);
+    vmi_write_u8(offer, (ofi->provider.mr_mode & FI_MR_RAW) != 0);
     vmi_write_blob(offer, address, size);
     *endpoint = &made->endpoint;
     return VMI_OK;
@@ -68,7 +68,7 @@ vmi_status vmi_ofi_join(struct vmi_endpoint *generic, struct vmi_reader *offer,
                         "rank %u uses libfabric's provider %.64s, and this one %s", endpoint->peer,
                         provider, info->fabric_attr->prov_name);
     if (format != info->addr_format || room != ofi->room ||
-        has_raw_keys != ((ofi->mr_mode & FI_MR_RAW) != 0))
+        has_raw_keys != ((ofi->provider.mr_mode & FI_MR_RAW) != 0))
         return vmi_fail(error, VMI_UNSUPPORTED,
                         "rank %u's provider %.64s has other addresses, packets or keys than ours",
                         endpoint->peer, provider);

@@ -39,8 +39,8 @@ static int register_with_key(struct vmi_ofi *ofi, void *memory, size_t size, uin
     int result = -FI_ENOKEY;
     for (int i = 0; i < TRIES && result == -FI_ENOKEY; i++)
         result = fi_mr_reg(ofi->domain, memory, size, access, 0,
-                           ofi->mr_mode & FI_MR_PROV_KEY ? 0 : vmi_ofi_random(ofi) & mask, 0,
-                           region, NULL);
+                           ofi->provider.mr_mode & FI_MR_PROV_KEY ? 0 : vmi_ofi_random(ofi) & mask,
+                           0, region, NULL);
     return result;
 }
 
@@ -48,7 +48,7 @@ struct vmi_ofi_mapping *vmi_ofi_map(struct vmi_ofi *ofi, void *memory, size_t si
 {
     struct fid_mr *region = NULL;
     int result = register_with_key(ofi, memory, size, access, &region);
-    if (result == 0 && ofi->mr_mode & FI_MR_ENDPOINT &&
+    if (result == 0 && ofi->provider.mr_mode & FI_MR_ENDPOINT &&
         ((result = fi_mr_bind(region, &ofi->ep->fid, 0)) != 0 ||
          (result = fi_mr_enable(region)) != 0))
         fi_close(&region->fid);
@@ -141,7 +141,7 @@ bool vmi_ofi_add_send_buffers(struct vmi_ofi *ofi)
 /* Where registering pins nothing it costs little, and a key had better not outlive its chunk. */
 static size_t cache_limit(const struct vmi_ofi *ofi)
 {
-    if (ofi->provider.medium != VMI_OFI_FABRIC && !(ofi->mr_mode & FI_MR_ALLOCATED))
+    if (ofi->provider.medium != VMI_OFI_FABRIC && !(ofi->provider.mr_mode & FI_MR_ALLOCATED))
         return 0;
     return vmi_cache_limit_safe_for_fork(ofi->context.config->registration_cache,
                                          vmi_fork_copies_pinned_pages());

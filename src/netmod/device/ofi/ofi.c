@@ -111,7 +111,7 @@ static void cancel_receives(struct vmi_ofi *ofi)
  * endpoint has been closed. */
 static void close_endpoint_and_memory(struct vmi_ofi *ofi)
 {
-    bool is_bound = ofi->mr_mode & FI_MR_ENDPOINT;
+    bool is_bound = ofi->provider.mr_mode & FI_MR_ENDPOINT;
     if (ofi->ep && !is_bound)
         fi_close(&ofi->ep->fid);
     else if (!vmi_list_is_empty(&ofi->posted_buffers))

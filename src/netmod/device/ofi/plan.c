@@ -50,9 +50,8 @@ static void plan_chunks(struct vmi_ofi *ofi)
 {
     const struct fi_info *info = ofi->provider.info;
     enum vmi_ofi_medium medium = ofi->provider.medium;
-    ofi->mr_mode = info->domain_attr->mr_mode;
     /* An adapter's provider that does not ask for this would register for each call. */
-    ofi->registers_local = ofi->mr_mode & FI_MR_LOCAL || medium == VMI_OFI_FABRIC;
+    ofi->registers_local = ofi->provider.mr_mode & FI_MR_LOCAL || medium == VMI_OFI_FABRIC;
     ofi->reads_at_once = medium == VMI_OFI_MEMORY && !ofi->context.config->disable_single_copy;
     /* They then share a system call. With FI_ASYNC_IOV, our lists would have to outlive it. */
     size_t pieces = VMI_MIN(info->tx_attr->iov_limit, info->tx_attr->rma_iov_limit);

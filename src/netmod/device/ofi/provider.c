@@ -1,20 +1,25 @@
 #include "netmod/device/ofi/provider.h"
 
 #include "netmod/device/ofi/adapter.h"
+#include "netmod/device/registration/cache.h"
 #include "util/memory.h"
 
+#include <inttypes.h>
 #include <rdma/fi_errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define API_VERSION FI_VERSION(1, 9)
+/* For a caller of an earlier one, efa leaves the RDMA of its older adapters unused. */
+#define WISHED_API_VERSION FI_VERSION(1, 18)
 
-/* The last two of each bind only calls that we do not make. */
 #define MODES (FI_CONTEXT | FI_CONTEXT2 | FI_MSG_PREFIX | FI_ASYNC_IOV | FI_RX_CQ_DATA)
+/* The last three bind only calls that we do not make. */
 #define MR_MODES                                                                                   \
     (FI_MR_LOCAL | FI_MR_RAW | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |                \
-     FI_MR_ENDPOINT | FI_MR_RMA_EVENT | FI_MR_COLLECTIVE)
+     FI_MR_ENDPOINT | FI_MR_RMA_EVENT | FI_MR_COLLECTIVE | FI_MR_HMEM)
+/* opx answers with one of these, though they are deprecated and we do not ask for them. */
+enum { MR_BASIC = 1, MR_SCALABLE = 2 };
 
 /* Any other is taken only by name. */
 #define USUAL_PROVIDERS VMI_OFI_FABRICS ",verbs,shm,tcp"
@@ -41,6 +46,20 @@ static void set_default(const struct vmi_process_hooks *process, const char *nam
         process->set_variable(name, text);
 }
 
+/* Omni-Path's providers tell the jobs of a host apart by this. Each has its own way to write it. */
+static void name_job(const struct vmi_process_hooks *process, uint64_t job)
+{
+    char uuid[40];
+    (void) snprintf(uuid, sizeof uuid, "%016" PRIx64 "%016d", job, 0);
+    if (!getenv("FI_OPX_UUID"))
+        process->set_variable("FI_OPX_UUID", uuid);
+    char dashed[40];
+    (void) snprintf(dashed, sizeof dashed, "%.8s-%.4s-%.4s-%.4s-%.12s", uuid, uuid + 8, uuid + 12,
+                    uuid + 16, uuid + 20);
+    if (!getenv("FI_PSM2_UUID"))
+        process->set_variable("FI_PSM2_UUID", dashed);
+}
+
 /* libfabric reads most of these at its first call. */
 static void apply_settings(const struct vmi_device_setup *setup)
 {
@@ -58,6 +77,10 @@ static void apply_settings(const struct vmi_device_setup *setup)
                 VMI_MIN(setup->context.roster->size, LARGEST_UNIVERSE));
     /* With its own shared memory, EFA has no descriptor to sleep on. */
     set_default(process, "FI_EFA_ENABLE_SHM_TRANSFER", 0);
+    /* Or else efa aborts a process that forks. */
+    if (!vmi_fork_copies_pinned_pages())
+        set_default(process, "FI_EFA_FORK_SAFE", 1);
+    name_job(process, setup->context.roster->job);
     if (config->disable_single_copy)
         set_default(process, "FI_SHM_DISABLE_CMA", 1);
     if (config->port_high > 0) {
@@ -66,20 +89,29 @@ static void apply_settings(const struct vmi_device_setup *setup)
     }
 }
 
-static int list_offers(struct fi_info **offers)
+static int mr_mode_of(const struct fi_info *info)
+{
+    int mode = info->domain_attr->mr_mode;
+    if (mode & MR_BASIC)
+        mode |= FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+    return mode & ~(MR_BASIC | MR_SCALABLE);
+}
+
+static int list_offers(uint64_t modes, struct fi_info **offers)
 {
     struct fi_info *hints = fi_allocinfo();
     if (!hints)
         return -FI_ENOMEM;
     hints->caps = FI_MSG | FI_RMA;
-    hints->mode = MODES;
+    hints->mode = modes;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
     hints->domain_attr->mr_mode = MR_MODES;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
-    int result = fi_getinfo(API_VERSION, NULL, NULL, 0, hints, offers);
+    uint32_t version = VMI_MIN(fi_version(), (uint32_t) WISHED_API_VERSION);
+    int result = fi_getinfo(version, NULL, NULL, 0, hints, offers);
     fi_freeinfo(hints);
     return result;
 }
@@ -96,7 +128,7 @@ static bool suits(const struct fi_info *info, const struct wish *wish)
            (!*wish->adapter || strcmp(info->domain_attr->name, wish->adapter) == 0) &&
            !(wish->spans_hosts && medium_of(info) == VMI_OFI_MEMORY) &&
            !((info->mode | info->tx_attr->mode | info->rx_attr->mode) & ~MODES) &&
-           !(info->domain_attr->mr_mode & ~MR_MODES) &&
+           !(mr_mode_of(info) & ~MR_MODES) &&
            /* This one has no room for a message that comes before its receive. */
            strcmp(info->fabric_attr->name, "efa-direct") != 0;
 }
@@ -162,22 +194,36 @@ static vmi_status choose(struct fi_info *offers, const struct vmi_device_setup *
     return VMI_OK;
 }
 
-vmi_status vmi_ofi_provider_open(const struct vmi_device_setup *setup, unsigned rail,
-                                 struct vmi_ofi_provider *provider, struct vmi_error *error)
+/* The copy is NULL if there is no memory for it. */
+static vmi_status copy_choice(const struct vmi_device_setup *setup, unsigned rail, uint64_t modes,
+                              struct fi_info **copy, struct vmi_error *error)
 {
-    apply_settings(setup);
     struct fi_info *offers = NULL;
-    int result = list_offers(&offers);
+    int result = list_offers(modes, &offers);
     if (result != 0 && result != -FI_ENODATA)
         return vmi_fail(error, VMI_FAILED, "libfabric does not start: %s", fi_strerror(-result));
     const struct fi_info *chosen = NULL;
     vmi_status status = choose(offers, setup, rail, &chosen, error);
-    struct fi_info *info = status == VMI_OK ? fi_dupinfo(chosen) : NULL;
+    if (status == VMI_OK)
+        *copy = fi_dupinfo(chosen);
     fi_freeinfo(offers);
+    return status;
+}
+
+vmi_status vmi_ofi_provider_open(const struct vmi_device_setup *setup, unsigned rail,
+                                 struct vmi_ofi_provider *provider, struct vmi_error *error)
+{
+    apply_settings(setup);
+    /* efa takes a prefix whenever one is offered, for a protocol that we do not use, and then
+     * shifts by it the bytes of writes too. So only a provider that insists gets one. */
+    struct fi_info *info = NULL;
+    vmi_status status = copy_choice(setup, rail, MODES & ~FI_MSG_PREFIX, &info, error);
+    if (status == VMI_UNSUPPORTED)
+        status = copy_choice(setup, rail, MODES, &info, error);
     if (status != VMI_OK)
         return status;
     struct fid_fabric *fabric = NULL;
-    result = info ? fi_fabric(info->fabric_attr, &fabric, NULL) : -FI_ENOMEM;
+    int result = info ? fi_fabric(info->fabric_attr, &fabric, NULL) : -FI_ENOMEM;
     if (result != 0) {
         fi_freeinfo(info);
         return vmi_fail(error, VMI_FAILED, "libfabric cannot open its fabric: %s",
@@ -185,7 +231,7 @@ vmi_status vmi_ofi_provider_open(const struct vmi_device_setup *setup, unsigned 
     }
     /* Only puts ask to hear of their delivery. */
     info->tx_attr->op_flags = 0;
-    *provider = (struct vmi_ofi_provider){info, fabric, medium_of(info)};
+    *provider = (struct vmi_ofi_provider){info, fabric, medium_of(info), mr_mode_of(info)};
     return VMI_OK;
 }
 

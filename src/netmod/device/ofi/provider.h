@@ -17,6 +17,7 @@ struct vmi_ofi_provider {
     struct fi_info *info;
     struct fid_fabric *fabric;
     enum vmi_ofi_medium medium;
+    int mr_mode; /* the info's, in the bits that are in use today */
 };
 
 /* For setup->device->rails[rail], if there is one. */

@@ -136,7 +136,6 @@ struct vmi_ofi {
     size_t inject_below;     /* likewise */
     size_t puts_together;
     uint16_t credits;
-    int mr_mode;
     bool registers_local, reads_at_once;
 
     struct vmi_cache *cache;
