@@ -12,8 +12,13 @@
  * completions stranger                            each packet also comes spoilt, and with another
  * secret deaf, lossy                         it drops all packets; it drops one unreachable,
  * failing                it fails at once; its first endpoint does after a while
+ *   severed                             after a while, it fails once and refuses every packet
+ *   stalling                            for some seconds it refuses packets, and delivers none
+ *   no-writes, no-receives              it refuses all of those
+ *   forgetful                           it completes one write, but drops it
  *
- * It has two adapters, NAME0 and NAME1, and a write is in place only once it has been delivered. */
+ * It has two adapters, NAME0 and NAME1. Unless NAME is tcp, a write is in place only once it has
+ * been delivered. */
 #include "util/base.h"
 
 #include <dlfcn.h>
@@ -26,13 +31,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define EXPORTED __attribute__((visibility("default")))
 #define REQUIRE(condition) ((condition) ? (void) 0 : broken(#condition))
 #define ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
 #define MAPPED_KEY UINT64_C(0x5555555555555555)
 
-enum { PREFIX = 24, SMALL = 6000, RAW_KEY_SIZE = 24, UNLUCKY_PACKET = 40 };
+enum { PREFIX = 24, SMALL = 6000, RAW_KEY_SIZE = 24, UNLUCKY_PACKET = 40, UNLUCKY_WRITE = 5 };
+enum { HEADER = 24, STALL_SECONDS = 5 };
 enum { MR_BASIC = 1, MR_SCALABLE = 2 };
 enum mark { SENDING = 0xa1, RECEIVING = 0xa2 };
 
@@ -55,8 +62,9 @@ static struct {
     struct fi_ops_rma rma;
 } real, played;
 static const struct fid_ep *first_endpoint;
-static bool has_taken_prefix;
-static atomic_uint calls, packets, keys, bound_regions, mapped_keys, endpoints;
+static bool has_taken_prefix, owes_failure;
+static time_t stalled_until;
+static atomic_uint calls, packets, writes, keys, bound_regions, mapped_keys, endpoints;
 
 static _Noreturn void broken(const char *rule)
 {
@@ -78,6 +86,23 @@ static size_t prefix(void)
 static bool is_busy(void)
 {
     return has("busy") && ++calls % 7 < 2;
+}
+
+static bool is_stalled(void)
+{
+    return time(NULL) < stalled_until;
+}
+
+/* A stall begins behind a packet that has more than a header, and so is to be acknowledged. */
+static bool refuses_packet(size_t size)
+{
+    if (is_stalled() || is_busy())
+        return true;
+    if (size > HEADER && (has("stalling") || has("severed")) && ++packets == UNLUCKY_PACKET) {
+        owes_failure = has("severed");
+        stalled_until = owes_failure ? 0 : time(NULL) + STALL_SECONDS;
+    }
+    return has("severed") && packets >= UNLUCKY_PACKET;
 }
 
 static void enable(struct region *region)
@@ -199,7 +224,7 @@ static ssize_t receive(struct fid_ep *ep, void *buffer, size_t size, void *descr
                        fi_addr_t source, void *context)
 {
     check_memory(buffer, size, descriptor, FI_RECV);
-    if (is_busy())
+    if (is_busy() || has("no-receives"))
         return -FI_EAGAIN;
     memset(buffer, 0xee, prefix());
     return take_context(
@@ -230,7 +255,7 @@ static ssize_t send_packet(struct fid_ep *ep, const void *buffer, size_t size, v
     REQUIRE(!has("small") || size <= SMALL);
     if (has("failing") && ep == first_endpoint && ++packets >= UNLUCKY_PACKET)
         return -FI_EHOSTUNREACH;
-    if (is_busy())
+    if (refuses_packet(size))
         return -FI_EAGAIN;
     memset((void *) buffer, 0xee, prefix());
     if (meddle(ep, packet, size, destination))
@@ -246,7 +271,7 @@ static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t size, fi_add
     REQUIRE(!has("small") && size <= real.info->tx_attr->inject_size);
     if (has("unreachable"))
         return -FI_EHOSTUNREACH;
-    if (is_busy())
+    if (refuses_packet(size))
         return -FI_EAGAIN;
     return meddle(ep, packet, size, destination) ? 0
                                                  : real.msg.inject(ep, packet, size, destination);
@@ -254,10 +279,17 @@ static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t size, fi_add
 
 static ssize_t write_chunk(struct fid_ep *ep, const struct fi_msg_rma *request, uint64_t flags)
 {
+    const char *name = getenv("OFI_PLAYS");
+    if (name && strcmp(name, "tcp") == 0) {
+        ssize_t result = has("forgetful") && ++writes == UNLUCKY_WRITE
+                             ? real.msg.send(ep, NULL, 0, NULL, request->addr, request->context)
+                             : real.rma.writemsg(ep, request, flags);
+        return take_context(result, request->context, SENDING);
+    }
     REQUIRE(flags & FI_DELIVERY_COMPLETE && request->iov_count == 1 && request->rma_iov_count == 1);
     REQUIRE(!has("small") || request->msg_iov->iov_len <= SMALL);
     check_memory(request->msg_iov->iov_base, request->msg_iov->iov_len, request->desc[0], FI_WRITE);
-    if (is_busy())
+    if (is_busy() || has("no-writes"))
         return -FI_EAGAIN;
     struct fi_rma_iov target = *request->rma_iov;
     if (has("raw"))
@@ -274,12 +306,15 @@ static ssize_t write_chunk(struct fid_ep *ep, const struct fi_msg_rma *request, 
 
 static ssize_t read_completions(struct fid_cq *queue, void *buffer, size_t most)
 {
-    struct fi_cq_msg_entry *entries = buffer;
+    struct fi_cq_data_entry *entries = buffer;
+    if (owes_failure || is_stalled())
+        return owes_failure ? -FI_EAVAIL : -FI_EAGAIN;
     ssize_t count = real.cq.read(queue, buffer, most);
     for (ssize_t i = 0; i < count; i++)
-        return_context(entries[i].op_context, &entries[i].len);
+        if (!(entries[i].flags & FI_REMOTE_WRITE))
+            return_context(entries[i].op_context, &entries[i].len);
     for (ssize_t i = 0; i < count / 2 && has("unordered"); i++) {
-        struct fi_cq_msg_entry early = entries[i];
+        struct fi_cq_data_entry early = entries[i];
         entries[i] = entries[count - 1 - i];
         entries[count - 1 - i] = early;
     }
@@ -288,6 +323,11 @@ static ssize_t read_completions(struct fid_cq *queue, void *buffer, size_t most)
 
 static ssize_t read_failure(struct fid_cq *queue, struct fi_cq_err_entry *entry, uint64_t flags)
 {
+    if (owes_failure) {
+        owes_failure = false;
+        *entry = (struct fi_cq_err_entry){.err = FI_EIO};
+        return 1;
+    }
     ssize_t count = real.cq.readerr(queue, entry, flags);
     if (count == 1 && entry->op_context)
         return_context(entry->op_context, &entry->len);
@@ -299,7 +339,7 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *shape, struc
 {
     if (has("blind") && shape->wait_obj != FI_WAIT_NONE)
         return -FI_ENOSYS;
-    REQUIRE(shape->format == FI_CQ_FORMAT_MSG &&
+    REQUIRE(shape->format == FI_CQ_FORMAT_DATA &&
             real.domain.cq_open(domain, shape, queue, context) == 0);
     played.cq = real.cq = *(*queue)->ops;
     played.cq.read = read_completions;

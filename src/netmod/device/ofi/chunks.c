@@ -142,11 +142,17 @@ vmi_status vmi_ofi_get(struct vmi_endpoint *generic, struct vmi_chunk *chunk)
         return VMI_FAILED;
     if (vmi_ofi_start_copies(&copy, false) != VMI_PENDING)
         copy.status = VMI_FAILED;
-    while (copy.status == VMI_PENDING)
-        if (vmi_ofi_progress(ofi) == 0) {
-            ofi->reads_at_once = false;
-            sched_yield();
-        }
+    for (struct vmi_ofi_patience patience = {0}; copy.status == VMI_PENDING;) {
+        if (vmi_ofi_progress(ofi) > 0)
+            continue;
+        ofi->reads_at_once = false;
+        /* A read cannot be taken back, and its buffer is the application's. */
+        if (vmi_ofi_has_waited_too_long(ofi, &patience))
+            vmi_fatal("libfabric's provider %s has not read from rank %u in %u s",
+                      ofi->provider.info->fabric_attr->prov_name, endpoint->peer,
+                      (unsigned) patience.seconds);
+        sched_yield();
+    }
     vmi_list_remove(&copy.operation.node);
     vmi_ofi_release_copy(ofi, &copy);
     return copy.status;

@@ -32,6 +32,52 @@ void vmi_ofi_fail(struct vmi_ofi_endpoint *endpoint, const char *cause)
         end(endpoint);
 }
 
+/* Whether the provider has taken packets that the peer has not acknowledged. */
+static bool has_packets_out(struct vmi_ofi_endpoint *endpoint)
+{
+    uint32_t charge = endpoint->charge_sent - endpoint->charge_returned;
+    vmi_list_for_each (node, &endpoint->queue)
+        charge -= VMI_OFI_PACKET_CHARGE + (uint32_t) vmi_ofi_buffer_at(node)->size;
+    return charge > (endpoint->owes_greeting ? VMI_OFI_PACKET_CHARGE : 0);
+}
+
+/* A rank that computes, or is stopped, may keep a provider full for any length of time. On sockets
+ * each peer has its own queue, which a few injected packets cannot fill. An adapter's queue is for
+ * all of our peers, and a queue in memory for all who send to its owner. */
+static bool may_be_full(struct vmi_ofi_endpoint *endpoint)
+{
+    enum { FEW = 64 };
+    struct vmi_ofi *ofi = endpoint->device;
+    if (ofi->provider.medium == VMI_OFI_SOCKETS)
+        return endpoint->sends + endpoint->rma_calls > 0 ||
+               (uint16_t) (endpoint->shorts_sent - endpoint->shorts_returned) > FEW;
+    if (ofi->provider.medium == VMI_OFI_MEMORY || !vmi_list_is_empty(&ofi->copies))
+        return true;
+    vmi_list_for_each (node, &ofi->unsettled) {
+        struct vmi_ofi_endpoint *other =
+            VMI_CONTAINER_OF(node, struct vmi_ofi_endpoint, in_unsettled);
+        /* After a failure that named no packet, those may be lost and not waiting. */
+        if (other->sends > 0 || (!ofi->has_had_unnamed_failure && has_packets_out(other)))
+            return true;
+    }
+    return false;
+}
+
+/* A provider that has lost its connection tries for ever to make another, and reports nothing. */
+void vmi_ofi_note_refusal(struct vmi_ofi_endpoint *endpoint)
+{
+    struct vmi_ofi_patience *patience = &endpoint->with_packets;
+    if (!endpoint->is_heard || !vmi_ofi_has_waited_a_second(patience))
+        return;
+    if (may_be_full(endpoint))
+        patience->seconds = 0;
+    if (patience->seconds < endpoint->device->context.config->link_timeout)
+        return;
+    struct vmi_error cause;
+    vmi_error_set(&cause, "it has taken no packet for %u s", (unsigned) patience->seconds);
+    vmi_ofi_fail(endpoint, cause.text);
+}
+
 void vmi_ofi_report_end(struct vmi_ofi_endpoint *endpoint)
 {
     if (!endpoint->owes_report)

@@ -175,7 +175,8 @@ static const struct vmi_device_ops ofi_ops = {
 static int open_completions(struct vmi_ofi *ofi)
 {
     enum { ENTRIES = 4096 };
-    struct fi_cq_attr shape = {.size = ENTRIES, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    struct fi_cq_attr shape = {
+        .size = ENTRIES, .format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_FD};
     struct fid_cq *queue = NULL;
     int result = fi_cq_open(ofi->domain, &shape, &queue, NULL);
     if (result == 0 && fi_control(&queue->fid, FI_GETWAIT, &ofi->events) != 0)

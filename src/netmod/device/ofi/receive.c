@@ -180,6 +180,22 @@ static void take_acknowledgement(struct vmi_ofi_endpoint *endpoint,
     endpoint->query_interval = 0;
 }
 
+void vmi_ofi_take_mark(struct vmi_ofi *ofi, uint64_t mark)
+{
+    uint32_t token = (uint32_t) (mark >> VMI_OFI_MARK_SECRET_BITS);
+    struct vmi_ofi_endpoint *endpoint = vmi_id_table_find(&ofi->endpoints, token);
+    if (endpoint && mark == vmi_ofi_mark(token, endpoint->secret))
+        endpoint->marks_arrived++;
+}
+
+/* Later puts may pass a large packet, but no packet passes a put. */
+static bool follows_lost_put(const struct vmi_ofi_endpoint *endpoint,
+                             const struct vmi_ofi_header *header)
+{
+    int sent = le16toh(header->puts_and_kind) & ~VMI_OFI_KIND_MASK;
+    return (int16_t) (sent - (endpoint->marks_arrived << VMI_OFI_KIND_BITS)) > 0;
+}
+
 void vmi_ofi_take_packet(struct vmi_ofi *ofi, const struct vmi_ofi_header *header, size_t size)
 {
     struct vmi_ofi_endpoint *endpoint =
@@ -192,9 +208,11 @@ void vmi_ofi_take_packet(struct vmi_ofi *ofi, const struct vmi_ofi_header *heade
     take_acknowledgement(endpoint, header);
     size -= sizeof *header;
     uint32_t number = le32toh(header->number);
-    uint16_t kind = le16toh(header->kind);
-    if (VMI_UNLIKELY(kind > VMI_OFI_QUERY || size % sizeof(uint64_t) != 0)) {
+    uint16_t kind = le16toh(header->puts_and_kind) & VMI_OFI_KIND_MASK;
+    if (VMI_UNLIKELY(size % sizeof(uint64_t) != 0)) {
         vmi_ofi_fail(endpoint, "the peer sent a malformed packet");
+    } else if (VMI_UNLIKELY(follows_lost_put(endpoint, header))) {
+        vmi_ofi_fail(endpoint, "it has lost a write, as when a connection is reset");
     } else if (VMI_LIKELY(kind == VMI_OFI_RECORDS)) {
         endpoint->packets_arrived++;
         if (VMI_LIKELY(ofi->is_polling && number == endpoint->next_delivered))

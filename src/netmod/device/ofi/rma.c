@@ -3,19 +3,24 @@
 
 #include <rdma/fi_rma.h>
 
-/* A frame that follows a put must find its bytes in place. On sockets it takes the same stream, and
- * in shared memory a copy is complete only when it has been made. */
+/* A frame that follows a put must find its bytes in place. In shared memory a copy is complete only
+ * when it has been made. On sockets the frame takes the same stream, unless that was reset in
+ * between and the put lost with it. So the peer counts such puts. */
 static uint64_t completion_for_puts(const struct vmi_ofi *ofi)
 {
-    bool is_in_order = ofi->provider.medium == VMI_OFI_MEMORY ||
-                       (ofi->provider.medium == VMI_OFI_SOCKETS &&
-                        ofi->provider.info->tx_attr->msg_order & FI_ORDER_SAW);
-    return is_in_order ? 0 : FI_DELIVERY_COMPLETE;
+    const struct fi_info *info = ofi->provider.info;
+    if (ofi->provider.medium == VMI_OFI_MEMORY)
+        return 0;
+    bool can_count = ofi->provider.medium == VMI_OFI_SOCKETS &&
+                     info->tx_attr->msg_order & FI_ORDER_SAW &&
+                     info->domain_attr->cq_data_size >= sizeof(uint64_t) &&
+                     !((info->mode | info->rx_attr->mode) & FI_RX_CQ_DATA);
+    return can_count ? FI_REMOTE_CQ_DATA : FI_DELIVERY_COMPLETE;
 }
 
 vmi_status vmi_ofi_start_copies(struct vmi_ofi_copy *first, bool puts)
 {
-    const struct vmi_ofi_endpoint *endpoint = first->operation.endpoint;
+    struct vmi_ofi_endpoint *endpoint = first->operation.endpoint;
     struct vmi_ofi *ofi = endpoint->device;
     struct iovec local[VMI_OFI_PUTS_TOGETHER];
     struct fi_rma_iov remote[VMI_OFI_PUTS_TOGETHER];
@@ -28,22 +33,30 @@ vmi_status vmi_ofi_start_copies(struct vmi_ofi_copy *first, bool puts)
         remote[count] = (struct fi_rma_iov){copy->address, copy->chunk->size, copy->key};
         descriptors[count] = mapping ? fi_mr_desc(mapping->region) : NULL;
     }
-    const struct fi_msg_rma request = {.msg_iov = local,
-                                       .desc = descriptors,
-                                       .iov_count = count,
-                                       .addr = endpoint->address,
-                                       .rma_iov = remote,
-                                       .rma_iov_count = count,
-                                       .context = &first->operation.context};
-    ssize_t result = puts ? fi_writemsg(ofi->ep, &request, FI_COMPLETION | completion_for_puts(ofi))
-                          : fi_readmsg(ofi->ep, &request, FI_COMPLETION);
+    const struct fi_msg_rma request = {
+        .msg_iov = local,
+        .desc = descriptors,
+        .iov_count = count,
+        .addr = endpoint->address,
+        .rma_iov = remote,
+        .rma_iov_count = count,
+        .context = &first->operation.context,
+        .data = vmi_ofi_mark(endpoint->peers_token, endpoint->peers_secret)};
+    uint64_t flags = FI_COMPLETION | (puts ? completion_for_puts(ofi) : 0);
+    ssize_t result =
+        puts ? fi_writemsg(ofi->ep, &request, flags) : fi_readmsg(ofi->ep, &request, flags);
     if (result == 0) {
-        first->operation.endpoint->rma_calls++;
+        endpoint->rma_calls++;
+        endpoint->puts_marked += (flags & FI_REMOTE_CQ_DATA) != 0;
+        endpoint->with_puts = (struct vmi_ofi_patience){0};
         vmi_ofi_move_copies(first, VMI_PENDING, &ofi->copies);
         return VMI_PENDING;
     }
-    /* The shm provider reports a copy that it cannot make, and then asks to be tried again. */
-    bool is_full = result == -FI_EAGAIN && !ofi->has_unnamed_failure;
+    /* A chunk that fails is streamed, so there is no need to wait long. The shm provider reports a
+     * copy that it cannot make, and then asks to be tried again. */
+    vmi_ofi_has_waited_a_second(&endpoint->with_puts);
+    bool is_full =
+        result == -FI_EAGAIN && !ofi->has_unnamed_failure && endpoint->with_puts.seconds == 0;
     ofi->has_unnamed_failure = false;
     return is_full ? VMI_BUSY : VMI_FAILED;
 }

@@ -11,13 +11,13 @@ enum {
     BURST_BEFORE_GATHERING = 8,
 };
 
-/* The one that was used last is still in the cache. NULL if there is none. Frames leave one, since
- * they may all be waiting for a greeting. */
-static struct vmi_ofi_buffer *take_buffer(struct vmi_ofi_endpoint *endpoint, bool is_for_frames)
+/* The one that was used last is still in the cache. NULL if there is none. What may keep
+ * its buffer for long leaves one, for greetings and acknowledgements. */
+static struct vmi_ofi_buffer *take_buffer(struct vmi_ofi_endpoint *endpoint, bool leaves_one)
 {
     struct vmi_ofi *ofi = endpoint->device;
     const struct vmi_list *list = &ofi->free_buffers;
-    while (VMI_UNLIKELY(is_for_frames ? list->next == list->previous : vmi_list_is_empty(list)))
+    while (VMI_UNLIKELY(leaves_one ? list->next == list->previous : vmi_list_is_empty(list)))
         if (!vmi_ofi_add_send_buffers(ofi))
             return NULL;
     struct vmi_ofi_buffer *buffer = vmi_ofi_buffer_at(ofi->free_buffers.previous);
@@ -40,22 +40,28 @@ static bool transmit(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffer *b
         .number = htole32(endpoint->next_sent),
         .charge_taken = htole32(endpoint->charge_taken),
         .shorts_taken = htole16(endpoint->shorts_taken),
-        .kind = htole16(kind),
+        .puts_and_kind = htole16((uint16_t) (endpoint->puts_marked << VMI_OFI_KIND_BITS | kind)),
     };
     size_t size = ofi->prefix + sizeof(struct vmi_ofi_header) + buffer->size;
+    /* The failure of an injected packet names no peer. That of the query which follows it does. */
     bool injects = (buffer->is_short || ofi->provider.medium == VMI_OFI_MEMORY) &&
-                   buffer->size < ofi->inject_below;
+                   buffer->size < ofi->inject_below && kind != VMI_OFI_QUERY;
     ssize_t result = injects ? fi_inject(ofi->ep, buffer->bytes, size, endpoint->address)
                              : fi_send(ofi->ep, buffer->bytes, size, buffer->descriptor,
                                        endpoint->address, &buffer->operation.context);
     if (VMI_UNLIKELY(result != 0)) {
-        if (result != -FI_EAGAIN)
+        if (result == -FI_EAGAIN)
+            vmi_ofi_note_refusal(endpoint);
+        else
             vmi_ofi_fail(endpoint, fi_strerror((int) -result));
         return false;
     }
     vmi_list_remove(&buffer->operation.node);
     if (injects)
         vmi_ofi_release_buffer(endpoint, buffer);
+    else
+        endpoint->sends++;
+    endpoint->with_packets = (struct vmi_ofi_patience){0};
     endpoint->charge_reported = endpoint->charge_taken;
     endpoint->shorts_reported = endpoint->shorts_taken;
     endpoint->owes_acknowledgement = false;
@@ -64,7 +70,7 @@ static bool transmit(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffer *b
 
 static VMI_NOINLINE bool transmit_header(struct vmi_ofi_endpoint *endpoint, enum vmi_ofi_kind kind)
 {
-    struct vmi_ofi_buffer *buffer = take_buffer(endpoint, false);
+    struct vmi_ofi_buffer *buffer = take_buffer(endpoint, kind == VMI_OFI_QUERY);
     if (!buffer || transmit(endpoint, buffer, kind))
         return buffer != NULL;
     vmi_ofi_release_buffer(endpoint, buffer);

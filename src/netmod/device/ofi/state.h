@@ -37,8 +37,17 @@ struct vmi_ofi_header {
     uint32_t number;       /* of the packets with records that went before */
     uint32_t charge_taken; /* these two: from the receiver of this, ever */
     uint16_t shorts_taken;
-    uint16_t kind;
+    uint16_t puts_and_kind; /* the kind in the low bits; above, the marked puts that went before */
 };
+
+enum { VMI_OFI_KIND_BITS = 2, VMI_OFI_KIND_MASK = (1 << VMI_OFI_KIND_BITS) - 1 };
+
+/* The completion data of a put: the receiver's token, and as much of its secret as fits. */
+enum { VMI_OFI_MARK_SECRET_BITS = 40 };
+static inline uint64_t vmi_ofi_mark(uint32_t token, uint64_t secret)
+{
+    return (uint64_t) token << VMI_OFI_MARK_SECRET_BITS | secret >> (64 - VMI_OFI_MARK_SECRET_BITS);
+}
 
 /* Little-endian. The body follows, padded to 8 bytes, and may go on in later packets. */
 struct vmi_ofi_record {
@@ -80,6 +89,12 @@ struct vmi_ofi_copy {
     vmi_status status;
 };
 
+/* How long a provider has kept us waiting. Looks are counted, so that the time for which this
+ * process was stopped is not. All zeros at first. */
+struct vmi_ofi_patience {
+    uint64_t looked_at, seconds;
+};
+
 /* Registered memory. */
 struct vmi_ofi_mapping {
     struct fid_mr *region;
@@ -100,14 +115,16 @@ struct vmi_ofi_endpoint {
     struct vmi_list in_ready;
     struct vmi_distance distance;
     bool owes_greeting, owes_acknowledgement, owes_query;
-    uint32_t next_sent, charge_sent, charge_returned, buffers, rma_calls;
-    uint16_t credits, shorts_sent, shorts_returned;
+    uint32_t next_sent, charge_sent, charge_returned, buffers;
+    uint32_t sends, rma_calls; /* whose completions are still to come */
+    struct vmi_ofi_patience with_packets, with_puts;
+    uint16_t credits, shorts_sent, shorts_returned, puts_marked;
     uint64_t burst_poll, burst; /* how many frames it has taken since that poll */
 
     struct vmi_list held; /* packets, by number */
     struct vmi_list in_holding;
     uint32_t next_delivered, packets_arrived, charge_taken, charge_reported;
-    uint16_t shorts_taken, shorts_reported;
+    uint16_t shorts_taken, shorts_reported, marks_arrived;
     /* The frame whose body is still arriving. */
     struct vmi_ofi_record partial;
     uint8_t *place, *own_place;
@@ -152,7 +169,9 @@ struct vmi_ofi {
     struct vmi_list abandoned_copies; /* to a peer that has gone; they may never complete */
     size_t held_bytes, regions;
     uint64_t polls, polls_at_advance;
-    bool is_polling, is_watched, has_unnamed_failure;
+    struct vmi_ofi_patience with_receives;
+    bool is_polling, is_watched;
+    bool has_unnamed_failure, has_had_unnamed_failure; /* since RMA was last refused; ever */
 
     int events; /* the provider's descriptor, or -1 */
     int wake, alarm;
@@ -211,6 +230,25 @@ static inline void vmi_ofi_unsettle(struct vmi_ofi_endpoint *endpoint)
     vmi_ofi_watch(endpoint->device);
 }
 
+/* For each refusal. True about once a second, which it counts. */
+static inline bool vmi_ofi_has_waited_a_second(struct vmi_ofi_patience *patience)
+{
+    uint64_t now = vmi_clock_now();
+    bool is_first = patience->looked_at == 0;
+    if (!is_first && now - patience->looked_at < VMI_SECOND)
+        return false;
+    patience->looked_at = now;
+    patience->seconds += !is_first;
+    return !is_first;
+}
+
+static inline bool vmi_ofi_has_waited_too_long(const struct vmi_ofi *ofi,
+                                               struct vmi_ofi_patience *patience)
+{
+    return vmi_ofi_has_waited_a_second(patience) &&
+           patience->seconds >= ofi->context.config->link_timeout;
+}
+
 /* plan.c */
 vmi_status vmi_ofi_plan(struct vmi_ofi *ofi, struct vmi_error *error);
 
@@ -231,6 +269,8 @@ void vmi_ofi_memory_free(struct vmi_ofi *ofi);
 void vmi_ofi_release_buffer(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffer *buffer);
 /* Ends the endpoint. Until the peer has been heard, it only keeps the cause, for a probe. */
 void vmi_ofi_fail(struct vmi_ofi_endpoint *endpoint, const char *cause);
+/* The provider has asked to be tried again. Ends the endpoint if it keeps that up with no cause. */
+void vmi_ofi_note_refusal(struct vmi_ofi_endpoint *endpoint);
 /* Tells the owner, if that is still to be done. The owner may disconnect it at once. */
 void vmi_ofi_report_end(struct vmi_ofi_endpoint *endpoint);
 /* Acknowledges what is owed, asks for what is late, and gives up on a peer that never answered.
@@ -253,6 +293,7 @@ unsigned vmi_ofi_push_ready(struct vmi_ofi *ofi);
 /* receive.c */
 /* Delivers its frames if it is next and this is a poll, or else holds a copy. */
 void vmi_ofi_take_packet(struct vmi_ofi *ofi, const struct vmi_ofi_header *header, size_t size);
+void vmi_ofi_take_mark(struct vmi_ofi *ofi, uint64_t mark);
 unsigned vmi_ofi_deliver_held(struct vmi_ofi *ofi);
 void vmi_ofi_discard_arrivals(struct vmi_ofi_endpoint *endpoint);
 
