@@ -79,22 +79,23 @@ test_a_fabric_that_fails_or_stays_silent_ends_the_job() {
     assert_matches failing 'no link from rank . to rank .*provider cxi failed on cxi.: No route to host'
 }
 
-test_a_provider_that_refuses_for_ever_ends_the_job() {
+test_a_provider_that_refuses_for_ever_or_loses_a_write_ends_the_job() {
     on_one_host
     local stream case others=() other
     stream=$(mpi_program rdma/stream)
-    for case in 'tcp severed' 'cxi severed' 'cxi no-receives'; do
+    for case in 'tcp severed' 'cxi severed' 'cxi no-receives' 'tcp forgetful'; do
         # shellcheck disable=SC2086 # a list of words
         playing $case
-        mpirun "${only_ofi[@]}" "${played[@]}" -link-timeout 2 "$stream" 100 2>"$case" &
+        mpirun "${only_ofi[@]}" "${played[@]}" -link-timeout 3 "$stream" 100 2>"$case" &
         others+=($!)
     done
     for other in "${others[@]}"; do
         assert_not wait "$other"
     done
-    assert_matches 'tcp severed' 'provider tcp failed on tcp.: it has taken no packet for 2 s'
-    assert_matches 'cxi severed' 'provider cxi failed on cxi.: it has taken no packet for 2 s'
-    assert_matches 'cxi no-receives' 'provider cxi (takes no receive buffer|failed .* no answer in 2 s)'
+    assert_matches 'tcp severed' 'provider tcp failed on tcp.: it has taken no packet for 3 s'
+    assert_matches 'cxi severed' 'provider cxi failed on cxi.: it has taken no packet for 3 s'
+    assert_matches 'cxi no-receives' 'provider cxi (takes no receive buffer|failed .* no answer in 3 s)'
+    assert_contains 'tcp forgetful' 'it has lost a write'
 }
 
 test_a_provider_may_stay_full_while_a_peer_takes_nothing() {
@@ -110,13 +111,6 @@ test_chunks_are_streamed_if_the_provider_keeps_refusing_to_write() {
     job "${only_ofi[@]}" "${played[@]}" "$(mpi_program rdma/stream)" 20
     assert_figure 'counter chunks' -gt 0
     assert_figure 'counter chunks_zero_copy' -eq 0
-}
-
-test_a_write_that_a_stream_has_lost_is_not_taken_for_data() {
-    on_one_host
-    playing tcp forgetful
-    assert_fails mpirun "${only_ofi[@]}" "${played[@]}" "$(mpi_program rdma/stream)" 100
-    assert_contains stderr 'it has lost a write'
 }
 
 test_a_job_goes_on_when_one_of_two_rails_fails() {

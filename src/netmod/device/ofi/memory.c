@@ -139,21 +139,23 @@ bool vmi_ofi_add_send_buffers(struct vmi_ofi *ofi)
 }
 
 /* Where registering pins nothing it costs little, and a key had better not outlive its chunk. */
-static size_t cache_limit(const struct vmi_ofi *ofi)
+static size_t cache_limit(const struct vmi_ofi *ofi, unsigned rails)
 {
     if (ofi->provider.medium != VMI_OFI_FABRIC && !(ofi->provider.mr_mode & FI_MR_ALLOCATED))
         return 0;
-    return vmi_cache_limit_safe_for_fork(ofi->context.config->registration_cache,
-                                         vmi_fork_copies_pinned_pages());
+    size_t share_of_pinning = vmi_pinning_limit() / 2 / rails;
+    return vmi_cache_limit_safe_for_fork(
+        VMI_MIN(ofi->context.config->registration_cache, share_of_pinning),
+        vmi_fork_copies_pinned_pages());
 }
 
-vmi_status vmi_ofi_memory_start(struct vmi_ofi *ofi, struct vmi_error *error)
+vmi_status vmi_ofi_memory_start(struct vmi_ofi *ofi, unsigned rails, struct vmi_error *error)
 {
     const struct fi_info *info = ofi->provider.info;
-    ofi->cache = vmi_cache_create(&(struct vmi_registrar){ofi, pin, unpin}, cache_limit(ofi),
+    ofi->cache = vmi_cache_create(&(struct vmi_registrar){ofi, pin, unpin}, cache_limit(ofi, rails),
                                   ofi->context.counters);
     size_t pinning_limit = ofi->registers_local ? vmi_pinning_limit() : SIZE_MAX;
-    size_t fitting = pinning_limit / 8 / buffer_size(ofi);
+    size_t fitting = pinning_limit / 8 / rails / buffer_size(ofi);
     size_t receives = VMI_MIN(VMI_MIN(RECEIVE_BUFFERS, RECEIVE_BYTES / buffer_size(ofi)),
                               VMI_MIN(fitting, info->rx_attr->size));
     /* The largest frame must fit, beside the buffer that is left for headers. */

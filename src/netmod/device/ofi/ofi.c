@@ -240,7 +240,8 @@ static vmi_status start(struct vmi_ofi *ofi, const struct vmi_device_setup *setu
     if (status == VMI_OK)
         status = open_endpoint(ofi, error);
     setup->context.process->restore_variables();
-    return status == VMI_OK ? vmi_ofi_memory_start(ofi, error) : status;
+    unsigned rails = VMI_MAX(setup->device->rail_count, 1);
+    return status == VMI_OK ? vmi_ofi_memory_start(ofi, rails, error) : status;
 }
 
 vmi_status vmi_ofi_open(const struct vmi_device_setup *setup, unsigned rail,

@@ -258,8 +258,8 @@ uint64_t vmi_ofi_random(struct vmi_ofi *ofi);
 struct vmi_ofi_mapping *vmi_ofi_map(struct vmi_ofi *ofi, void *memory, size_t size,
                                     uint64_t access);
 void vmi_ofi_unmap(struct vmi_ofi_mapping *mapping);
-/* Makes the cache, the receive buffers and the first send buffers. */
-vmi_status vmi_ofi_memory_start(struct vmi_ofi *ofi, struct vmi_error *error);
+/* Makes the cache, the receive buffers and the first send buffers. Rails share ulimit -l. */
+vmi_status vmi_ofi_memory_start(struct vmi_ofi *ofi, unsigned rails, struct vmi_error *error);
 bool vmi_ofi_add_send_buffers(struct vmi_ofi *ofi);
 /* Once nothing is being copied. The buffers stay, for the second. */
 void vmi_ofi_memory_unregister(struct vmi_ofi *ofi);
