@@ -8,13 +8,27 @@ only_ofi=(-np 2 -specfile ofi-only)
 test_each_providers_modes_and_registration_rules_are_honoured() {
     on_one_host
     local rules
-    for rules in 'cxi endpoint allocated short-keys' 'efa local allocated virtual blind unordered' \
-        'opx context2 blind' 'psm2 context2 prefix local endpoint raw virtual busy unordered'; do
+    for rules in 'cxi endpoint allocated short-keys' \
+        'efa local allocated virtual greedy blind unordered' 'opx context2 old-names blind' \
+        'opx context2 old-names virtual' \
+        'psm2 context2 prefix local endpoint raw virtual busy unordered'; do
         # shellcheck disable=SC2086 # a list of words
         playing $rules
         carries_all_paths ofi -v -np 3 -specfile ofi-only "${played[@]}"
         assert_contains stderr "ofi uses the provider ${rules%% *} "
     done
+}
+
+test_providers_are_told_the_job_and_of_a_kernel_whose_fork_needs_care() {
+    on_one_host
+    playing opx talkative
+    job "${only_ofi[@]}" "${played[@]}" "$(mpi_program rdma/stream)" 1
+    assert_count stderr '^FI_OPX_UUID=[0-9a-f]{32}$' 2
+    assert_count stderr '^FI_PSM2_UUID=[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$' 2
+    mv stderr first
+    job "${only_ofi[@]}" "${played[@]}" setarch --uname-2.6 "$(mpi_program rdma/stream)" 1
+    assert_count stderr '^FI_EFA_FORK_SAFE=1$' 2
+    assert_equal 2 "$(grep -h '^FI_OPX_UUID' first stderr | sort -u | wc -l)"
 }
 
 test_the_device_conforms_under_all_rules_at_once() {
@@ -63,6 +77,40 @@ test_a_fabric_that_fails_or_stays_silent_ends_the_job() {
     assert_contains stderr 'no answer in 3 s'
     assert_not wait $other
     assert_matches failing 'no link from rank . to rank .*provider cxi failed on cxi.: No route to host'
+}
+
+test_a_provider_that_refuses_for_ever_or_loses_a_write_ends_the_job() {
+    on_one_host
+    local stream case others=() other
+    stream=$(mpi_program rdma/stream)
+    for case in 'tcp severed' 'cxi severed' 'cxi no-receives' 'tcp forgetful'; do
+        # shellcheck disable=SC2086 # a list of words
+        playing $case
+        mpirun "${only_ofi[@]}" "${played[@]}" -link-timeout 3 "$stream" 100 2>"$case" &
+        others+=($!)
+    done
+    for other in "${others[@]}"; do
+        assert_not wait "$other"
+    done
+    assert_matches 'tcp severed' 'provider tcp failed on tcp.: it has taken no packet for 3 s'
+    assert_matches 'cxi severed' 'provider cxi failed on cxi.: it has taken no packet for 3 s'
+    assert_matches 'cxi no-receives' 'provider cxi (takes no receive buffer|failed .* no answer in 3 s)'
+    assert_contains 'tcp forgetful' 'it has lost a write'
+}
+
+test_a_provider_may_stay_full_while_a_peer_takes_nothing() {
+    long_only
+    on_one_host
+    playing cxi stalling
+    job "${only_ofi[@]}" "${played[@]}" -link-timeout 2 "$(mpi_program rdma/stream)" 100
+}
+
+test_chunks_are_streamed_if_the_provider_keeps_refusing_to_write() {
+    on_one_host
+    playing cxi no-writes
+    job "${only_ofi[@]}" "${played[@]}" "$(mpi_program rdma/stream)" 20
+    assert_figure 'counter chunks' -gt 0
+    assert_figure 'counter chunks_zero_copy' -eq 0
 }
 
 test_a_job_goes_on_when_one_of_two_rails_fails() {

@@ -4,15 +4,21 @@
  *   context2, prefix                    the modes FI_CONTEXT2 and FI_MSG_PREFIX
  *   local, endpoint, allocated, raw     those of registration
  *   virtual                             FI_MR_VIRT_ADDR and FI_MR_PROV_KEY
- *   short-keys                          keys of one byte
- *   small                               messages of 6,000 bytes at most, and no injection
- *   blind                               no descriptor to wait on
- *   busy, unordered                     it refuses some calls; it reverses completions
- *   stranger                            each packet also comes spoilt, and with another secret
- *   deaf, lossy                         it drops all packets; it drops one
- *   unreachable, failing                it fails at once; its first endpoint does after a while
+ *   old-names                           with virtual, FI_MR_BASIC; else FI_MR_SCALABLE. FI_MR_HMEM
+ *   greedy                              it takes a prefix if one is offered, and shifts writes by
+ * it short-keys                          keys of one byte small messages of 6,000 bytes at most,
+ * and no injection talkative                           it prints some of its variables blind no
+ * descriptor to wait on busy, unordered                     it refuses some calls; it reverses
+ * completions stranger                            each packet also comes spoilt, and with another
+ * secret deaf, lossy                         it drops all packets; it drops one unreachable,
+ * failing                it fails at once; its first endpoint does after a while
+ *   severed                             after a while, it fails once and refuses every packet
+ *   stalling                            for some seconds it refuses packets, and delivers none
+ *   no-writes, no-receives              it refuses all of those
+ *   forgetful                           it completes one write, but drops it
  *
- * It has two adapters, NAME0 and NAME1, and a write is in place only once it has been delivered. */
+ * It has two adapters, NAME0 and NAME1. Unless NAME is tcp, a write is in place only once it has
+ * been delivered. */
 #include "util/base.h"
 
 #include <dlfcn.h>
@@ -25,13 +31,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define EXPORTED __attribute__((visibility("default")))
 #define REQUIRE(condition) ((condition) ? (void) 0 : broken(#condition))
 #define ADDRESS_BITS ((UINT64_C(1) << 48) - 1)
 #define MAPPED_KEY UINT64_C(0x5555555555555555)
 
-enum { PREFIX = 24, SMALL = 6000, RAW_KEY_SIZE = 24, UNLUCKY_PACKET = 40 };
+enum { PREFIX = 24, SMALL = 6000, RAW_KEY_SIZE = 24, UNLUCKY_PACKET = 40, UNLUCKY_WRITE = 5 };
+enum { HEADER = 24, STALL_SECONDS = 5 };
+enum { MR_BASIC = 1, MR_SCALABLE = 2 };
 enum mark { SENDING = 0xa1, RECEIVING = 0xa2 };
 
 struct region {
@@ -53,7 +62,9 @@ static struct {
     struct fi_ops_rma rma;
 } real, played;
 static const struct fid_ep *first_endpoint;
-static atomic_uint calls, packets, keys, bound_regions, mapped_keys, endpoints;
+static bool has_taken_prefix, owes_failure;
+static time_t stalled_until;
+static atomic_uint calls, packets, writes, keys, bound_regions, mapped_keys, endpoints;
 
 static _Noreturn void broken(const char *rule)
 {
@@ -69,12 +80,29 @@ static bool has(const char *rule)
 
 static size_t prefix(void)
 {
-    return has("prefix") ? PREFIX : 0;
+    return has("prefix") || has_taken_prefix ? PREFIX : 0;
 }
 
 static bool is_busy(void)
 {
     return has("busy") && ++calls % 7 < 2;
+}
+
+static bool is_stalled(void)
+{
+    return time(NULL) < stalled_until;
+}
+
+/* A stall begins behind a packet that has more than a header, and so is to be acknowledged. */
+static bool refuses_packet(size_t size)
+{
+    if (is_stalled() || is_busy())
+        return true;
+    if (size > HEADER && (has("stalling") || has("severed")) && ++packets == UNLUCKY_PACKET) {
+        owes_failure = has("severed");
+        stalled_until = owes_failure ? 0 : time(NULL) + STALL_SECONDS;
+    }
+    return has("severed") && packets >= UNLUCKY_PACKET;
 }
 
 static void enable(struct region *region)
@@ -196,7 +224,7 @@ static ssize_t receive(struct fid_ep *ep, void *buffer, size_t size, void *descr
                        fi_addr_t source, void *context)
 {
     check_memory(buffer, size, descriptor, FI_RECV);
-    if (is_busy())
+    if (is_busy() || has("no-receives"))
         return -FI_EAGAIN;
     memset(buffer, 0xee, prefix());
     return take_context(
@@ -227,7 +255,7 @@ static ssize_t send_packet(struct fid_ep *ep, const void *buffer, size_t size, v
     REQUIRE(!has("small") || size <= SMALL);
     if (has("failing") && ep == first_endpoint && ++packets >= UNLUCKY_PACKET)
         return -FI_EHOSTUNREACH;
-    if (is_busy())
+    if (refuses_packet(size))
         return -FI_EAGAIN;
     memset((void *) buffer, 0xee, prefix());
     if (meddle(ep, packet, size, destination))
@@ -243,7 +271,7 @@ static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t size, fi_add
     REQUIRE(!has("small") && size <= real.info->tx_attr->inject_size);
     if (has("unreachable"))
         return -FI_EHOSTUNREACH;
-    if (is_busy())
+    if (refuses_packet(size))
         return -FI_EAGAIN;
     return meddle(ep, packet, size, destination) ? 0
                                                  : real.msg.inject(ep, packet, size, destination);
@@ -251,16 +279,25 @@ static ssize_t inject(struct fid_ep *ep, const void *buffer, size_t size, fi_add
 
 static ssize_t write_chunk(struct fid_ep *ep, const struct fi_msg_rma *request, uint64_t flags)
 {
+    const char *name = getenv("OFI_PLAYS");
+    if (name && strcmp(name, "tcp") == 0) {
+        ssize_t result = has("forgetful") && ++writes == UNLUCKY_WRITE
+                             ? real.msg.send(ep, NULL, 0, NULL, request->addr, request->context)
+                             : real.rma.writemsg(ep, request, flags);
+        return take_context(result, request->context, SENDING);
+    }
     REQUIRE(flags & FI_DELIVERY_COMPLETE && request->iov_count == 1 && request->rma_iov_count == 1);
     REQUIRE(!has("small") || request->msg_iov->iov_len <= SMALL);
     check_memory(request->msg_iov->iov_base, request->msg_iov->iov_len, request->desc[0], FI_WRITE);
-    if (is_busy())
+    if (is_busy() || has("no-writes"))
         return -FI_EAGAIN;
     struct fi_rma_iov target = *request->rma_iov;
     if (has("raw"))
         target.key ^= MAPPED_KEY;
     if (has("virtual"))
         target.addr -= target.key & ADDRESS_BITS;
+    if (has_taken_prefix)
+        target.addr += PREFIX;
     struct fi_msg_rma inner = *request;
     inner.desc = NULL;
     inner.rma_iov = &target;
@@ -269,12 +306,15 @@ static ssize_t write_chunk(struct fid_ep *ep, const struct fi_msg_rma *request, 
 
 static ssize_t read_completions(struct fid_cq *queue, void *buffer, size_t most)
 {
-    struct fi_cq_msg_entry *entries = buffer;
+    struct fi_cq_data_entry *entries = buffer;
+    if (owes_failure || is_stalled())
+        return owes_failure ? -FI_EAVAIL : -FI_EAGAIN;
     ssize_t count = real.cq.read(queue, buffer, most);
     for (ssize_t i = 0; i < count; i++)
-        return_context(entries[i].op_context, &entries[i].len);
+        if (!(entries[i].flags & FI_REMOTE_WRITE))
+            return_context(entries[i].op_context, &entries[i].len);
     for (ssize_t i = 0; i < count / 2 && has("unordered"); i++) {
-        struct fi_cq_msg_entry early = entries[i];
+        struct fi_cq_data_entry early = entries[i];
         entries[i] = entries[count - 1 - i];
         entries[count - 1 - i] = early;
     }
@@ -283,6 +323,11 @@ static ssize_t read_completions(struct fid_cq *queue, void *buffer, size_t most)
 
 static ssize_t read_failure(struct fid_cq *queue, struct fi_cq_err_entry *entry, uint64_t flags)
 {
+    if (owes_failure) {
+        owes_failure = false;
+        *entry = (struct fi_cq_err_entry){.err = FI_EIO};
+        return 1;
+    }
     ssize_t count = real.cq.readerr(queue, entry, flags);
     if (count == 1 && entry->op_context)
         return_context(entry->op_context, &entry->len);
@@ -294,7 +339,7 @@ static int open_queue(struct fid_domain *domain, struct fi_cq_attr *shape, struc
 {
     if (has("blind") && shape->wait_obj != FI_WAIT_NONE)
         return -FI_ENOSYS;
-    REQUIRE(shape->format == FI_CQ_FORMAT_MSG &&
+    REQUIRE(shape->format == FI_CQ_FORMAT_DATA &&
             real.domain.cq_open(domain, shape, queue, context) == 0);
     played.cq = real.cq = *(*queue)->ops;
     played.cq.read = read_completions;
@@ -369,7 +414,7 @@ static struct fi_info *play_adapter(const struct fi_info *hints, const char *num
     rename_to(&info->fabric_attr->name, "played", "");
     rename_to(&info->fabric_attr->prov_name, getenv("OFI_PLAYS"), "");
     rename_to(&info->domain_attr->name, getenv("OFI_PLAYS"), number);
-    info->mode = (has("context2") ? FI_CONTEXT2 : 0) | (has("prefix") ? FI_MSG_PREFIX : 0);
+    info->mode = (has("context2") ? FI_CONTEXT2 : 0) | (prefix() ? FI_MSG_PREFIX : 0);
     info->ep_attr->msg_prefix_size = prefix();
     info->domain_attr->mr_mode =
         (has("local") ? FI_MR_LOCAL : 0) | (has("endpoint") ? FI_MR_ENDPOINT : 0) |
@@ -377,6 +422,8 @@ static struct fi_info *play_adapter(const struct fi_info *hints, const char *num
         (has("virtual") ? FI_MR_VIRT_ADDR | FI_MR_PROV_KEY : 0);
     REQUIRE(!(info->mode & ~hints->mode));
     REQUIRE(!(info->domain_attr->mr_mode & ~hints->domain_attr->mr_mode));
+    if (has("old-names"))
+        info->domain_attr->mr_mode = (has("virtual") ? MR_BASIC : MR_SCALABLE) | FI_MR_HMEM;
     if (has("short-keys"))
         info->domain_attr->mr_key_size = 1;
     if (has("small")) {
@@ -386,12 +433,24 @@ static struct fi_info *play_adapter(const struct fi_info *hints, const char *num
     return info;
 }
 
+/* Those that the real providers read at this point. */
+static void print_variables(void)
+{
+    static const char *const names[] = {"FI_OPX_UUID", "FI_PSM2_UUID", "FI_EFA_FORK_SAFE"};
+    for (size_t i = 0; i < VMI_COUNT_OF(names) && has("talkative"); i++)
+        if (getenv(names[i]))
+            (void) fprintf(stderr, "%s=%s\n", names[i], getenv(names[i]));
+}
+
 EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
                         const struct fi_info *hints, struct fi_info **info)
 {
     __typeof__(fi_getinfo) *next = (__typeof__(fi_getinfo) *) dlsym(RTLD_NEXT, "fi_getinfo");
     if (flags != 0 || !hints || hints->ep_attr->type != FI_EP_RDM)
         return next(version, node, service, flags, hints, info);
+    if (has("prefix") && !(hints->mode & FI_MSG_PREFIX))
+        return -FI_ENODATA;
+    has_taken_prefix = has("greedy") && hints->mode & FI_MSG_PREFIX;
     struct fi_info *plain = fi_allocinfo(), *offers = NULL;
     plain->caps = hints->caps;
     plain->addr_format = FI_SOCKADDR_IN;
@@ -403,6 +462,7 @@ EXPORTED int fi_getinfo(uint32_t version, const char *node, const char *service,
         real.info = fi_dupinfo(offers);
     fi_freeinfo(offers);
     fi_freeinfo(plain);
+    print_variables();
     *info = play_adapter(hints, "0");
     (*info)->next = play_adapter(hints, "1");
     return 0;

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/utsname.h>
 
 /* Wishes; the provider's queues and ulimit -l may lower them. */
 enum { RECEIVE_BUFFERS = 128, RECEIVE_BYTES = 2 << 20, SEND_BYTES = 32 << 20 };
@@ -40,8 +39,8 @@ static int register_with_key(struct vmi_ofi *ofi, void *memory, size_t size, uin
     int result = -FI_ENOKEY;
     for (int i = 0; i < TRIES && result == -FI_ENOKEY; i++)
         result = fi_mr_reg(ofi->domain, memory, size, access, 0,
-                           ofi->mr_mode & FI_MR_PROV_KEY ? 0 : vmi_ofi_random(ofi) & mask, 0,
-                           region, NULL);
+                           ofi->provider.mr_mode & FI_MR_PROV_KEY ? 0 : vmi_ofi_random(ofi) & mask,
+                           0, region, NULL);
     return result;
 }
 
@@ -49,7 +48,7 @@ struct vmi_ofi_mapping *vmi_ofi_map(struct vmi_ofi *ofi, void *memory, size_t si
 {
     struct fid_mr *region = NULL;
     int result = register_with_key(ofi, memory, size, access, &region);
-    if (result == 0 && ofi->mr_mode & FI_MR_ENDPOINT &&
+    if (result == 0 && ofi->provider.mr_mode & FI_MR_ENDPOINT &&
         ((result = fi_mr_bind(region, &ofi->ep->fid, 0)) != 0 ||
          (result = fi_mr_enable(region)) != 0))
         fi_close(&region->fid);
@@ -140,23 +139,23 @@ bool vmi_ofi_add_send_buffers(struct vmi_ofi *ofi)
 }
 
 /* Where registering pins nothing it costs little, and a key had better not outlive its chunk. */
-static size_t cache_limit(const struct vmi_ofi *ofi)
+static size_t cache_limit(const struct vmi_ofi *ofi, unsigned rails)
 {
-    if (ofi->provider.medium != VMI_OFI_FABRIC && !(ofi->mr_mode & FI_MR_ALLOCATED))
+    if (ofi->provider.medium != VMI_OFI_FABRIC && !(ofi->provider.mr_mode & FI_MR_ALLOCATED))
         return 0;
-    struct utsname system;
-    return vmi_cache_limit_safe_for_fork(ofi->context.config->registration_cache,
-                                         uname(&system) == 0 &&
-                                             strverscmp(system.release, "5.12") >= 0);
+    size_t share_of_pinning = vmi_pinning_limit() / 2 / rails;
+    return vmi_cache_limit_safe_for_fork(
+        VMI_MIN(ofi->context.config->registration_cache, share_of_pinning),
+        vmi_fork_copies_pinned_pages());
 }
 
-vmi_status vmi_ofi_memory_start(struct vmi_ofi *ofi, struct vmi_error *error)
+vmi_status vmi_ofi_memory_start(struct vmi_ofi *ofi, unsigned rails, struct vmi_error *error)
 {
     const struct fi_info *info = ofi->provider.info;
-    ofi->cache = vmi_cache_create(&(struct vmi_registrar){ofi, pin, unpin}, cache_limit(ofi),
+    ofi->cache = vmi_cache_create(&(struct vmi_registrar){ofi, pin, unpin}, cache_limit(ofi, rails),
                                   ofi->context.counters);
     size_t pinning_limit = ofi->registers_local ? vmi_pinning_limit() : SIZE_MAX;
-    size_t fitting = pinning_limit / 8 / buffer_size(ofi);
+    size_t fitting = pinning_limit / 8 / rails / buffer_size(ofi);
     size_t receives = VMI_MIN(VMI_MIN(RECEIVE_BUFFERS, RECEIVE_BYTES / buffer_size(ofi)),
                               VMI_MIN(fitting, info->rx_attr->size));
     /* The largest frame must fit, beside the buffer that is left for headers. */

@@ -111,7 +111,7 @@ static void cancel_receives(struct vmi_ofi *ofi)
  * endpoint has been closed. */
 static void close_endpoint_and_memory(struct vmi_ofi *ofi)
 {
-    bool is_bound = ofi->mr_mode & FI_MR_ENDPOINT;
+    bool is_bound = ofi->provider.mr_mode & FI_MR_ENDPOINT;
     if (ofi->ep && !is_bound)
         fi_close(&ofi->ep->fid);
     else if (!vmi_list_is_empty(&ofi->posted_buffers))
@@ -175,7 +175,8 @@ static const struct vmi_device_ops ofi_ops = {
 static int open_completions(struct vmi_ofi *ofi)
 {
     enum { ENTRIES = 4096 };
-    struct fi_cq_attr shape = {.size = ENTRIES, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
+    struct fi_cq_attr shape = {
+        .size = ENTRIES, .format = FI_CQ_FORMAT_DATA, .wait_obj = FI_WAIT_FD};
     struct fid_cq *queue = NULL;
     int result = fi_cq_open(ofi->domain, &shape, &queue, NULL);
     if (result == 0 && fi_control(&queue->fid, FI_GETWAIT, &ofi->events) != 0)
@@ -239,7 +240,8 @@ static vmi_status start(struct vmi_ofi *ofi, const struct vmi_device_setup *setu
     if (status == VMI_OK)
         status = open_endpoint(ofi, error);
     setup->context.process->restore_variables();
-    return status == VMI_OK ? vmi_ofi_memory_start(ofi, error) : status;
+    unsigned rails = VMI_MAX(setup->device->rail_count, 1);
+    return status == VMI_OK ? vmi_ofi_memory_start(ofi, rails, error) : status;
 }
 
 vmi_status vmi_ofi_open(const struct vmi_device_setup *setup, unsigned rail,
