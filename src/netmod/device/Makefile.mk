@@ -15,7 +15,6 @@ libdevice_a_SOURCES = \
     src/netmod/device/shm/segment.c \
     src/netmod/device/shm/shm.c src/netmod/device/shm/shm.h \
     src/netmod/device/shm/single_copy.c \
-    src/netmod/device/shm/warm.c \
     src/netmod/device/tcp/connection.c \
     src/netmod/device/tcp/endpoint.c \
     src/netmod/device/tcp/format.h \

@@ -26,10 +26,8 @@ enum vmi_send_flags {
     /* The caller's next act is to send another frame on this endpoint, so this one may wait for
      * it. */
     VMI_SEND_JOINED = 1 << 4,
-    /* Nothing waits for it yet: it may leave with a later frame, or after a millisecond or so. */
-    VMI_SEND_LAZY = 1 << 5,
     /* It need keep its order only among the frames that have this flag. */
-    VMI_SEND_BULK = 1 << 6,
+    VMI_SEND_BULK = 1 << 5,
 };
 
 /* In both successes the body may be reused at once, unless it was sent with zero copy. */

@@ -109,12 +109,9 @@ static void fill_pipeline(struct transfer *transfer)
     }
 }
 
-/* A sender that has several more transfers to stream is in no hurry to hear of this one. */
 static void release_sender(struct vmi_vc *vc, uint32_t send)
 {
-    enum { TRANSFERS_OF_A_BUSY_SENDER = 3 };
-    unsigned flags = vc->open_transfers >= TRANSFERS_OF_A_BUSY_SENDER ? VMI_SEND_LAZY : 0;
-    vmi_vc_control(vc, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, flags);
+    vmi_vc_control(vc, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, 0);
 }
 
 static void finish(struct transfer *transfer)

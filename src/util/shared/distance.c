@@ -32,7 +32,7 @@ static void measure(struct vmi_distance *distance, vmi_distance_probe *probe, vo
     else
         distance->far_votes -= distance->far_votes > 0;
     if (distance->far_votes % VOTES == 0)
-        __atomic_store_n(&distance->is_far, distance->far_votes == VOTES, __ATOMIC_RELAXED);
+        distance->is_far = distance->far_votes == VOTES;
 }
 
 static void copy_past_caches(uint8_t *to, const uint8_t *from, size_t size)

@@ -56,8 +56,8 @@ test_a_binary_built_with_mpich_5_runs_on_ours() {
 }
 
 test_a_binary_with_an_rpath_to_mpich_5_runs_with_preload() {
-    use_bed netns
     peer=$(fetch_software mpich5)
+    use_bed netns
     build_with_mpich_5 values -Wl,--disable-new-dtags,-rpath,"$peer/lib"
     assert_fails mpirun -np 3 ./values
     assert_matches stderr 'loaded another MPI, .*/libmpi_abi\.so\.1'
@@ -69,8 +69,8 @@ test_a_binary_with_an_rpath_to_mpich_5_runs_with_preload() {
 }
 
 test_a_binary_built_with_ours_runs_on_mpich_5() {
-    use_bed netns
     peer=$(fetch_software mpich5)
+    use_bed netns
     assert_succeeds env "LD_LIBRARY_PATH=$peer/lib" "$peer/bin/mpiexec" -np 2 "$(abi_program values)"
     assert_matches stdout '^2 ranks on MPICH Version:\s*5\.'
     assert_matches stdout '^ok$'

@@ -207,7 +207,7 @@ static bool may_wait(const struct vmi_ofi_endpoint *endpoint, size_t bytes, unsi
     const struct vmi_ofi_buffer *last = vmi_ofi_buffer_at(endpoint->queue.previous);
     if (last->size + bytes > last->room)
         return false; /* another like it would not fit */
-    return endpoint->device->is_polling || flags & (VMI_SEND_JOINED | VMI_SEND_LAZY) ||
+    return endpoint->device->is_polling || flags & VMI_SEND_JOINED ||
            (flags & VMI_SEND_GATHER && endpoint->burst > BURST_BEFORE_GATHERING);
 }
 

@@ -164,8 +164,7 @@ static inline bool vmi_fifo_reserve_shared(struct vmi_fifo *fifo, size_t size)
             start = latest;
         } else if (atomic_compare_exchange_weak(&fifo->memory->reserved, &start,
                                                 vmi_fifo_pack(end))) {
-            __atomic_store_n(&fifo->next.slots, end.slots, __ATOMIC_RELAXED); /* for vmi_shm_warm */
-            fifo->next.bytes = end.bytes;
+            fifo->next = end;
             return true;
         }
     }
@@ -200,8 +199,7 @@ static inline bool vmi_fifo_reserve_at_start(struct vmi_fifo *fifo, size_t size,
      * have gone further, since it waits for this frame. */
     atomic_store(&fifo->memory->consumed, vmi_fifo_pack(lap));
     fifo->consumed = lap;
-    __atomic_store_n(&fifo->next.slots, end.slots, __ATOMIC_RELAXED); /* for vmi_shm_warm */
-    fifo->next.bytes = end.bytes;
+    fifo->next = end;
     return true;
 }
 

@@ -9,12 +9,6 @@ static inline void ring_doorbell(struct vmi_shm_endpoint *endpoint)
     vmi_doorbell_ring(&endpoint->header->doorbell, endpoint->device->doorbell, endpoint->fenced);
 }
 
-static inline void announce(struct vmi_shm_endpoint *endpoint)
-{
-    atomic_store_explicit(&endpoint->device->last_written, endpoint, memory_order_relaxed);
-    ring_doorbell(endpoint);
-}
-
 void vmi_shm_nudge(struct vmi_endpoint *endpoint)
 {
     ring_doorbell(vmi_shm_endpoint_of(endpoint));
@@ -68,9 +62,8 @@ static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_end
                           vmi_fifo_body(fifo, fifo->next, size), body, size);
     vmi_fifo_commit(fifo, vmi_fifo_slot(fifo, fifo->next.slots - 1), endpoint->sent,
                     endpoint->own_index | (starts_lap ? VMI_SLOT_STARTS_LAP : 0), head, size);
-    /* This may be the link thread, while vmi_shm_warm takes a glance. */
-    __atomic_store_n(&endpoint->sent, endpoint->sent + 1, __ATOMIC_RELAXED);
-    announce(endpoint);
+    endpoint->sent++;
+    ring_doorbell(endpoint);
 }
 
 static enum vmi_sent send_in_queue(struct vmi_shm_endpoint *endpoint, struct vmi_head head,
@@ -110,7 +103,7 @@ enum vmi_sent vmi_local_send(struct vmi_endpoint *endpoint, struct vmi_head head
     struct vmi_slot *slot = vmi_fifo_slot(ring, ring->next.slots++);
     vmi_copy_tiny(slot->body, body, size);
     vmi_fifo_commit(ring, slot, own->sent++, own->own_index, head, size);
-    announce(own);
+    ring_doorbell(own);
     return VMI_SENT_SHORT;
 }
 
@@ -187,14 +180,6 @@ static unsigned drain_ring(struct vmi_shm *shm, struct vmi_fifo *fifo, uint16_t 
     }
 }
 
-static inline void warm_if_due(struct vmi_shm *shm)
-{
-    struct vmi_shm_endpoint *endpoint =
-        atomic_load_explicit(&shm->last_written, memory_order_relaxed);
-    if (endpoint)
-        vmi_shm_warm(shm, endpoint);
-}
-
 bool vmi_local_watch(struct vmi_endpoint *endpoint, struct vmi_frame *frame)
 {
     enum { LOOKS = 256 };
@@ -213,7 +198,6 @@ bool vmi_local_watch(struct vmi_endpoint *endpoint, struct vmi_frame *frame)
         }
         if (vmi_fifo_peek(&own->device->queue, &queued))
             break;
-        warm_if_due(own->device);
     }
     return false;
 }
@@ -260,11 +244,8 @@ unsigned vmi_shm_poll(struct vmi_device *device)
             count += drain_ring(shm, &shm->rings[ring], label.sender);
         else
             vmi_fifo_fetch_awaited(&shm->rings[ring]);
-    if (VMI_LIKELY(!vmi_fifo_peek(&shm->queue, &label))) {
-        if (count == 0)
-            warm_if_due(shm);
+    if (VMI_LIKELY(!vmi_fifo_peek(&shm->queue, &label)))
         return count;
-    }
 
     /* Counted even if its turn has not come, since the next poll will then deliver something. */
     count += 1 + drain(shm, &shm->queue);

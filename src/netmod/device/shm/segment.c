@@ -11,7 +11,7 @@ enum {
     LAYOUT_VERSION = 4,
     QUEUE_SLOTS = 1024,
     QUEUE_BYTES = 512 * 1024,
-    SPARE_SLOTS = 64, /* beyond the credits, so that a writer can warm some that are not in use */
+    SPARE_SLOTS = 64, /* beyond the credits, to keep the writer away from lines just read */
     /* Where there are more peers than rings, a peer sends this many frames before it takes one. */
     BUSY_PEER_SENDS = 64,
     /* Below this, two copies that overlap beat a system call. A nonblocking send makes the call

@@ -52,15 +52,6 @@ struct vmi_shm_endpoint {
     struct vmi_shared_memory memory; /* empty on the endpoint to ourselves */
     pid_t process;
     int guest_process; /* its pidfd; -1 unless it is a guest that gets single copies */
-    /* Where the ring and `sent` stood when warm.c last looked. */
-    struct vmi_fifo_position warmed;
-    uint16_t warmed_sent;
-};
-
-/* A run of cache lines in a circular buffer. */
-struct vmi_shm_lines {
-    uint8_t *base;
-    uint32_t mask, offset, count;
 };
 
 /* A segment, and the endpoints to those who write into it. A rank's index is its place on this
@@ -70,8 +61,6 @@ struct vmi_shm {
     struct vmi_shm_header *header;
     struct vmi_shm_endpoint **endpoints;
     uint32_t ring_count;
-    struct vmi_shm_endpoint *_Atomic last_written; /* NULL once its FIFOs are warm */
-    struct vmi_shm_lines cold[3];
     struct vmi_fifo queue;
     struct vmi_fifo rings[VMI_SHM_RINGS];
     uint32_t *ranks;                        /* their ids */
@@ -129,9 +118,6 @@ vmi_device_opener vmi_shm_open_for_guests;
 /* frames.c */
 unsigned vmi_shm_poll(struct vmi_device *device);
 void vmi_shm_nudge(struct vmi_endpoint *endpoint);
-
-/* warm.c */
-void vmi_shm_warm(struct vmi_shm *shm, struct vmi_shm_endpoint *endpoint);
 
 /* single_copy.c */
 void vmi_shm_single_copy_start(struct vmi_shm *shm, bool wanted);

@@ -14,8 +14,6 @@
 
 enum {
     LARGEST_IDLE_OUTBOX = 160 * 1024,
-    /* Smaller bodies wait in the pipe for others. */
-    ZERO_COPY_AT_ONCE = 192 * 1024,
     /* After this streak the rank reads a socket without epoll, which only slows its sender. */
     STREAK_TO_LEAVE_EPOLL = 16,
     /* Linux lets a connection have about twice this in flight, unless its buffers were raised. */
@@ -152,7 +150,7 @@ void vmi_tcp_connection_splice(struct vmi_tcp_connection *connection, const uint
     size_t taken =
         vmi_tcp_connection_unsent(connection) == 0 ? vmi_tcp_pipe_splice(pipe, bytes, size) : 0;
     connection->holds_pipe = pipe->held > 0;
-    if (connection->holds_pipe && (!more_follows || pipe->held >= ZERO_COPY_AT_ONCE))
+    if (connection->holds_pipe)
         drain_pipe(connection, more_follows);
     if (taken == size)
         return;
@@ -183,7 +181,7 @@ bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection)
 }
 
 void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struct iovec *parts,
-                              size_t count, bool more_follows)
+                              size_t count)
 {
     size_t unsent = vmi_tcp_connection_unsent(connection), total = unsent;
     struct iovec all[4] = {
@@ -193,12 +191,12 @@ void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struc
         total += parts[i].iov_len;
     }
     const struct msghdr message = {.msg_iov = all, .msg_iovlen = 1 + count};
-    int flags = MSG_NOSIGNAL | (more_follows ? MSG_MORE : 0);
     if (VMI_UNLIKELY(connection->holds_pipe))
         drain_pipe(connection, true);
-    size_t done = connection->holds_pipe
-                      ? 0
-                      : settle(connection, sendmsg(connection->descriptor, &message, flags), total);
+    size_t done =
+        connection->holds_pipe
+            ? 0
+            : settle(connection, sendmsg(connection->descriptor, &message, MSG_NOSIGNAL), total);
     set_blocked(connection, done < total);
     consume_outbox(connection, VMI_MIN(done, unsent));
     done -= VMI_MIN(done, unsent);

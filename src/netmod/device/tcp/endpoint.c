@@ -39,7 +39,10 @@ void vmi_tcp_flush_later(struct vmi_tcp_endpoint *endpoint, bool has_new_frame)
     bool is_new = vmi_list_is_empty(&endpoint->in_unflushed);
     if (is_new)
         vmi_list_append(&endpoint->tcp->unflushed, &endpoint->in_unflushed);
-    if (is_new || has_new_frame)
+    /* Most answers leave at the end of the poll, and the link thread need not be woken for them. */
+    if (endpoint->tcp->is_delivering)
+        endpoint->tcp->has_answers = true;
+    else if (is_new || has_new_frame)
         vmi_device_advance_soon(&endpoint->tcp->device);
 }
 

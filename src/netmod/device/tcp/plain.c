@@ -76,22 +76,19 @@ static void write_now(struct plain *plain, struct vmi_head head, const void *bod
     struct vmi_tcp_frame_header header = vmi_tcp_frame_header(VMI_TCP_DATA, head, size);
     const struct iovec parts[] = {
         {&header, sizeof header}, {(void *) body, size}, {padding, -size % 8}};
-    vmi_tcp_connection_write(&plain->connection, parts, VMI_COUNT_OF(parts), false);
+    vmi_tcp_connection_write(&plain->connection, parts, VMI_COUNT_OF(parts));
 }
 
 /* The frame's last word can wait in the outbox. That keeps the kernel from ending each frame with a
  * small packet, and its flush pushes out what the kernel has held back. */
-static void write_large(struct plain *plain, struct vmi_head head, const uint8_t *body, size_t size,
-                        bool splices, bool gathers)
+static void lend(struct plain *plain, struct vmi_head head, const uint8_t *body, size_t size,
+                 bool gathers)
 {
     struct vmi_tcp_connection *connection = &plain->connection;
     const struct vmi_tcp_frame_header header = vmi_tcp_frame_header(VMI_TCP_DATA, head, size);
     memcpy(vmi_tcp_connection_extend(connection, HEADER_SIZE), &header, HEADER_SIZE);
     size_t now = (gathers ? size - 1 : size) / 8 * 8;
-    if (splices)
-        vmi_tcp_connection_splice(connection, body, now, now < size);
-    else
-        vmi_tcp_connection_write(connection, &(struct iovec){(void *) body, now}, 1, now < size);
+    vmi_tcp_connection_splice(connection, body, now, now < size);
     if (now < size)
         memcpy(memset(vmi_tcp_connection_extend(connection, 8), 0, 8), body + now, size - now);
     if (now < size && !gathers)
@@ -112,19 +109,13 @@ static enum vmi_sent send_frame(struct vmi_tcp_endpoint *endpoint, struct vmi_he
     bool fits = vmi_tcp_connection_unsent(connection) + vmi_tcp_frame_size(size) <= OUTBOX_LIMIT;
     if (VMI_UNLIKELY(connection->descriptor < 0)) {
         dial(endpoint);
-    } else if (flags & (VMI_SEND_JOINED | VMI_SEND_LAZY) && size <= LARGEST_COPIED_BODY && fits) {
+    } else if (flags & VMI_SEND_JOINED && size <= LARGEST_COPIED_BODY && fits) {
         append(plain, head, body, size);
-        if (flags & VMI_SEND_LAZY)
-            vmi_tcp_flush_later(endpoint, true);
         return VMI_SENT_EAGER;
     } else if (!connection->blocked && flags & VMI_SEND_ZERO_COPY &&
                size >= SMALLEST_ZERO_COPY_BODY &&
                (connection->holds_pipe || vmi_tcp_pipe_is_ready(&endpoint->tcp->pipe))) {
-        write_large(plain, head, body, size, true, flags & VMI_SEND_GATHER);
-        return VMI_SENT_EAGER;
-    } else if (!connection->blocked && size >= LARGE_BODY && vmi_tcp_in_burst(endpoint, flags) &&
-               (size <= OUTBOX_LIMIT || vmi_tcp_connection_has_room(connection))) {
-        write_large(plain, head, body, size, false, true);
+        lend(plain, head, body, size, flags & VMI_SEND_GATHER);
         return VMI_SENT_EAGER;
     } else if (!connection->blocked && fits && vmi_tcp_in_burst(endpoint, flags)) {
         endpoint->has_gathered = true;

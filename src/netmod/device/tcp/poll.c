@@ -67,8 +67,14 @@ unsigned vmi_tcp_poll(struct vmi_device *device)
     }
     count += poll_sockets(tcp);
     tcp->is_delivering = false;
+    if (!tcp->has_answers)
+        return count;
     /* The handlers' answers leave now, since the rank may not poll again. */
-    return count > 0 ? count + vmi_tcp_flush_gathered(tcp) : 0;
+    tcp->has_answers = false;
+    count += vmi_tcp_flush_gathered(tcp);
+    if (!vmi_list_is_empty(&tcp->unflushed))
+        vmi_device_advance_soon(device);
+    return count;
 }
 
 int vmi_tcp_arm(struct vmi_device *device)

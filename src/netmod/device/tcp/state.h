@@ -76,6 +76,7 @@ struct vmi_tcp {
     int poller; /* the rank's epoll set */
     uint64_t polls;
     bool armed, is_delivering;
+    bool has_answers; /* that this poll's handlers have left unflushed */
     unsigned connection_count, blocked_count;
     struct vmi_tcp_connection *busiest;
     unsigned streak;  /* how often in a row it was the one with news */
@@ -109,10 +110,9 @@ uint8_t *vmi_tcp_connection_extend(struct vmi_tcp_connection *connection, size_t
 void vmi_tcp_connection_trim(struct vmi_tcp_connection *connection);
 /* Writes the outbox. Returns whether bytes left or room appeared. */
 bool vmi_tcp_connection_flush(struct vmi_tcp_connection *connection);
-/* Writes the outbox and up to three more parts in one call. What is left joins the outbox.
- * more_follows is as for splicing, below. */
+/* Writes the outbox and up to three more parts in one call. What is left joins the outbox. */
 void vmi_tcp_connection_write(struct vmi_tcp_connection *connection, const struct iovec *parts,
-                              size_t count, bool more_follows);
+                              size_t count);
 /* For a connection that is not blocked, when the pipe is ready or its own: writes the outbox, and
  * then zero-copy bytes. If more follows, the caller sees to it that the outbox gets it and is
  * flushed. */

@@ -96,8 +96,7 @@ void vmi_tcp_stream_write(struct vmi_tcp_stream *stream, const void *bytes, size
                           bool more_follows)
 {
     if (!stream->tls) {
-        vmi_tcp_connection_write(&stream->connection, &(struct iovec){(void *) bytes, size}, 1,
-                                 false);
+        vmi_tcp_connection_write(&stream->connection, &(struct iovec){(void *) bytes, size}, 1);
         return;
     }
     for (size_t offset = 0, taken; offset < size; offset += taken) {
