@@ -33,11 +33,6 @@ static struct vmi_segment share_of(const struct parcel *parcel, struct vmi_span 
     return (struct vmi_segment){start, end > start ? end - start : 0};
 }
 
-static struct vmi_span only(uint32_t position)
-{
-    return (struct vmi_span){position, position + 1};
-}
-
 /* False if the site whose turn it is has no bytes left. */
 static bool find_parcel(const struct vmi_plan *plan, uint64_t index, struct vmi_round *round,
                         struct parcel *parcel)
@@ -111,7 +106,7 @@ static struct vmi_value store_parcel(const struct parcel *parcel, struct vmi_val
 /* How far into the planning rank's own block a byte of the stream lies. */
 static uint64_t within_own_block(const struct vmi_plan *plan, uint64_t offset)
 {
-    return offset - vmi_blocks_start(&plan->by_position, plan->position);
+    return offset - vmi_blocks_start(&plan->by_position, plan->stands_for.first);
 }
 
 static struct vmi_value own_input(const struct vmi_plan *plan, struct vmi_segment share)
@@ -130,7 +125,7 @@ static struct vmi_value assemble(const struct parcel *parcel, uint32_t top)
     struct vmi_tree tree;
     vmi_tree_find(draft, parcel->owners, top, &tree);
     struct vmi_segment all = share_of(parcel, tree.span);
-    struct vmi_segment own = share_of(parcel, only(draft->plan->position));
+    struct vmi_segment own = share_of(parcel, draft->plan->stands_for);
     struct vmi_value value = own_input(draft->plan, own);
     if (own.length < all.length) {
         value = vmi_round_assembly(draft->round, all.length);
@@ -172,7 +167,7 @@ static void distribute(const struct parcel *parcel, uint32_t source, struct vmi_
             vmi_draft_send(draft, vmi_value_slice(value, part.offset - all.offset, part.length),
                            tree.children[i].top, VMI_CHANNEL_DOWN);
     }
-    struct vmi_segment own = share_of(parcel, only(plan->position));
+    struct vmi_segment own = share_of(parcel, plan->stands_for);
     if (!plan->call.in_place)
         vmi_round_store(draft->round, vmi_value_slice(value, own.offset - all.offset, own.length),
                         within_own_block(plan, own.offset));

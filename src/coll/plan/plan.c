@@ -48,6 +48,7 @@ static inline void place_rank(struct vmi_plan *plan, const struct vmi_coll_call 
     plan->rank = rank;
     plan->position = plan->layout->position_of[rank];
     plan->site = plan->layout->site_at[plan->position];
+    plan->stands_for = (struct vmi_span){plan->position, plan->position + 1};
     plan->by_position = (struct vmi_blocks){0, NULL};
 }
 
@@ -82,6 +83,41 @@ void vmi_plan_free(struct vmi_plan *plan)
 {
     free((void *) plan->by_position.starts);
     plan->by_position.starts = NULL;
+}
+
+static struct vmi_span own_host(const struct vmi_plan *plan)
+{
+    return vmi_layout_host(plan->layout, plan->layout->host_at[plan->position]);
+}
+
+/* In later rounds, other ranks take their turns at the top. */
+static bool has_only_first_turn(const struct vmi_plan *plan)
+{
+    if (plan->call.collective <= VMI_ALLREDUCE)
+        return plan->round_count == 1;
+    bool has_even_parcels = plan->by_position.size > 0 && !plan->by_position.starts;
+    return has_even_parcels && plan->round_count == plan->layout->site_count;
+}
+
+bool vmi_plan_find_leader(const struct vmi_plan *plan, uint32_t *leader)
+{
+    enum vmi_collective collective = plan->call.collective;
+    if (plan->layout->host_count == 1 || plan->other_group || !has_only_first_turn(plan))
+        return false;
+    *leader = own_host(plan).first;
+    if (collective == VMI_BCAST || collective == VMI_REDUCE || collective == VMI_GATHER ||
+        collective == VMI_SCATTER) {
+        uint32_t root = plan->layout->position_of[plan->call.root];
+        if (vmi_span_holds(own_host(plan), root))
+            *leader = root;
+    }
+    return true;
+}
+
+void vmi_plan_stand_for_host(struct vmi_plan *plan)
+{
+    plan->stands_for = own_host(plan);
+    plan->call.in_place = false;
 }
 
 struct vmi_plan_source vmi_plan_source(const struct vmi_plan *plan)

@@ -62,6 +62,7 @@ struct vmi_plan {
     const struct vmi_layout *layout, *other_group;
     const struct vmi_plan_limits *limits;
     uint32_t rank, position, site;
+    struct vmi_span stands_for; /* the positions whose part this rank plays: its own, at first */
     uint64_t segment, round_count;
     struct vmi_blocks by_position; /* the call's blocks, lined up as their ranks are */
     void (*write)(const struct vmi_plan *plan, uint64_t index, struct vmi_round *round);
@@ -78,6 +79,13 @@ void vmi_plan_init_between(struct vmi_plan *plan, const struct vmi_coll_call *ca
                            const struct vmi_plan_limits *limits, uint32_t rank);
 void vmi_plan_round(const struct vmi_plan *plan, uint64_t index, struct vmi_round *round);
 void vmi_plan_free(struct vmi_plan *plan);
+
+/* Whether all that the plan passes in and out of this rank's host goes through one rank, at the top
+ * of a tree of the host's ranks. If so, gives that leader's position. */
+bool vmi_plan_find_leader(const struct vmi_plan *plan, uint32_t *leader);
+/* For that leader, whose steps then leave the rest of its host out. Its operand is the host's
+ * total, its own block is the host's blocks side by side, and neither is in place. */
+void vmi_plan_stand_for_host(struct vmi_plan *plan);
 
 /* The data that the planning rank gives, where the call only reads it. */
 struct vmi_plan_source {

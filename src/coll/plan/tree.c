@@ -12,7 +12,7 @@ void vmi_tree_find(const struct vmi_draft *draft, struct vmi_span span, uint32_t
         struct vmi_span low = {span.first, middle}, high = {middle, span.end};
         struct vmi_span far = top < middle ? high : low;
         struct vmi_branch branch = {vmi_layout_pick(draft->layout, far, draft->turn), far};
-        if (top == me)
+        if (top == me && !vmi_span_holds(draft->plan->stands_for, far.first))
             tree->children[tree->child_count++] = branch;
         if (branch.top == me) {
             tree->parent = top;

@@ -24,7 +24,7 @@ struct vmi_tree {
     struct vmi_branch children[VMI_TREE_DEPTH]; /* the largest first */
 };
 
-/* The planning rank must be in the span. */
+/* The planning rank must be in the span. Ranks that it stands for are not among its children. */
 void vmi_tree_find(const struct vmi_draft *draft, struct vmi_span span, uint32_t top,
                    struct vmi_tree *tree);
 

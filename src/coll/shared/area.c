@@ -10,10 +10,12 @@
 enum { RING_SLOTS = 128, RING_SHEETS = 16, PAGE = 4096, WORD_BITS = 64, QUICK_LOOKS = 256 };
 enum { SPACED_LOOKS = 8, PAUSES_BETWEEN_LOOKS = 4, SLOTS_AHEAD = 4 };
 
+#define SLOT_FAILED (UINT64_C(1) << 63)
+
 /* Longer data lies on a sheet. */
 struct slot {
     char bytes[VMI_CACHE_LINE - 2 * sizeof(uint64_t)];
-    uint64_t length;
+    uint64_t length; /* and perhaps SLOT_FAILED */
     _Atomic uint64_t number;
 };
 
@@ -67,7 +69,7 @@ size_t vmi_shm_coll_memory_size(uint32_t size)
 }
 
 void vmi_shm_coll_init(struct vmi_shm_coll *area, const struct vmi_shm_coll_ops *ops, void *memory,
-                       uint32_t rank, uint32_t size)
+                       const struct vmi_seat *seats, uint32_t rank, uint32_t size)
 {
     struct offsets at = offsets_for(size);
     char *base = memory;
@@ -86,13 +88,18 @@ void vmi_shm_coll_init(struct vmi_shm_coll *area, const struct vmi_shm_coll_ops 
         .watcher_words = watcher_words(size),
         .watcher_stride = (uint32_t) (watchers_size(size) / sizeof(uint64_t)),
         .all_reached = 1,
+        .last_for_rank = vmi_allocate_zeroed(size, sizeof(uint64_t)),
     };
+    vmi_groups_init(&area->groups, seats, rank, size);
 }
 
 void vmi_shm_coll_free(struct vmi_shm_coll *area)
 {
     free(area->workspace);
-    area->workspace = NULL;
+    free(area->staging);
+    free(area->last_for_rank);
+    vmi_groups_free(&area->groups);
+    *area = (struct vmi_shm_coll){0};
 }
 
 static _Atomic uint64_t *watchers_of(const struct vmi_shm_coll *area, uint32_t rank)
@@ -213,13 +220,18 @@ static inline char *bytes_of_slot(const struct vmi_shm_coll *area, uint32_t rank
 
 static void await_readers(struct vmi_shm_coll *area, uint64_t number)
 {
-    area->all_reached = UINT64_MAX;
+    uint64_t least = area->slots;
     for (uint32_t rank = 0; rank < area->size; rank++) {
+        uint64_t last = VMI_MAX(area->last_for_rank[rank], area->last_for_all);
+        if (rank == area->rank || last < area->all_reached)
+            continue;
         const _Atomic uint64_t *counter = &area->desks[rank].reached;
-        await(area, rank, counter, number);
+        await(area, rank, counter, VMI_MIN(number, last + 1));
         uint64_t reached = atomic_load_explicit(counter, memory_order_acquire);
-        area->all_reached = VMI_MIN(area->all_reached, reached);
+        if (reached <= last)
+            least = VMI_MIN(least, reached);
     }
+    area->all_reached = least;
 }
 
 static inline void claim_line(const void *line)
@@ -242,9 +254,16 @@ char *vmi_shm_coll_own_slot(struct vmi_shm_coll *area, uint64_t length)
 void vmi_shm_coll_post_slot(struct vmi_shm_coll *area, uint64_t length)
 {
     struct slot *slot = slot_of(area, area->rank, area->slots);
-    slot->length = length;
+    slot->length = length | (area->has_failed ? SLOT_FAILED : 0);
     announce(area, &slot->number, area->slots);
     claim_line(slot_of(area, area->rank, area->slots + SLOTS_AHEAD));
+}
+
+VMI_NOINLINE static void note_failure(struct vmi_shm_coll *area, const struct slot *slot)
+{
+    if (!(slot->length & SLOT_FAILED))
+        area->misfit = slot->length;
+    area->has_failed = true;
 }
 
 const char *vmi_shm_coll_slot(struct vmi_shm_coll *area, uint32_t rank, uint64_t length)
@@ -256,6 +275,6 @@ const char *vmi_shm_coll_slot(struct vmi_shm_coll *area, uint32_t rank, uint64_t
     else
         await(area, rank, &slot->number, area->slots);
     if (VMI_UNLIKELY(slot->length != length))
-        area->misfit = slot->length;
+        note_failure(area, slot);
     return bytes_of_slot(area, rank, length);
 }

@@ -1,6 +1,9 @@
+/* The choice of a method, and those in which ranks read straight from each other. */
 #include "coll/shared/calls.h"
 
-/* Up to this many bytes in all, every rank of an Allreduce reads everything, and saves a step. */
+#include "coll/shared/trees.h"
+
+/* While no rank of an Allreduce has to read more than this, the vector is not cut into shares. */
 #define READ_ALL_BYTES (16 * VMI_KIB)
 /* Blocks longer than this are better copied just once, by the kernel. */
 enum { MOST_CELLS = 2 };
@@ -72,17 +75,6 @@ static const char *fold_prefix(const struct parts *parts, uint32_t count, char *
     return prefix;
 }
 
-/* The bytes in one piece: where they are, or else at the start of the workspace. */
-static inline const char *view(const struct vmi_shm_coll_call *call, uint64_t offset,
-                               uint64_t length)
-{
-    const char *bytes = vmi_coll_stream_locate(call->input, offset, length);
-    if (VMI_LIKELY(bytes))
-        return bytes;
-    vmi_coll_stream_read(call->input, offset, length, call->area->workspace);
-    return call->area->workspace;
-}
-
 /* Reduces the parts of the first count ranks, of which ours is at input, into the output. */
 static inline void reduce_parts(struct parts *parts, uint32_t count, uint64_t input,
                                 uint64_t output)
@@ -90,7 +82,7 @@ static inline void reduce_parts(struct parts *parts, uint32_t count, uint64_t in
     const struct vmi_shm_coll_call *call = parts->call;
     char *spare = call->area->workspace + parts->length;
     char *target = vmi_coll_stream_locate(call->output, output, parts->length);
-    parts->own = view(call, input, parts->length);
+    parts->own = vmi_shm_coll_view(call->area, call->input, input, parts->length);
     bool is_safe = target && (target != parts->own || call->area->rank < 2);
     bool scans = call->call->collective == VMI_SCAN || call->call->collective == VMI_EXSCAN;
     char *result = is_safe ? target : spare, *room = spare + parts->length;
@@ -118,6 +110,32 @@ static inline void post(struct vmi_shm_coll *area, const struct vmi_coll_stream 
     vmi_shm_coll_post_slot(area, length);
 }
 
+static inline void post_for_all(struct vmi_shm_coll *area, const struct vmi_coll_stream *stream,
+                                uint64_t offset, uint64_t length)
+{
+    post(area, stream, offset, length);
+    vmi_shm_coll_expect_all(area);
+}
+
+static inline bool has_levels(uint32_t ranks)
+{
+    return ranks > VMI_GROUP_BRANCHES;
+}
+
+static void barrier(const struct vmi_shm_coll_call *call)
+{
+    if (has_levels(call->area->size))
+        vmi_shm_tree_barrier(call);
+    else
+        vmi_shm_coll_meet(call->area);
+}
+
+static inline void swap_cells(const struct vmi_shm_coll_call *call)
+{
+    barrier(call);
+    vmi_shm_coll_swap(call->area);
+}
+
 /* Every rank passes bytes to every other. Those for the next rank lie a stride further on. */
 static inline struct parts exchange(const struct vmi_shm_coll_call *call,
                                     const struct vmi_coll_stream *stream, uint64_t offset,
@@ -133,20 +151,15 @@ static inline struct parts exchange(const struct vmi_shm_coll_call *call,
     }
     if (stride == 0 && area->size > 2) {
         vmi_shm_coll_begin_slots(area);
-        post(area, stream, offset, length);
+        post_for_all(area, stream, offset, length);
         return (struct parts){.call = call, .medium = SLOTS, .length = length};
     }
     for (uint32_t rank = 0; rank < area->size; rank++)
         if (rank != area->rank)
             vmi_coll_stream_read(stream, offset + rank * stride, length,
                                  vmi_shm_coll_cell(area, rank));
-    vmi_shm_coll_swap(area);
+    swap_cells(call);
     return (struct parts){.call = call, .medium = CELLS, .length = length};
-}
-
-static void barrier(const struct vmi_shm_coll_call *call)
-{
-    vmi_shm_coll_meet(call->area);
 }
 
 static void bcast(const struct vmi_shm_coll_call *call)
@@ -158,18 +171,11 @@ static void bcast(const struct vmi_shm_coll_call *call)
         uint64_t length = VMI_MIN(VMI_SHM_COLL_SLOT_BYTES, size - done);
         vmi_shm_coll_begin_slots(area);
         if (area->rank == root)
-            post(area, call->output, done, length);
+            post_for_all(area, call->output, done, length);
         else
             vmi_coll_stream_write(call->output, done, length,
                                   vmi_shm_coll_slot(area, root, length));
     }
-}
-
-static void copy_own_block(const struct vmi_shm_coll_call *call, uint64_t input, uint64_t output,
-                           uint64_t length)
-{
-    if (!call->call->in_place)
-        vmi_coll_stream_write(call->output, output, length, view(call, input, length));
 }
 
 static void scatter(const struct vmi_shm_coll_call *call)
@@ -190,7 +196,8 @@ static void scatter(const struct vmi_shm_coll_call *call)
     fill_slot(area, slot, call->input, 0, below);
     fill_slot(area, slot + below, call->input, below + block, length - below);
     vmi_shm_coll_post_slot(area, length);
-    copy_own_block(call, below, 0, VMI_MIN(block, call->call->size));
+    vmi_shm_coll_expect_all(area);
+    vmi_shm_coll_copy_own_block(call, below, 0, VMI_MIN(block, call->call->size));
 }
 
 /* The parts go to the other ranks' blocks of the output, from this offset in each. */
@@ -210,9 +217,10 @@ static void gather(const struct vmi_shm_coll_call *call)
     vmi_shm_coll_begin_slots(area);
     if (area->rank != call->call->root) {
         post(area, call->input, 0, block);
+        vmi_shm_coll_expect_reader(area, call->call->root);
         return;
     }
-    copy_own_block(call, 0, area->rank * block, VMI_MIN(block, call->call->size));
+    vmi_shm_coll_copy_own_block(call, 0, area->rank * block, VMI_MIN(block, call->call->size));
     store_parts(&(struct parts){.call = call, .medium = SLOTS, .length = block}, 0);
 }
 
@@ -228,7 +236,7 @@ static void all_to_all(const struct vmi_shm_coll_call *call)
         uint64_t length = VMI_MIN(most, block - done);
         struct parts parts = exchange(call, is_in_output ? call->output : call->input,
                                       is_in_output ? own + done : done, stride, length);
-        copy_own_block(call, area->rank * stride + done, own + done, length);
+        vmi_shm_coll_copy_own_block(call, area->rank * stride + done, own + done, length);
         store_parts(&parts, done);
     }
 }
@@ -285,7 +293,7 @@ static void reduce_slots(const struct vmi_shm_coll_call *call)
         struct parts parts = {.call = call, .medium = SLOTS, .length = VMI_MIN(most, size - done)};
         vmi_shm_coll_begin_slots(area);
         if (area->rank != last_reader)
-            post(area, call->input, done, parts.length);
+            post_for_all(area, call->input, done, parts.length);
         if (count > 0)
             reduce_parts(&parts, count, done, done);
     }
@@ -346,7 +354,7 @@ static void reduce_own_share(const struct slabs *slabs, uint64_t slab)
         reduce_parts(&parts, area->size, share.offset, share.offset);
         return;
     }
-    parts.own = view(call, share.offset, share.length);
+    parts.own = vmi_shm_coll_view(call->area, call->input, share.offset, share.length);
     uint32_t first_other = area->rank == 0;
     char *result = vmi_shm_coll_cell(area, first_other) + share.within_cell;
     fold(&parts, 0, area->size, result, area->workspace + share.length);
@@ -372,12 +380,24 @@ static void reduce_in_shares(const struct vmi_shm_coll_call *call)
     for (uint64_t slab = 0; slab <= slabs.count; slab++) {
         if (slab < slabs.count)
             move_shares(&slabs, slab, false);
-        vmi_shm_coll_swap(area);
+        swap_cells(call);
         if (slab < slabs.count)
             reduce_own_share(&slabs, slab);
         if (slab > 0 && wants_result(call, area->rank))
             move_shares(&slabs, slab - 1, true);
     }
+}
+
+/* Reduce and Allreduce. How much a tree's leaders must read depends on the seats. */
+static void reduce_among_many(const struct vmi_shm_coll_call *call)
+{
+    bool has_root = call->call->collective == VMI_REDUCE;
+    if (call->call->size * call->area->groups.most_operands > READ_ALL_BYTES)
+        reduce_in_shares(call);
+    else if (has_root)
+        vmi_shm_tree_reduce(call);
+    else
+        vmi_shm_tree_allreduce(call);
 }
 
 static vmi_shm_coll_method *if_within(uint64_t size, uint64_t most, vmi_shm_coll_method *method)
@@ -401,8 +421,42 @@ static vmi_shm_coll_method *for_blocks(const struct vmi_coll_call *call, uint32_
     return if_within(block, MOST_CELLS * vmi_shm_coll_cell_size(ranks), all_to_all);
 }
 
+/* NULL where a tree would save nothing. */
+static vmi_shm_coll_method *tree_for(const struct vmi_coll_call *call, uint32_t ranks)
+{
+    uint64_t total = call->size * ranks, blocks = call->output.size * ranks;
+    switch (call->collective) {
+    case VMI_BCAST:
+        return if_within(call->size, UINT64_MAX, vmi_shm_tree_bcast);
+    case VMI_SCAN:
+    case VMI_EXSCAN:
+        return if_within(call->size, VMI_SHM_COLL_SLOT_BYTES, vmi_shm_tree_scan);
+    case VMI_REDUCE:
+    case VMI_ALLREDUCE:
+        if (total > VMI_SHM_COLL_SLOT_BYTES || in_cells(call, ranks, reduce_among_many))
+            return in_cells(call, ranks, reduce_among_many);
+        return if_within(total, total,
+                         call->collective == VMI_REDUCE ? vmi_shm_tree_reduce
+                                                        : vmi_shm_tree_allreduce);
+    case VMI_GATHER:
+        /* The root reads every block in any case, and gains only where several share a line. */
+        return call->output.size < VMI_CACHE_LINE
+                   ? if_within(blocks, VMI_SHM_COLL_SLOT_BYTES, vmi_shm_tree_gather)
+                   : NULL;
+    case VMI_ALLGATHER:
+        return for_blocks(call, ranks)
+                   ? if_within(blocks, VMI_SHM_COLL_SLOT_BYTES, vmi_shm_tree_gather)
+                   : NULL;
+    default:
+        return NULL;
+    }
+}
+
 vmi_shm_coll_method *vmi_shm_coll_method_for(const struct vmi_coll_call *call, uint32_t ranks)
 {
+    vmi_shm_coll_method *tree = has_levels(ranks) ? tree_for(call, ranks) : NULL;
+    if (tree)
+        return tree;
     uint64_t total = call->size * ranks;
     switch (call->collective) {
     case VMI_BARRIER:

@@ -3,19 +3,7 @@
 #ifndef VMI_COLL_SHARED_CALLS_H
 #define VMI_COLL_SHARED_CALLS_H
 
-#include "coll/plan/plan.h"
-#include "coll/shared/area.h"
-#include "coll/stream.h"
-
-/* As in struct vmi_execution. */
-struct vmi_shm_coll_call {
-    struct vmi_shm_coll *area;
-    const struct vmi_coll_call *call;
-    const struct vmi_coll_stream *input, *output;
-    const struct vmi_reducer *reducer;
-};
-
-typedef void vmi_shm_coll_method(const struct vmi_shm_coll_call *call);
+#include "coll/shared/method.h"
 
 /* NULL where a plan serves better. Every rank of a call gets the same answer. */
 vmi_shm_coll_method *vmi_shm_coll_method_for(const struct vmi_coll_call *call, uint32_t ranks);

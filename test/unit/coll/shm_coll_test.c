@@ -12,7 +12,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { MOST_RANKS = 7 };
+/* The last has a tree of two levels. */
+static const uint32_t sizes[] = {2, 3, 4, 5, 6, 7, 11};
+enum { MOST_RANKS = 11 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t woken[MOST_RANKS];
@@ -78,7 +80,7 @@ static bool run_on_area(const struct scenario *scenario, uint64_t *digest)
         rank_data_init(&data[i], scenario, i);
         ranks[i] = (struct rank){
             .data = &data[i], .scenario = scenario, .reducer = symbol_reducer(scenario)};
-        vmi_shm_coll_init(&ranks[i].area, &ops, memory, i, scenario->ranks);
+        vmi_shm_coll_init(&ranks[i].area, &ops, memory, NULL, i, scenario->ranks);
         assert_int_equal(pthread_create(&ranks[i].thread, NULL, take_part, &ranks[i]), 0);
     }
     for (uint32_t i = 0; i < scenario->ranks; i++)
@@ -103,8 +105,9 @@ static void every_call_is_right_and_keeps_rank_order(void **state VMI_UNUSED)
 {
     uint64_t random = 1, digest;
     for (enum vmi_collective collective = VMI_BCAST; collective <= VMI_ALLTOALL; collective++)
-        for (uint32_t ranks = 2; ranks <= MOST_RANKS; ranks++)
+        for (size_t size = 0; size < VMI_COUNT_OF(sizes); size++)
             for (size_t i = 0; i < VMI_COUNT_OF(lengths); i++) {
+                uint32_t ranks = sizes[size];
                 uint64_t draw = random_next(&random), element = draw % 2 ? 1 : 3;
                 struct scenario scenario = {
                     .ranks = ranks,

@@ -91,7 +91,11 @@ struct vmi_ch4_collectives *vmi_ch4_collectives_create(MPIR_Comm *comm)
         else
             find_both_groups(comm, collectives);
     }
-    if (collectives->layout && collectives->layout->host_count == 1 && comm->local_size > 1)
+    const struct vmi_layout *layout = collectives->layout;
+    if (layout)
+        collectives->ranks_here = vmi_span_size(
+            vmi_layout_host(layout, layout->host_at[layout->position_of[comm->rank]]));
+    if (collectives->ranks_here > 1)
         collectives->use_before_area = VMI_CH4_USE_BEFORE_AREA;
     comm->dev.ch4.netmod.vmi.collectives = collectives;
     return collectives;

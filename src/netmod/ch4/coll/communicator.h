@@ -16,7 +16,9 @@ struct vmi_ch4_collectives {
     /* Calls are numbered to keep their messages apart. As in MPICH, ranks need not agree on the
      * order of calls of different forms. Persistent ones are numbered as they are made. */
     uint32_t call_counts[VMI_CH4_FORMS];
+    /* Of the ranks on this host. It serves whole calls if that is all of them, else stages. */
     struct vmi_shm_coll *area;
+    uint32_t ranks_here;
     /* The use that the communicator must still see to be worth a shared area; 0 if it is not to
      * ask. */
     uint32_t use_before_area;

@@ -48,7 +48,7 @@ static inline void count_call(const MPIR_Comm *comm)
 static inline bool allreduce_at_once(struct data send, void *result, MPI_Op op, MPIR_Comm *comm)
 {
     struct vmi_shm_coll *area = vmi_ch4_collectives_of(comm)->area;
-    if (!area || !HANDLE_IS_BUILTIN(send.datatype))
+    if (!area || comm->local_size != 2 || !HANDLE_IS_BUILTIN(send.datatype))
         return false;
     uint64_t size = vmi_ch4_builtin_size(send.count, send.datatype);
     if (!vmi_shm_coll_allreduce_pair(area, vmi_ch4_kernel(op, send.datatype),

@@ -1,5 +1,6 @@
 #include "netmod/ch4/coll/operation.h"
 
+#include "coll/shared/stages.h"
 #include "netmod/ch4/coll/hooks.h"
 #include "netmod/ch4/coll/shm_coll.h"
 #include "netmod/ch4/coll/small_input.h"
@@ -114,7 +115,9 @@ static void unstage(const struct vmi_ch4_arguments *arguments)
 static void finish(struct operation *operation)
 {
     const struct vmi_ch4_arguments *arguments = operation->arguments;
-    unstage(arguments);
+    /* Otherwise the plan has written elsewhere, for a stage that is still to come. */
+    if (operation->traffic.execution.output == &arguments->output.stream)
+        unstage(arguments);
     vmi_list_remove(&operation->traffic.ready);
     operation->is_running = false;
     if (!operation->traffic.error)
@@ -164,10 +167,50 @@ static int run_on_area(vmi_shm_coll_method *method, struct vmi_shm_coll *area,
     return arguments->error ? arguments->error : error ? error : arguments->reducer.error;
 }
 
+static void run_to_end(struct operation *operation)
+{
+    advance(operation);
+    for (MPIDI_VMI_wait_t wait = {{0}}; operation->is_running;) {
+        int error = vmi_ch4_wait_step(&wait);
+        operation->traffic.error = operation->traffic.error ? operation->traffic.error : error;
+    }
+}
+
+/* A failure passes from stage to stage, as it would from message to message. */
+static void run_in_stages(struct operation *operation, struct vmi_stages *stages,
+                          struct vmi_shm_coll *area)
+{
+    int *error = &operation->traffic.error;
+    area->has_failed = *error != MPI_SUCCESS;
+    vmi_stages_begin(stages, area, &operation->traffic.execution);
+    if (stages->leads) {
+        *error = *error ? *error : vmi_ch4_shm_coll_error(area);
+        run_to_end(operation);
+        area->has_failed = *error != MPI_SUCCESS;
+    }
+    vmi_stages_end(stages);
+    unstage(operation->arguments);
+    int in_area = vmi_ch4_shm_coll_end_call(area);
+    *error = *error ? *error : in_area ? in_area : operation->arguments->reducer.error;
+}
+
+/* NULL if the call is to have no stages here. */
+static struct vmi_shm_coll *area_for_stages(const struct operation *operation, MPIR_Comm *comm,
+                                            struct vmi_stages *stages)
+{
+    const struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
+    if (!vmi_stages_find(stages, &operation->traffic.execution.plan, collectives->ranks_here))
+        return NULL;
+    if (!collectives->area)
+        vmi_ch4_shm_coll_count_use(comm, &stages->first.call);
+    return collectives->area;
+}
+
 int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm)
 {
     struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
-    if (collectives->area || collectives->use_before_area > 0) {
+    bool may_share = collectives->area || collectives->use_before_area > 0;
+    if (may_share && collectives->ranks_here == (uint32_t) comm->local_size) {
         vmi_shm_coll_method *method =
             vmi_shm_coll_method_for(&arguments->call, (uint32_t) comm->local_size);
         if (method && !collectives->area)
@@ -176,13 +219,14 @@ int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm)
             return run_on_area(method, collectives->area, arguments);
     }
     struct operation operation;
+    struct vmi_stages stages;
     prepare(&operation, arguments, comm, VMI_CH4_BLOCKING);
     rewind_operation(&operation);
-    advance(&operation);
-    for (MPIDI_VMI_wait_t wait = {{0}}; operation.is_running;) {
-        int error = vmi_ch4_wait_step(&wait);
-        operation.traffic.error = operation.traffic.error ? operation.traffic.error : error;
-    }
+    struct vmi_shm_coll *area = may_share ? area_for_stages(&operation, comm, &stages) : NULL;
+    if (area)
+        run_in_stages(&operation, &stages, area);
+    else
+        run_to_end(&operation);
     close_operation(&operation);
     return operation.traffic.error;
 }

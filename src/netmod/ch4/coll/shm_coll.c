@@ -61,13 +61,17 @@ static void wake(struct vmi_shm_coll *area, uint32_t rank)
 
 static const struct vmi_shm_coll_ops ops = {wait_for_news, wake};
 
-VMI_NOINLINE static int report_misfit(struct vmi_shm_coll *area)
+VMI_NOINLINE int vmi_ch4_shm_coll_error(const struct vmi_shm_coll *area)
 {
+    if (!area->has_failed)
+        return MPI_SUCCESS;
+    if (!area->misfit)
+        return vmi_ch4_error(
+            MPI_ERR_OTHER, "this collective failed at a rank that passed its data on to this one");
     char text[128];
     snprintf(text, sizeof text,
              "another rank passed %llu bytes, which this rank's arguments do not call for",
              (unsigned long long) area->misfit);
-    area->misfit = 0;
     return vmi_ch4_error(MPI_ERR_OTHER, text);
 }
 
@@ -75,7 +79,12 @@ int vmi_ch4_shm_coll_end_call(struct vmi_shm_coll *area)
 {
     if (++shared(area)->call_count % CALLS_BETWEEN_POLLS == 0)
         MPID_Progress_test(NULL);
-    return VMI_UNLIKELY(area->misfit) ? report_misfit(area) : MPI_SUCCESS;
+    if (VMI_LIKELY(!area->has_failed))
+        return MPI_SUCCESS;
+    int error = vmi_ch4_shm_coll_error(area);
+    area->has_failed = false;
+    area->misfit = 0;
+    return error;
 }
 
 static bool may_have_area(void)
@@ -84,6 +93,26 @@ static bool may_have_area(void)
     return area_count <= AREA_LIMIT && host->devices[0].kind == VMI_DEVICE_SHM;
 }
 
+/* The library's own calls are not the application's. */
+static void uncount_calls(const MPIR_Comm *comm, unsigned calls)
+{
+    if (comm->hierarchy_kind <= MPIR_COMM_HIERARCHY_KIND__PARENT)
+        vmi_engine_counters(vmi_ch4.engine)->collective_calls -= calls;
+}
+
+/* Collective. For free, and NULL where seats make no difference. */
+static struct vmi_seat *gather_seats(MPIR_Comm *comm)
+{
+    if (comm->local_size <= VMI_GROUP_BRANCHES)
+        return NULL;
+    struct vmi_seat *seats = vmi_allocate_zeroed((size_t) comm->local_size, sizeof *seats);
+    seats[comm->rank] = vmi_seat_here();
+    MPIR_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, seats, sizeof *seats, MPI_BYTE, comm, MPIR_ERR_NONE);
+    uncount_calls(comm, 1);
+    return seats;
+}
+
+/* All of this communicator is on one host. */
 static struct vmi_shm_coll *open_area(MPIR_Comm *comm)
 {
     struct mapped_area *made = vmi_allocate_zeroed(1, sizeof *made);
@@ -95,13 +124,15 @@ static struct vmi_shm_coll *open_area(MPIR_Comm *comm)
                                  may_have_area(), NULL, &made->memory, &error);
     if (error.text[0])
         vmi_log(VMI_LOG_WARNING, "collectives will use messages: %s", error.text);
-    vmi_engine_counters(vmi_ch4.engine)->collective_calls -= 2; /* that took two of our own */
+    uncount_calls(comm, 2);
     if (!all_have_it) {
         vmi_ch4_shm_coll_close(&made->area);
         return NULL;
     }
-    vmi_shm_coll_init(&made->area, &ops, made->memory.base, (uint32_t) comm->rank,
+    struct vmi_seat *seats = gather_seats(comm);
+    vmi_shm_coll_init(&made->area, &ops, made->memory.base, seats, (uint32_t) comm->rank,
                       (uint32_t) comm->local_size);
+    free(seats);
     return &made->area;
 }
 
@@ -111,8 +142,11 @@ void vmi_ch4_shm_coll_count_use(MPIR_Comm *comm, const struct vmi_coll_call *cal
     bool scatters = call->collective == VMI_SCATTER;
     uint64_t size = scatters ? call->input.size : VMI_MAX(call->size, call->output.size);
     collectives->use_before_area -= VMI_MIN(1 + size / BYTES_PER_USE, collectives->use_before_area);
-    if (collectives->use_before_area == 0)
-        collectives->area = open_area(comm);
+    if (collectives->use_before_area > 0)
+        return;
+    MPIR_Comm *here = collectives->layout->host_count == 1 ? comm : comm->node_comm;
+    if (here && (uint32_t) here->local_size == collectives->ranks_here)
+        collectives->area = open_area(here);
 }
 
 void vmi_ch4_shm_coll_close(struct vmi_shm_coll *area)

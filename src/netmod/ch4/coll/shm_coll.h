@@ -1,4 +1,4 @@
-/* The shared area of coll/shared/area.h, for a communicator whose ranks share a host. */
+/* The shared area of coll/shared/area.h, for the ranks of a communicator that share a host. */
 #ifndef VMI_NETMOD_CH4_COLL_SHM_COLL_H
 #define VMI_NETMOD_CH4_COLL_SHM_COLL_H
 
@@ -10,10 +10,11 @@
 enum { VMI_CH4_USE_BEFORE_AREA = 16 };
 
 void vmi_ch4_shm_coll_start(void);
-/* Collective, for a call that a shared area would serve. With enough use, the communicator gets
- * one, unless any of its ranks cannot or should not have it. */
+/* Collective among the ranks on this host, for a call that a shared area would serve, or its first
+ * stage. With enough use they get one, unless any of them cannot or should not have it. */
 void vmi_ch4_shm_coll_count_use(MPIR_Comm *comm, const struct vmi_coll_call *call);
-/* Returns an MPI error code. */
+/* These return an MPI error code: what has gone wrong in the area during this call. */
+int vmi_ch4_shm_coll_error(const struct vmi_shm_coll *area);
 int vmi_ch4_shm_coll_end_call(struct vmi_shm_coll *area);
 void vmi_ch4_shm_coll_close(struct vmi_shm_coll *area);
 
