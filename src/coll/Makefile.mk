@@ -20,9 +20,11 @@ libcoll_a_SOURCES = \
     src/coll/plan/tree.c src/coll/plan/tree.h \
     src/coll/shared/area.c src/coll/shared/area.h \
     src/coll/shared/calls.c src/coll/shared/calls.h \
+    src/coll/shared/fold.c src/coll/shared/fold.h \
     src/coll/shared/groups.c src/coll/shared/groups.h \
     src/coll/shared/method.h \
     src/coll/shared/seat.c src/coll/shared/seat.h \
+    src/coll/shared/slices.c src/coll/shared/slices.h \
     src/coll/shared/stages.c src/coll/shared/stages.h \
     src/coll/shared/trees.c src/coll/shared/trees.h \
     src/coll/stream.h

@@ -1,6 +1,7 @@
 /* The choice of a method, and those in which ranks read straight from each other. */
 #include "coll/shared/calls.h"
 
+#include "coll/shared/slices.h"
 #include "coll/shared/trees.h"
 
 /* While no rank of an Allreduce has to read more than this, the vector is not cut into shares. */
@@ -392,12 +393,12 @@ static void reduce_in_shares(const struct vmi_shm_coll_call *call)
 static void reduce_among_many(const struct vmi_shm_coll_call *call)
 {
     bool has_root = call->call->collective == VMI_REDUCE;
-    if (call->call->size * call->area->groups.most_operands > READ_ALL_BYTES)
-        reduce_in_shares(call);
-    else if (has_root)
-        vmi_shm_tree_reduce(call);
+    if (call->call->size * call->area->groups.most_operands <= READ_ALL_BYTES)
+        (has_root ? vmi_shm_tree_reduce : vmi_shm_tree_allreduce)(call);
+    else if (vmi_shm_slices_suit(call))
+        vmi_shm_slices_reduce(call);
     else
-        vmi_shm_tree_allreduce(call);
+        reduce_in_shares(call);
 }
 
 static vmi_shm_coll_method *if_within(uint64_t size, uint64_t most, vmi_shm_coll_method *method)

@@ -3,8 +3,8 @@
 #include "util/base.h"
 #include "util/memory.h"
 
-#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { HALVINGS = 3 };
 _Static_assert(1 << HALVINGS == VMI_GROUP_BRANCHES, "so many halvings give a group's branches");
@@ -113,11 +113,12 @@ static void free_group(const struct vmi_group *group)
 }
 
 /* Keeps the groups that hold our rank. Returns the most operands on a way up through this one. */
-static uint32_t build(const struct builder *builder, uint32_t first, uint32_t end)
+static uint32_t build(const struct builder *builder, uint32_t first, uint32_t end, uint32_t depth)
 {
     if (end - first < 2)
         return 0;
     struct vmi_groups *groups = builder->groups;
+    groups->greatest_depth = VMI_MAX(groups->greatest_depth, depth);
     struct vmi_group group = {
         .piece_ranks = vmi_allocate_zeroed(end - first, sizeof *group.piece_ranks),
         .operands = vmi_allocate_zeroed(end - first, sizeof *group.operands),
@@ -134,7 +135,7 @@ static uint32_t build(const struct builder *builder, uint32_t first, uint32_t en
     }
     uint32_t most_below = 0;
     for (uint32_t branch = 0; branch < group.branch_count; branch++) {
-        uint32_t below = build(builder, group.starts[branch], group.starts[branch + 1]);
+        uint32_t below = build(builder, group.starts[branch], group.starts[branch + 1], depth + 1);
         most_below = VMI_MAX(most_below, below);
     }
     return survey.operand_count + most_below;
@@ -155,7 +156,8 @@ void vmi_groups_init(struct vmi_groups *groups, const struct vmi_seat *seats, ui
     }
     struct builder builder = {groups, line, size, groups->place_of[rank],
                               vmi_allocate_zeroed(size, sizeof(uint32_t))};
-    groups->most_operands = build(&builder, 0, size);
+    groups->most_operands = build(&builder, 0, size, 1);
+    groups->spans_domains = memcmp(&line[0].seat, &line[size - 1].seat, sizeof line->seat) != 0;
     free(builder.part_starts);
     free(line);
 }

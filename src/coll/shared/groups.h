@@ -9,6 +9,7 @@
 #ifndef VMI_COLL_SHARED_GROUPS_H
 #define VMI_COLL_SHARED_GROUPS_H
 
+#include "coll/plan/layout.h"
 #include "coll/shared/seat.h"
 
 /* A core fetches about this many cache lines at once. So few ranks are one group, wherever they
@@ -34,13 +35,24 @@ struct vmi_groups {
     uint32_t *rank_at, *place_of;
     uint32_t depth;
     struct vmi_group *levels; /* those that hold the rank, from the whole host down */
-    /* The most operands on any way from a rank to the top. It is the same at every rank. */
-    uint32_t most_operands;
+    /* The rest is the same at every rank. */
+    bool spans_domains;
+    uint32_t greatest_depth, most_operands; /* on any way from a rank to the top */
 };
 
 /* For two or more ranks. Without seats, all are alike. */
 void vmi_groups_init(struct vmi_groups *groups, const struct vmi_seat *seats, uint32_t rank,
                      uint32_t size);
 void vmi_groups_free(struct vmi_groups *groups);
+
+static inline struct vmi_span vmi_group_span(const struct vmi_group *group)
+{
+    return (struct vmi_span){group->starts[0], group->starts[group->branch_count]};
+}
+
+static inline struct vmi_span vmi_group_branch(const struct vmi_group *group, uint32_t branch)
+{
+    return (struct vmi_span){group->starts[branch], group->starts[branch + 1]};
+}
 
 #endif

@@ -1,9 +1,7 @@
 /* The way up is one step of slots, and the way down another. In each, a rank posts at most one. */
 #include "coll/shared/trees.h"
 
-/* The workspace, in parts as long as a slot. The first is for a view of the input. */
-enum { EVEN_LEVELS = 1, ODD_LEVELS, ROOM, WORKSPACE_PARTS };
-_Static_assert(VMI_SHM_COLL_CELLS_BYTES / VMI_SHM_COLL_SLOT_BYTES >= WORKSPACE_PARTS, "they fit");
+#include "coll/shared/fold.h"
 
 enum { MOST_HALVINGS = 32 };
 
@@ -15,26 +13,21 @@ struct walk {
     uint32_t led_from; /* it leads the groups from this level down */
 };
 
-static char *workspace(const struct vmi_shm_coll *area, size_t part)
+static uint32_t leader_of(const struct walk *walk, struct vmi_span span)
 {
-    return area->workspace + part * VMI_SHM_COLL_SLOT_BYTES;
-}
-
-static uint32_t leader_among(const struct walk *walk, uint32_t first, uint32_t end)
-{
-    bool has_root = first <= walk->root_place && walk->root_place < end;
-    return walk->area->groups.rank_at[has_root ? walk->root_place : first];
+    bool has_root = vmi_span_holds(span, walk->root_place);
+    return walk->area->groups.rank_at[has_root ? walk->root_place : span.first];
 }
 
 static uint32_t leader_of_branch(const struct walk *walk, const struct vmi_group *group,
                                  uint32_t branch)
 {
-    return leader_among(walk, group->starts[branch], group->starts[branch + 1]);
+    return leader_of(walk, vmi_group_branch(group, branch));
 }
 
 static uint32_t leader_of_group(const struct walk *walk, const struct vmi_group *group)
 {
-    return leader_among(walk, group->starts[0], group->starts[group->branch_count]);
+    return leader_of(walk, vmi_group_span(group));
 }
 
 static struct walk walk_of(const struct vmi_shm_coll_call *call, uint32_t root)
@@ -48,17 +41,11 @@ static struct walk walk_of(const struct vmi_shm_coll_call *call, uint32_t root)
     return walk;
 }
 
-static void post(struct vmi_shm_coll *area, const char *bytes, uint64_t length)
-{
-    vmi_distance_refill(&area->distance, vmi_shm_coll_own_slot(area, length), bytes, length);
-    vmi_shm_coll_post_slot(area, length);
-}
-
 static void post_to_leader(const struct walk *walk, const char *bytes, uint64_t length)
 {
     vmi_shm_coll_expect_reader(walk->area,
                                leader_of_group(walk, &walk->levels[walk->led_from - 1]));
-    post(walk->area, bytes, length);
+    vmi_shm_coll_post(walk->area, bytes, length);
 }
 
 static void expect_branches(const struct walk *walk, const struct vmi_group *group)
@@ -82,29 +69,8 @@ static const char *descend(const struct walk *walk, uint32_t level, const char *
         return bytes;
     for (; level < walk->depth; level++)
         expect_branches(walk, &walk->levels[level]);
-    post(walk->area, bytes, length);
+    vmi_shm_coll_post(walk->area, bytes, length);
     return bytes;
-}
-
-struct folding {
-    const struct vmi_reducer *reducer;
-    uint64_t length;
-    const char *branches[VMI_GROUP_BRANCHES];
-    const struct vmi_group_operand *next;
-};
-
-/* Of the next so many ranks. Returns target, or the only operand. */
-static const char *fold(struct folding *folding, uint32_t ranks, char *target, char *room)
-{
-    const struct vmi_group_operand *operand = folding->next;
-    if (operand->ranks == ranks) {
-        folding->next++;
-        return folding->branches[operand->branch] + operand->index * folding->length;
-    }
-    const char *left = fold(folding, ranks / 2, target, room);
-    const char *right = fold(folding, ranks - ranks / 2, room, room + folding->length);
-    folding->reducer->apply(folding->reducer, left, right, target, folding->length);
-    return target;
 }
 
 /* From the pieces of this rank's branch to those of its group, each of this length. */
@@ -112,22 +78,18 @@ static const char *combine(const struct walk *walk, uint32_t level,
                            const struct vmi_reducer *reducer, const char *own, uint64_t length)
 {
     const struct vmi_group *group = &walk->levels[level];
-    struct folding folding = {reducer, length, {NULL}, group->operands};
-    for (uint32_t branch = 0; branch < group->branch_count; branch++)
-        folding.branches[branch] =
-            branch == group->own_branch
-                ? own
-                : vmi_shm_coll_slot(walk->area, leader_of_branch(walk, group, branch),
-                                    group->pieces_of_branch[branch] * length);
-    char *pieces = workspace(walk->area, EVEN_LEVELS + level % 2);
-    for (uint32_t piece = 0; length > 0 && piece < group->piece_count; piece++) {
-        char *target = pieces + piece * length;
-        const char *result =
-            fold(&folding, group->piece_ranks[piece], target, workspace(walk->area, ROOM));
-        if (result != target)
-            vmi_coll_copy(target, result, length);
+    struct vmi_pieces branches[VMI_GROUP_BRANCHES];
+    for (uint32_t branch = 0; branch < group->branch_count; branch++) {
+        branches[branch] = (struct vmi_pieces){own, length};
+        if (branch != group->own_branch)
+            branches[branch].bytes =
+                vmi_shm_coll_slot(walk->area, leader_of_branch(walk, group, branch),
+                                  group->pieces_of_branch[branch] * length);
     }
-    return pieces;
+    char *results = vmi_shm_coll_workspace(walk->area, VMI_WORKSPACE_EVEN_LEVELS + level % 2);
+    vmi_group_fold(group, branches, reducer, length,
+                   vmi_shm_coll_workspace(walk->area, VMI_WORKSPACE_ROOM), results, length);
+    return results;
 }
 
 static uint64_t own_pieces(const struct vmi_group *group)
@@ -155,7 +117,7 @@ static const char *total_for_all(const struct vmi_shm_coll_call *call, const cha
     const char *pieces = climb(&walk, 1, call->reducer, own, length);
     if (walk.led_from <= 1) {
         expect_branches(&walk, &walk.levels[0]);
-        post(walk.area, pieces, own_pieces(&walk.levels[0]) * length);
+        vmi_shm_coll_post(walk.area, pieces, own_pieces(&walk.levels[0]) * length);
         pieces = combine(&walk, 0, call->reducer, pieces, length);
     }
     return descend(&walk, 1, pieces, length);
@@ -252,7 +214,7 @@ void vmi_shm_tree_gather(const struct vmi_shm_coll_call *call)
     bool is_for_all = call->call->collective == VMI_ALLGATHER, in_place = call->call->in_place;
     struct walk walk = walk_of(call, is_for_all ? 0 : call->call->root);
     uint64_t block = call->call->output.size, own = VMI_MIN(block, call->call->size);
-    char *blocks = workspace(area, ROOM);
+    char *blocks = vmi_shm_coll_workspace(area, VMI_WORKSPACE_ROOM);
     vmi_coll_stream_read(in_place ? call->output : call->input, in_place ? area->rank * block : 0,
                          own, blocks + area->groups.place_of[area->rank] * block);
     collect(&walk, blocks, block);
@@ -290,7 +252,7 @@ void vmi_shm_tree_scan(const struct vmi_shm_coll_call *call)
     const struct vmi_reducer *reducer = call->reducer;
     uint64_t size = call->call->size;
     const char *own = vmi_shm_coll_view(area, call->input, 0, size);
-    char *sum = workspace(area, ROOM);
+    char *sum = vmi_shm_coll_workspace(area, VMI_WORKSPACE_ROOM);
     struct halves halves;
     find_halves(area->rank, area->size, &halves);
     vmi_shm_coll_begin_slots(area);
@@ -301,7 +263,7 @@ void vmi_shm_tree_scan(const struct vmi_shm_coll_call *call)
                            size);
         for (uint32_t reader = area->rank + 1; reader < halves.end_of_readers; reader++)
             vmi_shm_coll_expect_reader(area, reader);
-        post(area, total, size);
+        vmi_shm_coll_post(area, total, size);
     }
     const char *prefix = NULL;
     for (uint32_t i = 0; i < halves.count + (call->call->collective == VMI_SCAN); i++) {

@@ -123,6 +123,34 @@ static void stages_agree_with_the_plans_also_if_some_hosts_lack_them(void **stat
     assert_true(staged > 10000);
 }
 
+static void long_reductions_in_slices_agree_with_the_plans(void **state VMI_UNUSED)
+{
+    enum { CALLS = 4 };
+    for (uint64_t seed = 1; seed <= seeds(30); seed++) {
+        uint64_t random = seed << 20;
+        uint32_t ranks = 9 + below(&random, seed % 10 ? 40 : 248);
+        uint32_t width = 3 + below(&random, 12), caches = 1 + below(&random, 5);
+        uint32_t lacking = below(&random, width);
+        choose_places(&random, ranks, 1);
+        for (uint32_t rank = 0; rank < ranks; rank++)
+            seats[rank] = seat_in_cache((rank + lacking) / width, caches);
+        for (uint32_t call = 0; call < CALLS; call++) {
+            uint64_t element = below(&random, 2) ? 1 : 1 + below(&random, 40);
+            calls[call] = (struct scenario){places,
+                                            ranks,
+                                            &vmi_plan_defaults,
+                                            call % 2 ? VMI_REDUCE : VMI_ALLREDUCE,
+                                            below(&random, ranks),
+                                            (1 + below(&random, 12000 / element)) * element,
+                                            element,
+                                            .in_place = below(&random, 2),
+                                            .scattered = below(&random, 3) == 0,
+                                            .operation = OPERATION_ROUNDING};
+        }
+        agrees_with_plans(CALLS, 0, seed);
+    }
+}
+
 /* Nothing in these calls holds back a rank that only writes. */
 static void no_slot_is_overwritten_before_its_readers_are_done(void **state VMI_UNUSED)
 {
@@ -130,18 +158,21 @@ static void no_slot_is_overwritten_before_its_readers_are_done(void **state VMI_
                                                   VMI_SCAN};
     for (uint64_t seed = 1; seed <= seeds(15); seed++) {
         uint64_t random = seed << 20;
-        uint32_t ranks = 3 + below(&random, 30), root = 0, kind = (uint32_t) seed;
-        choose_places(&random, ranks, 1 + (seed % 4 == 0));
+        uint32_t ranks = seed % 3 == 1 ? 3 + below(&random, 6) : 9 + below(&random, 24);
+        uint32_t root = 0, kind = (uint32_t) seed;
+        choose_places(&random, ranks, 1 + (seed % 6 == 3));
         choose_seats(&random, ranks);
         for (uint32_t call = 0; call < MOST_CALLS; call++) {
             root = below(&random, 100) ? root : below(&random, ranks);
             kind += below(&random, 150) == 0;
+            bool is_long = seed % 6 == 0 && below(&random, 2);
             calls[call] = (struct scenario){places,
                                             ranks,
                                             &vmi_plan_defaults,
                                             one_way[kind % VMI_COUNT_OF(one_way)],
                                             root,
                                             .symbols = 1 + below(&random, seed % 2 ? 6 : 12)};
+            calls[call].symbols += is_long ? 400 : 0;
         }
         agrees_with_plans(MOST_CALLS, 0, seed);
     }
@@ -258,6 +289,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(calls_on_one_host_agree_with_the_plans_wherever_ranks_sit),
         cmocka_unit_test(stages_agree_with_the_plans_also_if_some_hosts_lack_them),
+        cmocka_unit_test(long_reductions_in_slices_agree_with_the_plans),
         cmocka_unit_test(no_slot_is_overwritten_before_its_readers_are_done),
         cmocka_unit_test(small_calls_between_hosts_send_no_message_within_one),
         cmocka_unit_test(a_group_that_spans_domains_is_cut_only_between_them),
