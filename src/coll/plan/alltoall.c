@@ -27,11 +27,12 @@ static bool find_bundle(const struct vmi_draft *draft, uint32_t from_site, uint3
 
 static struct vmi_value own_row(const struct vmi_draft *draft, struct vmi_span receivers)
 {
-    uint64_t block = draft->plan->call.input.size;
+    uint64_t block = draft->plan->call.output.size;
+    uint64_t stride = draft->plan->call.input.size;
     struct vmi_value row = vmi_round_assembly(draft->round, block * vmi_span_size(receivers));
     for (uint32_t to = receivers.first; to < receivers.end; to++)
         vmi_round_put(draft->round, row, block * (to - receivers.first),
-                      vmi_value_at(VMI_INPUT, block * draft->layout->rank_at[to], block));
+                      vmi_value_at(VMI_INPUT, stride * draft->layout->rank_at[to], block));
     return row;
 }
 
@@ -56,7 +57,7 @@ static void pack(const struct vmi_draft *draft, const struct bundle *bundle)
 static struct vmi_value column_for(const struct vmi_draft *draft, const struct bundle *bundle,
                                    struct vmi_value whole, uint32_t to)
 {
-    uint64_t block = draft->plan->call.input.size, row = block * vmi_span_size(bundle->receivers);
+    uint64_t block = draft->plan->call.output.size, row = block * vmi_span_size(bundle->receivers);
     uint32_t senders = vmi_span_size(bundle->senders);
     struct vmi_value column = vmi_round_assembly(draft->round, block * senders);
     for (uint32_t i = 0; i < senders; i++)
@@ -69,7 +70,7 @@ static struct vmi_value column_for(const struct vmi_draft *draft, const struct b
 static void unpack(const struct vmi_draft *draft, const struct bundle *bundle)
 {
     uint32_t me = draft->plan->position, senders = vmi_span_size(bundle->senders);
-    uint64_t block = draft->plan->call.input.size;
+    uint64_t block = draft->plan->call.output.size;
     struct vmi_value own;
     if (me == bundle->unpacker) {
         struct vmi_value whole =
@@ -105,12 +106,14 @@ static void write_bundles(const struct vmi_plan *plan, uint64_t index, struct vm
         unpack(&draft, &bundle);
 }
 
+/* A rank whose blocks are too long still takes part in the bundles, or the others would wait for
+ * it instead of learning of its error. */
 void vmi_plan_alltoall(struct vmi_plan *plan)
 {
     const struct vmi_layout *layout = plan->layout;
-    uint64_t block = plan->call.input.size;
+    uint64_t block = plan->call.output.size;
     if (layout->site_count == 1 || layout->largest_site == 1 || plan->call.in_place || block == 0 ||
-        block > plan->limits->small_block || block != plan->call.output.size) {
+        block > plan->limits->small_block || plan->call.input.size < block) {
         vmi_plan_direct(plan);
         return;
     }

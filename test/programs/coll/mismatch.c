@@ -1,5 +1,6 @@
-/* A Bcast whose ranks disagree on the length, first with messages and then on a board. Ranks
- * print their errors, and the communicator must still work. */
+/* A Bcast whose ranks disagree on the length, first with messages and then in shared memory.
+ * Ranks print their errors, and the communicator must still work. Last, a rank that gives an
+ * Alltoall too much must learn of it, and hold up no other. */
 #include "netmod/check.h"
 
 enum { CALLS_BETWEEN = 20 };
@@ -21,5 +22,10 @@ int main(int argc, char **argv)
             CHECK(values[0] == call);
         }
     }
+    int *blocks = zeroed(3 * sizeof(int) * world_size());
+    int error = MPI_Alltoall(blocks + world_size(), world_rank() == 0 ? 2 : 1, MPI_INT, blocks, 1,
+                             MPI_INT, MPI_COMM_WORLD);
+    CHECK(world_rank() != 0 || error != MPI_SUCCESS);
+    free(blocks);
     return finish();
 }

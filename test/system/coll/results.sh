@@ -72,6 +72,7 @@ test_lengths_that_disagree_are_reported() {
     assert_count stdout 'failed at a rank that passed its data on' 1
     assert_contains stdout "rank 0 sent 12 bytes where this rank's arguments call for 8"
     assert_contains stdout 'another rank passed 12 bytes'
+    assert_succeeds grid_job 2,2 "$(mpi_program coll/mismatch)"
 }
 
 test_threads_run_collectives_at_once() {
