@@ -33,6 +33,18 @@ void vmi_plan_bcast(struct vmi_plan *plan)
     plan->write = write_bcast;
 }
 
+/* Where ranks are in two places, a segment that was totalled at the other would have to come back.
+ */
+static uint32_t keep_near_root(const struct vmi_draft *draft, uint32_t root, uint32_t carrier)
+{
+    const struct vmi_layout *layout = draft->layout;
+    if (layout->size == 2)
+        return root;
+    if (layout->site_count > 1 || layout->host_count != 2 || draft->turn == 0)
+        return carrier;
+    return vmi_layout_pick(layout, vmi_layout_host(layout, layout->host_at[root]), draft->turn);
+}
+
 static void write_reduce(const struct vmi_plan *plan, uint64_t index, struct vmi_round *round)
 {
     struct vmi_draft draft = vmi_draft(plan, round, index);
@@ -41,6 +53,7 @@ static void write_reduce(const struct vmi_plan *plan, uint64_t index, struct vmi
     /* A lone segment would load its relay's link as much as the root's. */
     bool relayed = plan->round_count > 1 && worth_a_relay(plan, segment.offset + segment.length);
     struct vmi_crossing crossing = vmi_crossing_at(&draft, root, relayed);
+    crossing.home_carrier = keep_near_root(&draft, root, crossing.home_carrier);
     struct vmi_tree tree;
     vmi_crossing_tree(&draft, &crossing, &tree);
 

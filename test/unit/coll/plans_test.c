@@ -126,6 +126,16 @@ static void small_collectives_pay_one_latency(void **state VMI_UNUSED)
             }
 }
 
+static void a_reduce_on_two_hosts_sends_each_byte_between_them_once(void **state VMI_UNUSED)
+{
+    for (uint32_t ranks = 2; ranks <= 7; ranks++) {
+        struct scenario scenario = grid(1, ranks, (ranks + 1) / 2, false);
+        scenario.root = ranks / 2;
+        assert_int_equal(passes(scenario, VMI_REDUCE, MEGABYTE_SYMBOLS).bytes_between_hosts,
+                         VMI_MIB);
+    }
+}
+
 /* A link may carry what it must, and as much again as fits in the latency that this saves. */
 static void expect_cost(struct outcome outcome, uint64_t unavoidable, uint32_t latencies)
 {
@@ -295,6 +305,7 @@ int main(void)
         cmocka_unit_test(more_rounds_than_tags_stay_apart),
         cmocka_unit_test(allreduce_gives_the_same_bits_whatever_the_order_of_arrival),
         cmocka_unit_test(small_collectives_pay_one_latency),
+        cmocka_unit_test(a_reduce_on_two_hosts_sends_each_byte_between_them_once),
         cmocka_unit_test(large_collectives_load_no_link_more_than_they_must),
         cmocka_unit_test(rank_order_costs_nothing_more_when_ranks_are_in_blocks),
         cmocka_unit_test(a_large_site_lets_small_ones_relay_its_blocks),

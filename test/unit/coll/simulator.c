@@ -108,6 +108,9 @@ static void carry(const struct vmi_step_message *message)
     world->outcome.most_scratch =
         VMI_MAX(world->outcome.most_scratch, rank->execution.scratch_size);
     bool crosses = message->sends && site_of(world, me) != site_of(world, message->peer);
+    const struct vmi_place *places = world->scenario->places;
+    if (crosses || (message->sends && places[me].host != places[message->peer].host))
+        world->outcome.bytes_between_hosts += message->length;
     if (crosses)
         count_crossing(world, half);
     if (crosses && world->scenario->network == NETWORK_TIMED) {

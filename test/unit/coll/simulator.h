@@ -42,6 +42,7 @@ struct outcome {
     uint64_t digest;    /* of the last rank's output */
     uint32_t latencies; /* ticks of the timed network */
     uint64_t wan_messages, wan_bytes;
+    uint64_t bytes_between_hosts;
     uint64_t most_sent, most_received; /* wide-area bytes of one site */
     uint64_t most_scratch;             /* of one rank at one time */
     uint64_t most_messages;            /* started by one rank */
