@@ -26,32 +26,20 @@ struct vmi_reducer {
                   void *target, uint64_t length);
 };
 
-/* Most small collectives move a single number, which is not worth a call. */
-static inline void vmi_coll_copy(void *to, const void *from, uint64_t length)
-{
-    /* NOLINTBEGIN(clang-analyzer-core.NonNullParamChecker): a stream without ops has a base */
-    if (length == sizeof(uint64_t))
-        memcpy(to, from, sizeof(uint64_t));
-    else if (length == sizeof(uint32_t))
-        memcpy(to, from, sizeof(uint32_t));
-    else
-        memcpy(to, from, length);
-    /* NOLINTEND(clang-analyzer-core.NonNullParamChecker) */
-}
-
 static inline char *vmi_coll_stream_locate(const struct vmi_coll_stream *stream, uint64_t offset,
                                            uint64_t length)
 {
     return stream->ops ? stream->ops->locate(stream, offset, length) : stream->base + offset;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.NonNullParamChecker): a stream without ops has a base */
 static inline void vmi_coll_stream_read(const struct vmi_coll_stream *stream, uint64_t offset,
                                         uint64_t length, void *to)
 {
     if (stream->ops)
         stream->ops->read(stream, offset, length, to);
     else
-        vmi_coll_copy(to, stream->base + offset, length);
+        memcpy(to, stream->base + offset, length);
 }
 
 static inline void vmi_coll_stream_write(const struct vmi_coll_stream *stream, uint64_t offset,
@@ -60,7 +48,8 @@ static inline void vmi_coll_stream_write(const struct vmi_coll_stream *stream, u
     if (stream->ops)
         stream->ops->write(stream, offset, length, from);
     else
-        vmi_coll_copy(stream->base + offset, from, length);
+        memcpy(stream->base + offset, from, length);
 }
+/* NOLINTEND(clang-analyzer-core.NonNullParamChecker) */
 
 #endif

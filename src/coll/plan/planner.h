@@ -30,7 +30,7 @@ struct vmi_segment {
 
 static inline uint64_t vmi_divide_up(uint64_t value, uint64_t unit)
 {
-    return value <= unit ? value > 0 : (value + unit - 1) / unit;
+    return (value + unit - 1) / unit;
 }
 
 /* Chooses the segment size for moving total bytes. */

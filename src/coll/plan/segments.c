@@ -10,6 +10,10 @@ void vmi_plan_choose_segment(struct vmi_plan *plan, uint64_t total)
     bool wide = plan->layout->site_count > 1 || plan->other_group;
     uint64_t least = wide ? limits->wan_segment_least : limits->site_segment_least;
     uint64_t most = wide ? limits->wan_segment_most : limits->site_segment_most;
+    /* Between two ranks, data that flows one way is passed on by nobody. */
+    enum vmi_collective collective = plan->call.collective;
+    if (!wide && plan->layout->size == 2 && (collective == VMI_BCAST || collective == VMI_REDUCE))
+        least = most;
     uint64_t element = VMI_MAX(plan->call.element, 1);
     if (total <= least) {
         plan->segment = VMI_MAX(total, element);

@@ -269,11 +269,7 @@ VMI_NOINLINE static void note_failure(struct vmi_shm_coll *area, const struct sl
 const char *vmi_shm_coll_slot(struct vmi_shm_coll *area, uint32_t rank, uint64_t length)
 {
     const struct slot *slot = slot_of(area, rank, area->slots);
-    /* Only a writer that is ahead has no more use for the next lines. */
-    if (has_reached(&slot->number, area->slots))
-        __builtin_prefetch(slot_of(area, rank, area->slots + SLOTS_AHEAD));
-    else
-        await(area, rank, &slot->number, area->slots);
+    await(area, rank, &slot->number, area->slots);
     if (VMI_UNLIKELY(slot->length != length))
         note_failure(area, slot);
     return bytes_of_slot(area, rank, length);

@@ -6,7 +6,7 @@
 
 /* While no rank of an Allreduce has to read more than this, the vector is not cut into shares. */
 #define READ_ALL_BYTES (16 * VMI_KIB)
-/* Blocks longer than this are better copied just once, by the kernel. */
+/* Cells shrink as ranks grow in number. Beyond two ranks, the kernel copies longer blocks. */
 enum { MOST_CELLS = 2 };
 /* In a scan, each rank reads all that precede it. */
 enum { MOST_RANKS_OF_LONG_SCAN = 4 };
@@ -93,21 +93,10 @@ static inline void reduce_parts(struct parts *parts, uint32_t count, uint64_t in
         vmi_coll_stream_write(call->output, output, parts->length, total);
 }
 
-static inline void fill_slot(struct vmi_shm_coll *area, char *place,
-                             const struct vmi_coll_stream *stream, uint64_t offset, uint64_t length)
-{
-    const char *bytes =
-        length >= VMI_DISTANCE_REFILL_FROM ? vmi_coll_stream_locate(stream, offset, length) : NULL;
-    if (bytes)
-        vmi_distance_refill(&area->distance, place, bytes, length);
-    else
-        vmi_coll_stream_read(stream, offset, length, place);
-}
-
 static inline void post(struct vmi_shm_coll *area, const struct vmi_coll_stream *stream,
                         uint64_t offset, uint64_t length)
 {
-    fill_slot(area, vmi_shm_coll_own_slot(area, length), stream, offset, length);
+    vmi_coll_stream_read(stream, offset, length, vmi_shm_coll_own_slot(area, length));
     vmi_shm_coll_post_slot(area, length);
 }
 
@@ -137,6 +126,11 @@ static inline void swap_cells(const struct vmi_shm_coll_call *call)
     vmi_shm_coll_swap(call->area);
 }
 
+static inline bool takes_slots(const struct vmi_shm_coll *area, uint64_t stride)
+{
+    return stride == 0 && area->size > 2;
+}
+
 /* Every rank passes bytes to every other. Those for the next rank lie a stride further on. */
 static inline struct parts exchange(const struct vmi_shm_coll_call *call,
                                     const struct vmi_coll_stream *stream, uint64_t offset,
@@ -150,7 +144,7 @@ static inline struct parts exchange(const struct vmi_shm_coll_call *call,
         vmi_shm_coll_meet(area);
         return (struct parts){.call = call, .medium = PINS, .length = length};
     }
-    if (stride == 0 && area->size > 2) {
+    if (takes_slots(area, stride)) {
         vmi_shm_coll_begin_slots(area);
         post_for_all(area, stream, offset, length);
         return (struct parts){.call = call, .medium = SLOTS, .length = length};
@@ -194,8 +188,8 @@ static void scatter(const struct vmi_shm_coll_call *call)
         return;
     }
     char *slot = vmi_shm_coll_own_slot(area, length);
-    fill_slot(area, slot, call->input, 0, below);
-    fill_slot(area, slot + below, call->input, below + block, length - below);
+    vmi_coll_stream_read(call->input, 0, below, slot);
+    vmi_coll_stream_read(call->input, below + block, length - below, slot + below);
     vmi_shm_coll_post_slot(area, length);
     vmi_shm_coll_expect_all(area);
     vmi_shm_coll_copy_own_block(call, below, 0, VMI_MIN(block, call->call->size));
@@ -232,7 +226,9 @@ static void all_to_all(const struct vmi_shm_coll_call *call)
     uint64_t block = call->call->output.size, own = area->rank * block;
     uint64_t stride = call->call->collective == VMI_ALLTOALL ? block : 0;
     bool is_in_output = call->call->in_place && stride == 0;
-    uint64_t most = VMI_MIN(area->cell_size, VMI_SHM_COLL_SLOT_BYTES);
+    uint64_t most = area->cell_size;
+    if (takes_slots(area, stride))
+        most = VMI_MIN(most, VMI_SHM_COLL_SLOT_BYTES);
     for (uint64_t done = 0; done < block; done += most) {
         uint64_t length = VMI_MIN(most, block - done);
         struct parts parts = exchange(call, is_in_output ? call->output : call->input,
@@ -271,7 +267,7 @@ bool vmi_shm_coll_allreduce_pair(struct vmi_shm_coll *area, const struct vmi_red
 {
     if (area->size != 2 || size == 0 || size > area->pin_capacity || !reducer)
         return false;
-    vmi_coll_copy(vmi_shm_coll_own_pin(area), input, size);
+    memcpy(vmi_shm_coll_own_pin(area), input, size);
     vmi_shm_coll_meet(area);
     const char *other = vmi_shm_coll_pin(area, 1 - area->rank);
     reducer->apply(reducer, area->rank ? other : input, area->rank ? input : other, output, size);
@@ -419,7 +415,8 @@ static vmi_shm_coll_method *for_blocks(const struct vmi_coll_call *call, uint32_
                       (call->collective == VMI_ALLTOALL ? call->input.size : call->size) < block;
     if (call->output.starts || sends_less)
         return NULL;
-    return if_within(block, MOST_CELLS * vmi_shm_coll_cell_size(ranks), all_to_all);
+    uint64_t most = ranks == 2 ? UINT64_MAX : MOST_CELLS * vmi_shm_coll_cell_size(ranks);
+    return if_within(block, most, all_to_all);
 }
 
 /* NULL where a tree would save nothing. */
@@ -463,7 +460,7 @@ vmi_shm_coll_method *vmi_shm_coll_method_for(const struct vmi_coll_call *call, u
     case VMI_BARRIER:
         return barrier;
     case VMI_BCAST:
-        return if_within(call->size, ranks > 2 ? UINT64_MAX : VMI_SHM_COLL_SLOT_BYTES, bcast);
+        return if_within(call->size, UINT64_MAX, bcast);
     case VMI_SCATTER:
         return if_within(call->input.size * (ranks - 1), VMI_SHM_COLL_SLOT_BYTES, scatter);
     case VMI_GATHER:

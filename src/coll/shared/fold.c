@@ -31,6 +31,6 @@ void vmi_group_fold(const struct vmi_group *group, const struct vmi_pieces *bran
         char *target = results + piece * result_stride;
         const char *result = fold(&folding, group->piece_ranks[piece], target, room);
         if (result != target)
-            vmi_coll_copy(target, result, length);
+            memcpy(target, result, length);
     }
 }

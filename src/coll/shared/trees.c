@@ -179,10 +179,9 @@ static void collect(const struct walk *walk, char *blocks, uint64_t block)
         for (uint32_t branch = 0; branch < group->branch_count; branch++) {
             uint64_t length = (group->starts[branch + 1] - group->starts[branch]) * block;
             if (branch != group->own_branch)
-                vmi_coll_copy(
-                    blocks + group->starts[branch] * block,
-                    vmi_shm_coll_slot(walk->area, leader_of_branch(walk, group, branch), length),
-                    length);
+                memcpy(blocks + group->starts[branch] * block,
+                       vmi_shm_coll_slot(walk->area, leader_of_branch(walk, group, branch), length),
+                       length);
         }
     }
     if (walk->led_from == 0)

@@ -339,6 +339,5 @@ void vmi_ch4_operations_start(void)
 
 void vmi_ch4_operations_stop(void)
 {
-    vmi_ch4_traffic_drop_spares();
     vmi_execution_drop_spares();
 }

@@ -6,36 +6,25 @@
 /* A larger message dwarfs its handshake, and would be a burden to a receiver that is not ready. */
 #define LARGEST_WITHOUT_HANDSHAKE (4 * VMI_MIB)
 
-enum { SPARE_TRANSFER_LIMIT = 256 };
-
 struct transfer {
     union {
         struct vmi_send send;
         struct vmi_receive receive;
-        struct transfer *next_spare;
     };
     struct vmi_step_message message;
     void *staging; /* for bytes that are fleeting, or scattered and not whole elements */
 };
 
 static struct vmi_list ready = {&ready, &ready};
-static struct transfer *spare_transfers;
-static unsigned spare_transfer_count;
 
 static struct vmi_ch4_traffic *traffic_of(const struct vmi_step_message *message)
 {
     return VMI_CONTAINER_OF(message->task.execution, struct vmi_ch4_traffic, execution);
 }
 
-static struct transfer *take_transfer(const struct vmi_step_message *message)
+static struct transfer *create_transfer(const struct vmi_step_message *message)
 {
-    struct transfer *transfer = spare_transfers;
-    if (transfer) {
-        spare_transfers = transfer->next_spare;
-        spare_transfer_count--;
-    } else {
-        transfer = vmi_allocate(sizeof *transfer);
-    }
+    struct transfer *transfer = vmi_allocate(sizeof *transfer);
     transfer->message = *message;
     transfer->staging = NULL;
     return transfer;
@@ -47,15 +36,8 @@ static void finish_transfer(struct transfer *transfer)
     vmi_execution_arrived(&transfer->message.task);
     if (vmi_list_is_empty(&traffic->ready))
         vmi_list_append(&ready, &traffic->ready);
-    if (transfer->staging)
-        free(transfer->staging);
-    if (spare_transfer_count == SPARE_TRANSFER_LIMIT) {
-        free(transfer);
-        return;
-    }
-    transfer->next_spare = spare_transfers;
-    spare_transfers = transfer;
-    spare_transfer_count++;
+    free(transfer->staging);
+    free(transfer);
 }
 
 static void on_sent(struct vmi_send *send)
@@ -143,7 +125,7 @@ static void start_send(const struct vmi_step_message *message, int tag, struct v
         vmi_execution_arrived(&message->task);
         return;
     }
-    struct transfer *transfer = take_transfer(message);
+    struct transfer *transfer = create_transfer(message);
     transfer->send.envelope = envelope;
     transfer->send.flags = flags;
     if (message->stream == traffic->fleeting && data.size > 0 && data.size <= traffic->longest_copy)
@@ -157,7 +139,7 @@ static void start_send(const struct vmi_step_message *message, int tag, struct v
 
 static void start_receive(const struct vmi_step_message *message, int tag, struct vmi_data data)
 {
-    struct transfer *transfer = take_transfer(message);
+    struct transfer *transfer = create_transfer(message);
     transfer->receive.data = !data.bytes && data.size > 0 ? scattered_data(transfer) : data;
     transfer->receive.done = on_received;
     const struct vmi_ch4_traffic *traffic = traffic_of(message);
@@ -190,14 +172,4 @@ struct vmi_ch4_traffic *vmi_ch4_traffic_take_ready(void)
     struct vmi_list *node = ready.next;
     vmi_list_remove(node);
     return VMI_CONTAINER_OF(node, struct vmi_ch4_traffic, ready);
-}
-
-void vmi_ch4_traffic_drop_spares(void)
-{
-    while (spare_transfers) {
-        struct transfer *transfer = spare_transfers;
-        spare_transfers = transfer->next_spare;
-        free(transfer);
-    }
-    spare_transfer_count = 0;
 }

@@ -29,6 +29,5 @@ struct vmi_ch4_traffic {
 void vmi_ch4_traffic_carry(const struct vmi_step_message *message);
 /* The next whose execution should be advanced, or NULL. */
 struct vmi_ch4_traffic *vmi_ch4_traffic_take_ready(void);
-void vmi_ch4_traffic_drop_spares(void);
 
 #endif
