@@ -63,11 +63,16 @@ libglue_a_SOURCES = \
     src/netmod/ch4/process_manager.c \
     src/netmod/ch4/progress.c \
     src/netmod/ch4/rma/active.c src/netmod/ch4/rma/active.h \
+    src/netmod/ch4/rma/arithmetic.c src/netmod/ch4/rma/arithmetic.h \
     src/netmod/ch4/rma/atomics.c \
+    src/netmod/ch4/rma/attached.c src/netmod/ch4/rma/attached.h \
     src/netmod/ch4/rma/copy.c \
     src/netmod/ch4/rma/far.c src/netmod/ch4/rma/far.h \
     src/netmod/ch4/rma/fence.c \
     src/netmod/ch4/rma/locks.c \
+    src/netmod/ch4/rma/messages.h \
+    src/netmod/ch4/rma/origin.c src/netmod/ch4/rma/origin.h \
+    src/netmod/ch4/rma/target.c src/netmod/ch4/rma/target.h \
     src/netmod/ch4/rma/visits.c src/netmod/ch4/rma/visits.h \
     src/netmod/ch4/rma/window.c src/netmod/ch4/rma/window.h \
     src/netmod/ch4/site_split.c \

@@ -14,8 +14,6 @@
 NOTHING_TO_DO(init_world, void)
 NOTHING_TO_DO(comm_set_hints, MPIR_Comm *comm_ptr, MPIR_Info *info)
 NOTHING_TO_DO(mpi_win_free_hook, MPIR_Win *win)
-NOTHING_TO_DO(mpi_win_attach_hook, MPIR_Win *win, void *base, MPI_Aint size)
-NOTHING_TO_DO(mpi_win_detach_hook, MPIR_Win *win, const void *base)
 NOTHING_TO_DO(mpi_type_commit_hook, MPIR_Datatype *datatype_p)
 NOTHING_TO_DO(mpi_type_free_hook, MPIR_Datatype *datatype_p)
 NOTHING_TO_DO(mpi_op_commit_hook, MPIR_Op *op_p)

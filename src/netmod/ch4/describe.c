@@ -34,6 +34,11 @@ static void print_unfinished(const struct vmi_unfinished *unfinished, void *cont
         fprintf(text, "forwards a file to or from world rank %u\n", match->source);
         return;
     }
+    if (context_id == VMI_OOB_CONTEXT + VMI_OOB_PUT ||
+        context_id == VMI_OOB_CONTEXT + VMI_OOB_GET) {
+        fprintf(text, "moves one-sided data to or from world rank %u\n", match->source);
+        return;
+    }
     if (context_id >> VMI_CH4_CONTEXT_BITS == VMI_OOB_CONTEXT >> VMI_CH4_CONTEXT_BITS) {
         fputs("is meeting the processes of another job\n", text);
         return;

@@ -32,7 +32,7 @@ int MPIDI_VMI_init_local(int *tag_bits)
     const struct vmi_engine_setup setup = {{&vmi_ch4.config, &vmi_ch4.job->roster,
                                             &vmi_own_process_hooks, vmi_job_fetch_address,
                                             vmi_ch4_alarm, 0},
-                                           vmi_ch4_active_handlers,
+                                           vmi_ch4_take_active,
                                            vmi_ch4_on_guest_ended,
                                            vmi_ch4.job->has_daemon};
     struct vmi_writer address = {0};

@@ -13,6 +13,7 @@ enum { JOINED_LIMIT = 4096 };
 struct active_send {
     struct vmi_list queue;
     struct vmi_head head;
+    unsigned flags;
     bool begun;
     struct vmi_outflow flow;
     void (*done)(void *context, vmi_status status);
@@ -32,25 +33,31 @@ static bool push(struct vmi_vc *vc, struct active_send *send, const uint8_t *fir
     if (!send->begun) {
         if (VMI_UNLIKELY(vc->closing.unanswered))
             return false;
+        unsigned flags =
+            vc->short_flag |
+            (send->flow.offset < size ? VMI_SEND_JOINED : send->flags & VMI_SEND_GATHER);
         /* A header alone is a step in someone's synchronisation, and nobody waits to push it. */
-        unsigned flags = vc->short_flag | (size > 0 ? VMI_SEND_GATHER : VMI_SEND_KEEP);
+        if (size == 0)
+            flags |= VMI_SEND_KEEP;
         enum vmi_sent sent = vmi_link_send(vc->link, send->head, first, send->first_size, flags);
         if (sent == VMI_SENT_NOTHING)
             return false;
         send->begun = true;
         vmi_vc_count(vc, 0, send->flow.offset == size ? vmi_path_of(sent) : VMI_PATH_EAGER, size);
     }
-    return vmi_flow_send_until(vc, &send->flow, VMI_FRAME_ACTIVE_MORE, 0, size, 0);
+    return send->flow.offset == size ||
+           vmi_flow_send_until(vc, &send->flow, VMI_FRAME_ACTIVE_MORE, 0, size, send->flags);
 }
 
-vmi_status vmi_active_send(struct vmi_vc *vc, unsigned handler, const void *header,
-                           size_t header_size, struct vmi_data data,
-                           void (*done)(void *context, vmi_status status), void *context)
+vmi_status vmi_active_send_as(struct vmi_vc *vc, unsigned flags, unsigned handler,
+                              const void *header, size_t header_size, struct vmi_data data,
+                              void (*done)(void *context, vmi_status status), void *context)
 {
     if (VMI_UNLIKELY(vc->has_ended))
         return VMI_FAILED;
     struct vmi_head head = vmi_head_of(VMI_FRAME_ACTIVE, handler, data.size);
     struct active_send send = {.head = vmi_head_with_extra(head, (uint16_t) header_size),
+                               .flags = flags,
                                .flow.data = data,
                                .done = done,
                                .context = context,
@@ -75,6 +82,41 @@ vmi_status vmi_active_send(struct vmi_vc *vc, unsigned handler, const void *head
     vmi_list_append(&vc->active_sends, &queued->queue);
     vmi_vc_backlog(vc);
     return VMI_PENDING;
+}
+
+VMI_NOINLINE void vmi_active_close_tally(struct vmi_engine *engine)
+{
+    const struct vmi_open_tally open = engine->open_tally;
+    engine->open_tally.tally.count = 0;
+    vmi_active_send_as(open.vc, 0, open.handler, &open.tally, sizeof open.tally,
+                       (struct vmi_data){0}, NULL, NULL);
+}
+
+void vmi_active_send_tally(struct vmi_vc *vc, unsigned handler, uint64_t key)
+{
+    struct vmi_open_tally *open = &vc->engine->open_tally;
+    if (open->tally.count > 0 &&
+        (open->vc != vc || open->handler != handler || open->tally.key != key))
+        vmi_active_close_tally(vc->engine);
+    *open = (struct vmi_open_tally){{key, open->tally.count + 1}, vc, handler};
+    if (!vc->engine->in_links)
+        vmi_active_close_tally(vc->engine);
+}
+
+vmi_status vmi_active_send(struct vmi_vc *vc, unsigned handler, const void *header,
+                           size_t header_size, struct vmi_data data,
+                           void (*done)(void *context, vmi_status status), void *context)
+{
+    return vmi_active_send_as(vc, data.size > 0 ? VMI_SEND_GATHER : 0, handler, header, header_size,
+                              data, done, context);
+}
+
+enum vmi_active_way vmi_active_way(const struct vmi_vc *vc, size_t size)
+{
+    const struct vmi_protocol_row *row = vmi_protocol_row(&vc->protocols, VMI_NONBLOCKING, size);
+    if (row->is_eager || row->rendezvous == VMI_STREAM)
+        return VMI_ACTIVE_COPIED;
+    return row->rendezvous == VMI_ZERO_COPY_STREAM ? VMI_ACTIVE_ZERO_COPY : VMI_ACTIVE_APART;
 }
 
 static void finish(struct active_send *send, vmi_status status)
@@ -105,6 +147,9 @@ unsigned vmi_active_push(struct vmi_vc *vc)
         struct active_send *send =
             VMI_CONTAINER_OF(vc->active_sends.next, struct active_send, queue);
         size_t before = send->flow.offset;
+        /* The rank may not poll again soon. */
+        if (send->queue.next == &vc->active_sends)
+            send->flags &= ~(unsigned) VMI_SEND_GATHER;
         if (!push(vc, send, send->first))
             return count + (send->flow.offset != before);
         finish(send, VMI_OK);
@@ -112,14 +157,8 @@ unsigned vmi_active_push(struct vmi_vc *vc)
     return count;
 }
 
-void vmi_active_take_with(struct vmi_engine *engine, vmi_active_taker *take)
-{
-    engine->take_active = take;
-}
-
 void vmi_active_on_first(struct vmi_vc *vc, struct vmi_head head, const uint8_t *body, size_t size)
 {
-    const struct vmi_active_handlers *handlers = &vc->engine->setup.active;
     size_t header_size = padded(vmi_head_extra(head)), data_size = vmi_head_value(head);
     if (vc->active_inflow.sink || size < header_size ||
         (size > header_size && size - header_size != data_size)) {
@@ -127,17 +166,11 @@ void vmi_active_on_first(struct vmi_vc *vc, struct vmi_head head, const uint8_t 
         return;
     }
     bool is_whole = size - header_size == data_size;
-    if (vc->engine->take_active)
-        vc->active_inflow = (struct vmi_active_inflow){
-            vc->engine->take_active(vc->peer, vmi_head_id(head),
-                                    vmi_reader_of(body, vmi_head_extra(head)),
-                                    is_whole ? body + header_size : NULL, data_size),
-            0, data_size};
-    else if (is_whole)
-        handlers->whole(vmi_head_id(head), body, body + header_size, data_size);
-    else
-        vc->active_inflow = (struct vmi_active_inflow){
-            handlers->begin(vmi_head_id(head), body, data_size), 0, data_size};
+    vc->active_inflow = (struct vmi_active_inflow){
+        vc->engine->setup.take_active(vc->peer, vmi_head_id(head),
+                                      vmi_reader_of(body, vmi_head_extra(head)),
+                                      is_whole ? body + header_size : NULL, data_size),
+        0, data_size};
 }
 
 static bool continues(const struct vmi_active_inflow *inflow, struct vmi_head head, size_t size)

@@ -25,6 +25,13 @@ struct vmi_active_inflow {
     size_t offset, size;
 };
 
+/* One that has yet to leave, unless its count is 0. */
+struct vmi_open_tally {
+    struct vmi_active_tally tally;
+    struct vmi_vc *vc;
+    unsigned handler;
+};
+
 /* As in closing.c. */
 struct vmi_closing {
     uint32_t unanswered; /* of our CLOSE frames. Nothing is sent meanwhile. */
@@ -90,6 +97,7 @@ struct vmi_engine {
     struct vmi_progress_hook *hooks;
     struct vmi_list backlogged; /* vcs with something to push, or to close */
     struct vmi_list readable;   /* incoming transfers of which we can copy a share ourselves */
+    struct vmi_open_tally open_tally;
     struct vmi_posted posted;
     struct vmi_unexpected unexpected;
     struct vmi_budget budget;
@@ -105,7 +113,6 @@ struct vmi_engine {
     struct vmi_contention contention;
 
     struct vmi_engine_setup setup;
-    vmi_active_taker *take_active;
 
     struct vmi_counters counters;
     struct vmi_blame blame;
@@ -243,6 +250,7 @@ void vmi_send_fail_all(struct vmi_vc *vc);
 vmi_frame_handler vmi_active_on_first, vmi_active_on_more;
 void *vmi_active_place_more(struct vmi_vc *vc, struct vmi_head head, size_t size);
 unsigned vmi_active_push(struct vmi_vc *vc);
+void vmi_active_close_tally(struct vmi_engine *engine);
 void vmi_active_lose_link(struct vmi_vc *vc);
 
 /* closing.c */

@@ -31,6 +31,8 @@ unsigned vmi_progress_links(struct vmi_engine *engine)
         vmi_rendezvous_read(engine);
         count++;
     }
+    if (VMI_UNLIKELY(engine->open_tally.tally.count > 0))
+        vmi_active_close_tally(engine);
     engine->in_links = false;
     return count;
 }

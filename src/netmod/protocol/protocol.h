@@ -89,16 +89,15 @@ struct vmi_active_sink {
     void (*done)(struct vmi_active_sink *sink, vmi_status status);
 };
 
-struct vmi_active_handlers {
-    /* A message that came in one piece. */
-    void (*whole)(unsigned handler, const void *header, const void *data, size_t size);
-    struct vmi_active_sink *(*begin)(unsigned handler, const void *header, size_t size);
-};
+/* Gets each active message. If not all came in one piece, data is NULL and it returns the sink. */
+typedef struct vmi_active_sink *vmi_active_taker(struct vmi_peer *sender, unsigned handler,
+                                                 struct vmi_reader header, const void *data,
+                                                 size_t size);
 
 /* All that this points to outlives the engine. */
 struct vmi_engine_setup {
     struct vmi_links_setup links;
-    struct vmi_active_handlers active;
+    vmi_active_taker *take_active;
     /* Before its operations fail. peer->state says how it went. May be NULL. */
     void (*peer_ended)(struct vmi_peer *peer, const struct vmi_error *why);
     bool shares_meter;
@@ -206,13 +205,26 @@ vmi_status vmi_receive_reserved(struct vmi_message *message, struct vmi_receive 
 vmi_status vmi_active_send(struct vmi_vc *vc, unsigned handler, const void *header,
                            size_t header_size, struct vmi_data data,
                            void (*done)(void *context, vmi_status status), void *context);
+/* The same, with a choice of VMI_SEND_GATHER and VMI_SEND_ZERO_COPY. With the second, the data
+ * stays in use until the peer has it. */
+vmi_status vmi_active_send_as(struct vmi_vc *vc, unsigned flags, unsigned handler,
+                              const void *header, size_t header_size, struct vmi_data data,
+                              void (*done)(void *context, vmi_status status), void *context);
 
-/* In place of the set-up's handlers, for a front end that must know the sender. If not all came in
- * one piece, data is NULL and it returns the sink. */
-typedef struct vmi_active_sink *vmi_active_taker(struct vmi_peer *sender, unsigned handler,
-                                                 struct vmi_reader header, const void *data,
-                                                 size_t size);
-void vmi_active_take_with(struct vmi_engine *engine, vmi_active_taker *take);
+struct vmi_active_tally {
+    uint64_t key, count;
+};
+/* Sends a message whose header is a tally of 1. Inside a round of progress, a run of these with the
+ * same peer, handler and key leaves as one, which later messages may pass. */
+void vmi_active_send_tally(struct vmi_vc *vc, unsigned handler, uint64_t key);
+
+enum vmi_active_way {
+    VMI_ACTIVE_COPIED,
+    VMI_ACTIVE_ZERO_COPY,
+    VMI_ACTIVE_APART, /* as a message of its own, which the device writes into the peer's memory */
+};
+/* How that much contiguous data best reaches the peer. */
+enum vmi_active_way vmi_active_way(const struct vmi_vc *vc, size_t size);
 
 /* Runs in every round of progress, and in the last look before a rank sleeps. */
 struct vmi_progress_hook {

@@ -50,6 +50,7 @@ static vmi_status start_engine(struct vmi_fi_endpoint *endpoint, struct vmi_erro
     vmi_random(roster->key, sizeof roster->key);
     const struct vmi_engine_setup setup = {
         .links = {&endpoint->own.domain->config, roster, .process = &hooks},
+        .take_active = vmi_fi_take_active,
         .peer_ended = vmi_fi_peer_on_end};
     struct vmi_writer in_job = {0}, address = {0};
     vmi_status status = vmi_engine_create(&setup, &in_job, &endpoint->engine, error);
@@ -61,7 +62,6 @@ static vmi_status start_engine(struct vmi_fi_endpoint *endpoint, struct vmi_erro
     endpoint->standalone = (struct vmi_standalone){endpoint, sizeof endpoint->address};
     vmi_links_stand_alone(links, &endpoint->standalone);
     vmi_links_peer(links, roster->rank)->front_end = endpoint;
-    vmi_active_take_with(endpoint->engine, vmi_fi_take_active);
     endpoint->hook.run = do_chores;
     vmi_progress_add_hook(endpoint->engine, &endpoint->hook);
     status = vmi_links_guest_address(links, NULL, &address, error);

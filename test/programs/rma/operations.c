@@ -258,6 +258,79 @@ static void a_contiguous_target_keeps_its_offset(void)
     on_each_flavour(put_between_layouts);
 }
 
+/* Small whole numbers, which every operation leaves exact. */
+static void fill(void *elements, int count, MPI_Datatype type, int seed)
+{
+    int size;
+    MPI_Type_size(type, &size);
+    memset(elements, 0, (size_t) (count * size));
+    for (int i = 0; i < count; i++) {
+        int value = (i * seed + seed) % 7 - 3;
+        if (type == MPI_FLOAT)
+            ((float *) elements)[i] = (float) value;
+        else if (type == MPI_DOUBLE)
+            ((double *) elements)[i] = value + 0.5;
+        else
+            memset((char *) elements + i * size, value, (size_t) size);
+    }
+}
+
+static void compute_like_a_reduction(MPI_Datatype type, MPI_Op op, int count)
+{
+    enum { MOST = 67 };
+    int64_t before[MOST], operands[MOST], old[MOST], after[MOST];
+    int size;
+    MPI_Type_size(type, &size);
+    fill(before, count, type, 2), fill(operands, count, type, 3);
+    MPI_Accumulate(before, count, type, peer, there, count, type, MPI_REPLACE, win);
+    if (count == 1)
+        MPI_Fetch_and_op(operands, old, type, peer, there, op, win);
+    else
+        MPI_Get_accumulate(operands, count, type, old, count, type, peer, there, count, type, op,
+                           win);
+    MPI_Get_accumulate(NULL, 0, type, after, count, type, peer, there, count, type, MPI_NO_OP, win);
+    MPI_Win_flush(peer, win);
+    CHECK(memcmp(old, before, (size_t) (count * size)) == 0);
+    MPI_Reduce_local(operands, before, count, type, op);
+    CHECK(memcmp(after, before, (size_t) (count * size)) == 0);
+}
+
+static void compute_everything(void)
+{
+    const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MIN,  MPI_MAX, MPI_BAND,
+                          MPI_BOR, MPI_BXOR, MPI_LAND, MPI_LOR, MPI_LXOR};
+    const MPI_Datatype types[] = {MPI_FLOAT, MPI_DOUBLE,   MPI_CHAR, MPI_UNSIGNED_CHAR, MPI_SHORT,
+                                  MPI_INT,   MPI_UNSIGNED, MPI_LONG, MPI_UINT64_T};
+    for (int count = 1; count <= 67; count += 66) {
+        for (int t = 0; t < LENGTH(types); t++)
+            for (int o = 0; o < (t < 2 ? 4 : LENGTH(ops)); o++)
+                compute_like_a_reduction(types[t], ops[o], count);
+        compute_like_a_reduction(MPI_2INT, MPI_MAXLOC, count);
+    }
+}
+
+static void each_operation_computes_what_a_reduction_does(void)
+{
+    on_each_flavour(compute_everything);
+}
+
+static void an_access_may_span_attached_regions(void)
+{
+    enum { REGIONS = 50 };
+    struct window window = open_window(DYNAMIC, REGIONS, MPI_COMM_WORLD);
+    int cells[REGIONS];
+    MPI_Win_detach(window.win, window.cells);
+    for (int i = 0; i < REGIONS; i++)
+        MPI_Win_attach(window.win, &window.cells[i * 7 % REGIONS], sizeof(int));
+    MPI_Win_fence(0, window.win);
+    MPI_Get(cells, REGIONS, MPI_INT, partner(), window.there, REGIONS, MPI_INT, window.win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window.win);
+    CHECK(is_numbered(cells, REGIONS, first_cell(partner())));
+    for (int i = 1; i < REGIONS; i++)
+        MPI_Win_detach(window.win, &window.cells[i]);
+    close_window(&window);
+}
+
 int main(int argc, char **argv)
 {
     const struct test_case cases[] = {
@@ -269,6 +342,8 @@ int main(int argc, char **argv)
         CASE(the_result_may_replace_the_origin),
         CASE(pairs_are_accumulated),
         CASE(a_contiguous_target_keeps_its_offset),
+        CASE(each_operation_computes_what_a_reduction_does),
+        CASE(an_access_may_span_attached_regions),
     };
     return run_cases(argc, argv, cases, LENGTH(cases));
 }

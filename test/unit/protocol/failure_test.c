@@ -94,8 +94,10 @@ static void on_sink_done(struct vmi_active_sink *sink VMI_UNUSED, vmi_status sta
     assert_true(status == VMI_FAILED || memcmp(pair.active_in, out, LARGEST) == 0);
 }
 
-static struct vmi_active_sink *on_begin(unsigned handler VMI_UNUSED, const void *header VMI_UNUSED,
-                                        size_t size VMI_UNUSED)
+static struct vmi_active_sink *take_active(struct vmi_peer *sender VMI_UNUSED,
+                                           unsigned handler VMI_UNUSED,
+                                           struct vmi_reader header VMI_UNUSED,
+                                           const void *data VMI_UNUSED, size_t size VMI_UNUSED)
 {
     static struct vmi_active_sink sink = {.bytes = pair.active_in, .done = on_sink_done};
     pair.sinks_open++;
@@ -161,7 +163,7 @@ static void open_pair(const struct bed *bed, unsigned cut_side, unsigned cut_aft
                                                  .key = "key"};
         const struct vmi_engine_setup setup = {
             {&pair.config, &pair.rosters[side], &vmi_own_process_hooks, fetch_address, NULL, 0},
-            {NULL, on_begin},
+            take_active,
             .peer_ended = on_peer_ended};
         assert_int_equal(
             vmi_engine_create(&setup, &pair.addresses[side], &pair.engines[side], NULL), VMI_OK);

@@ -23,7 +23,10 @@ static struct {
     struct vmi_vc *receiver;
     unsigned sent, received;
     uint8_t out[LARGE], in[LARGE];
+    struct vmi_active_tally tallies[8];
 } pair;
+
+enum { TALLIED = 100, TALLY };
 
 static vmi_status fetch_address(uint32_t rank, struct vmi_writer *address,
                                 struct vmi_error *error VMI_UNUSED)
@@ -38,20 +41,29 @@ static void on_sink_done(struct vmi_active_sink *sink VMI_UNUSED, vmi_status sta
     pair.received++;
 }
 
-static void on_whole(unsigned handler, const void *header, const void *data, size_t size)
-{
-    assert_int_equal(handler, pair.received++);
-    assert_string_equal(header, "head");
-    assert_memory_equal(data, pair.out, size);
-}
-
-static struct vmi_active_sink *on_begin(unsigned handler, const void *header, size_t size)
+static struct vmi_active_sink *take_active(struct vmi_peer *sender, unsigned handler,
+                                           struct vmi_reader header, const void *data, size_t size)
 {
     static struct vmi_active_sink sink = {.bytes = pair.in, .done = on_sink_done};
+    if (handler == TALLIED) {
+        vmi_active_send_tally(sender->vc, TALLY, header.bytes[0]);
+        return NULL;
+    }
+    if (handler == TALLY) {
+        assert_int_equal(header.size, sizeof *pair.tallies);
+        assert_in_range(pair.received, 0, VMI_COUNT_OF(pair.tallies) - 1);
+        memcpy(&pair.tallies[pair.received++], header.bytes, header.size);
+        return NULL;
+    }
     assert_int_equal(handler, pair.received);
-    assert_string_equal(header, "head");
-    assert_int_equal(size, LARGE);
-    return &sink;
+    assert_string_equal(header.bytes, "head");
+    if (!data) {
+        assert_int_equal(size, LARGE);
+        return &sink;
+    }
+    pair.received++;
+    assert_memory_equal(data, pair.out, size);
+    return NULL;
 }
 
 static int open_pair(void **state VMI_UNUSED)
@@ -72,7 +84,7 @@ static int open_pair(void **state VMI_UNUSED)
                                                  .site_names = names};
         const struct vmi_engine_setup setup = {
             {&pair.config, &pair.rosters[rank], &vmi_own_process_hooks, fetch_address, NULL, 0},
-            {on_whole, on_begin},
+            take_active,
             .shares_meter = true};
         assert_int_equal(
             vmi_engine_create(&setup, &pair.addresses[rank], &pair.engines[rank], &error), VMI_OK);
@@ -414,6 +426,16 @@ static void active_messages_keep_their_order_behind_a_large_one(void **state VMI
     assert_memory_equal(pair.in, pair.out, LARGE);
 }
 
+static void a_run_of_tallies_leaves_as_one(void **state VMI_UNUSED)
+{
+    for (const char *key = "aaaabbba"; *key; key++)
+        vmi_active_send(pair.receiver, TALLIED, key, 1, (struct vmi_data){0}, NULL, NULL);
+    settle();
+    const struct vmi_active_tally runs[] = {{'a', 4}, {'b', 3}, {'a', 1}};
+    assert_int_equal(pair.received, VMI_COUNT_OF(runs));
+    assert_memory_equal(pair.tallies, runs, sizeof runs);
+}
+
 static void any_mask_finds_the_oldest_message_that_it_matches(void **state VMI_UNUSED)
 {
     struct vmi_send sends[3];
@@ -446,6 +468,7 @@ int main(void)
         PAIR_TEST(any_mask_finds_the_oldest_message_that_it_matches),
         PAIR_TEST(ended_context_keeps_only_what_may_be_cancelled),
         PAIR_TEST(active_messages_keep_their_order_behind_a_large_one),
+        PAIR_TEST(a_run_of_tallies_leaves_as_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

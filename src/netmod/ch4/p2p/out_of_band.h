@@ -1,5 +1,5 @@
-/* Messages outside any communicator: small ones between processes that share none yet, and those
- * of forwarded files. */
+/* Messages outside any communicator: small ones between processes that share none yet, those of
+ * forwarded files, and the data of large puts and gets. */
 #ifndef VMI_NETMOD_CH4_P2P_OUT_OF_BAND_H
 #define VMI_NETMOD_CH4_P2P_OUT_OF_BAND_H
 
@@ -18,6 +18,8 @@ enum vmi_oob_kind {
     VMI_OOB_FINALIZING,
     VMI_OOB_FILE_REQUEST,
     VMI_OOB_FILE_REPLY,
+    VMI_OOB_PUT,
+    VMI_OOB_GET,
 };
 
 struct vmi_oob {

@@ -1,14 +1,12 @@
 #include "netmod/ch4/rma/active.h"
 
 #include "netmod/ch4/datatype.h"
-#include "netmod/ch4/dynamic/guests.h"
+#include "netmod/ch4/rma/origin.h"
+#include "netmod/ch4/rma/target.h"
 #include "netmod/ch4/rma/visits.h"
 #include "netmod/ch4/rma/window.h"
 #include "util/log.h"
 #include "util/memory.h"
-
-/* Each unfinished one-sided operation holds a request, and with it 1 KiB or so. */
-enum { UNFINISHED_LIMIT = 16384 };
 
 struct outgoing {
     MPIR_Request *request;
@@ -24,20 +22,6 @@ struct incoming {
     size_t size;
 };
 
-/* A handler runs inside someone else's call, so its failure has nobody to return to. */
-static void check(int error)
-{
-    if (error != MPI_SUCCESS)
-        MPID_Abort(MPIR_Process.comm_world, error, 1,
-                   "a one-sided or partitioned operation failed");
-}
-
-static void check_link(vmi_status status)
-{
-    if (status != VMI_OK && status != VMI_PENDING)
-        check(vmi_ch4_guest_error());
-}
-
 static MPIDIG_am_target_msg_cb handler_named(unsigned handler)
 {
     if (handler >= MPIDI_AM_HANDLERS_MAX || !MPIDIG_global.target_msg_cbs[handler])
@@ -47,14 +31,8 @@ static MPIDIG_am_target_msg_cb handler_named(unsigned handler)
 
 static void deliver(unsigned handler, const void *header, const void *data, size_t size)
 {
-    check(handler_named(handler)((void *) header, (void *) data, (MPI_Aint) size, 0, NULL));
-}
-
-/* After anything that may have granted a lock or ended an operation, outside MPICH's handlers. */
-static void deliver_held(void)
-{
-    for (struct vmi_ch4_held *held; (held = vmi_ch4_visits_release()); free(held))
-        deliver(held->handler, held->header, held->sink.bytes, held->size);
+    vmi_ch4_must_succeed(
+        handler_named(handler)((void *) header, (void *) data, (MPI_Aint) size, 0, NULL));
 }
 
 static void finish_outgoing(struct outgoing *outgoing)
@@ -62,24 +40,15 @@ static void finish_outgoing(struct outgoing *outgoing)
     if (outgoing->far && outgoing->handler == MPIDIG_GET_ACK)
         vmi_ch4_visits_on_served(outgoing->far, outgoing->rank);
     vmi_ch4_data_close(&outgoing->data);
-    check(MPIDIG_global.origin_cbs[outgoing->handler](outgoing->request));
+    vmi_ch4_must_succeed(MPIDIG_global.origin_cbs[outgoing->handler](outgoing->request));
     free(outgoing);
 }
 
 static void on_sent(void *context, vmi_status status)
 {
-    check_link(status);
+    vmi_ch4_check_link(status);
     finish_outgoing(context);
-    deliver_held();
-}
-
-static void wait_for_earlier_operations(const MPIR_Request *request)
-{
-    MPIR_cc_t *unfinished = request ? vmi_ch4_request_window_counter(request) : NULL;
-    if (!unfinished || vmi_progress_is_running(vmi_ch4.engine))
-        return;
-    for (MPIDI_VMI_wait_t wait = {{0}}; MPIR_cc_get(*unfinished) > UNFINISHED_LIMIT;)
-        check(vmi_ch4_wait_step(&wait));
+    vmi_ch4_visits_release();
 }
 
 /* The answer to a get reads the window as it leaves, so it counts only once it has left. */
@@ -88,7 +57,7 @@ static void watch_far_send(struct vmi_ch4_far *far, int rank, int handler, const
 {
     struct vmi_ch4_operation_header operation;
     if (vmi_ch4_read_operation((unsigned) handler, header, &operation))
-        check(vmi_ch4_far_issue(far, rank, operation.only_writes, operation.size + size));
+        vmi_ch4_must_succeed(vmi_ch4_far_issue(far, rank, operation.only_writes, size));
     else if (handler == MPIDIG_WIN_LOCK_ACK)
         vmi_ch4_visits_on_grant(far, rank);
     else if (handler == MPIDIG_PUT_ACK || handler == MPIDIG_ACC_ACK ||
@@ -101,19 +70,23 @@ int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *head
                         MPI_Datatype datatype, MPIR_Request *request)
 {
     MPIR_Assert(header_size <= VMI_ACTIVE_HEADER_LIMIT);
-    wait_for_earlier_operations(request);
+    if (request && vmi_ch4_request_window_counter(request) &&
+        !vmi_progress_is_running(vmi_ch4.engine))
+        vmi_ch4_await_earlier_operations(vmi_ch4_request_window_counter(request));
     struct vmi_data opened = vmi_ch4_data_open(data, count, datatype);
     struct vmi_ch4_far *far = vmi_ch4_is_far(comm, rank) ? vmi_ch4_far_of(comm) : NULL;
     if (far)
-        watch_far_send(far, rank, handler, header, opened.size);
+        watch_far_send(far, rank, handler, header, (size_t) header_size + opened.size);
     struct outgoing *outgoing =
         request ? vmi_duplicate(&(struct outgoing){request, handler, rank, opened, far},
                                 sizeof *outgoing)
                 : NULL;
-    vmi_status status =
-        vmi_active_send(vmi_ch4_vc(comm, rank), (unsigned) handler, header, (size_t) header_size,
-                        opened, outgoing ? on_sent : NULL, outgoing);
-    check_link(status);
+    bool comes_in_bursts =
+        opened.size > 0 || handler == MPIDIG_PUT_ACK || handler == MPIDIG_ACC_ACK;
+    vmi_status status = vmi_active_send_as(
+        vmi_ch4_vc(comm, rank), comes_in_bursts ? VMI_SEND_GATHER : 0, (unsigned) handler, header,
+        (size_t) header_size, opened, outgoing ? on_sent : NULL, outgoing);
+    vmi_ch4_check_link(status);
     if (status == VMI_OK && outgoing)
         finish_outgoing(outgoing);
     return MPI_SUCCESS;
@@ -122,20 +95,6 @@ int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *head
 MPI_Aint vmi_ch4_active_header_limit(void)
 {
     return VMI_ACTIVE_HEADER_LIMIT;
-}
-
-static void on_whole(unsigned handler, const void *header, const void *data, size_t size)
-{
-    struct vmi_ch4_held *held = vmi_ch4_visits_hold(handler, header, size);
-    if (held) {
-        memcpy(held->sink.bytes, data, size);
-        vmi_ch4_held_is_whole(held);
-    } else if (handler == MPIDIG_WIN_POST) {
-        vmi_ch4_window_on_post(header);
-    } else if (!vmi_ch4_far_take_answer(handler, header)) {
-        deliver(handler, header, data, size);
-    }
-    deliver_held();
 }
 
 static void write_by_datatype(struct vmi_active_sink *sink, const void *bytes, size_t size)
@@ -152,7 +111,7 @@ static void write_by_mpich(struct vmi_active_sink *sink, const void *bytes, size
 
 static void on_arrived(struct vmi_active_sink *sink, vmi_status status)
 {
-    check_link(status);
+    vmi_ch4_check_link(status);
     struct incoming *incoming = VMI_CONTAINER_OF(sink, struct incoming, sink);
     MPIR_Request *request = incoming->request;
     if (sink->write != write_by_mpich) {
@@ -161,27 +120,15 @@ static void on_arrived(struct vmi_active_sink *sink, vmi_status status)
     }
     vmi_ch4_data_close(&incoming->data);
     free(incoming);
-    check(MPIDIG_REQUEST(request, req->target_cmpl_cb)(request));
-    deliver_held();
+    vmi_ch4_must_succeed(MPIDIG_REQUEST(request, req->target_cmpl_cb)(request));
+    vmi_ch4_visits_release();
 }
 
-static void on_held_arrived(struct vmi_active_sink *sink, vmi_status status)
+static struct vmi_active_sink *begin(unsigned handler, const void *header, size_t size)
 {
-    check_link(status);
-    vmi_ch4_held_is_whole(VMI_CONTAINER_OF(sink, struct vmi_ch4_held, sink));
-    deliver_held();
-}
-
-static struct vmi_active_sink *on_begin(unsigned handler, const void *header, size_t size)
-{
-    struct vmi_ch4_held *held = vmi_ch4_visits_hold(handler, header, size);
-    if (held) {
-        held->sink.done = on_held_arrived;
-        return &held->sink;
-    }
     MPIR_Request *request = NULL;
-    check(handler_named(handler)((void *) header, NULL, (MPI_Aint) size, MPIDIG_AM_ATTR__IS_ASYNC,
-                                 &request));
+    vmi_ch4_must_succeed(handler_named(handler)((void *) header, NULL, (MPI_Aint) size,
+                                                MPIDIG_AM_ATTR__IS_ASYNC, &request));
     MPIR_Assert(request);
     MPIDIG_recv_setup(request);
 
@@ -203,4 +150,31 @@ static struct vmi_active_sink *on_begin(unsigned handler, const void *header, si
     return &incoming->sink;
 }
 
-const struct vmi_active_handlers vmi_ch4_active_handlers = {on_whole, on_begin};
+static struct vmi_active_sink *take_for_mpich(unsigned handler, const void *header,
+                                              const void *data, size_t size)
+{
+    if (!data)
+        return begin(handler, header, size);
+    if (handler == MPIDIG_WIN_POST)
+        vmi_ch4_window_on_post(header);
+    else if (!vmi_ch4_far_take_answer(handler, header))
+        deliver(handler, header, data, size);
+    return NULL;
+}
+
+struct vmi_active_sink *vmi_ch4_take_active(struct vmi_peer *sender, unsigned handler,
+                                            struct vmi_reader header, const void *data, size_t size)
+{
+    if (handler == VMI_CH4_ANSWER)
+        return vmi_ch4_origin_take_answer(sender, header, data, size);
+    if (handler == VMI_CH4_WRITES_DONE) {
+        vmi_ch4_origin_take_tally(sender, header, size);
+        return NULL;
+    }
+    vmi_ch4_taker *take = take_for_mpich;
+    if (vmi_ch4_is_order(handler)) {
+        vmi_ch4_target_check_sender(sender, header);
+        take = vmi_ch4_target_take;
+    }
+    return vmi_ch4_visits_admit(take, handler, header, data, size);
+}

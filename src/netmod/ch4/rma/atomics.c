@@ -2,6 +2,9 @@
  * the target's memory, under its lock, only in a window where every rank's can. */
 #include "netmod/ch4/rma/window.h"
 
+#include "netmod/ch4/datatype.h"
+#include "netmod/ch4/rma/arithmetic.h"
+#include "netmod/ch4/rma/origin.h"
 #include "util/memory.h"
 
 #include <stdatomic.h>
@@ -71,6 +74,47 @@ static int check(const struct update *update)
     return MPIR_OP_HDL_TO_DTYPE_FN(update->op)(element);
 }
 
+/* An update whose buffers are all arrays of one predefined element, of the same length. */
+struct plain_update {
+    struct vmi_ch4_place place;
+    struct vmi_ch4_arithmetic arithmetic;
+    void *origin, *result; /* NULL where the update has none */
+};
+
+static bool is_array(struct elements elements, size_t size, void **start)
+{
+    struct vmi_data data = vmi_ch4_data_open(elements.bytes, elements.count, elements.type);
+    *start = data.bytes;
+    vmi_ch4_data_close(&data);
+    return !data.packer && data.size == size;
+}
+
+static bool is_plain(const struct update *update, MPIR_Win *win, struct plain_update *plain)
+{
+    size_t size = (size_t) size_of(update->target);
+    void *offset = NULL;
+    *plain = (struct plain_update){.place = {win, update->rank, update->displacement, 0, size}};
+    bool are_arrays = size > 0 && is_array(update->target, size, &offset) &&
+                      (update->op == MPI_NO_OP || is_array(update->origin, size, &plain->origin)) &&
+                      (!update->fetches || is_array(update->result, size, &plain->result));
+    plain->place.offset = (MPI_Aint) offset;
+    return are_arrays && (plain->origin || plain->result) &&
+           vmi_ch4_arithmetic_find(update->op, element_of(update->target), &plain->arithmetic);
+}
+
+static void update_array_directly(const struct plain_update *plain)
+{
+    const struct vmi_ch4_place *place = &plain->place;
+    char *target = vmi_ch4_window_address(place->win, place->rank, place->displacement);
+    if (!target)
+        return;
+    pthread_mutex_lock(lock_of(place->win, place->rank));
+    vmi_ch4_arithmetic_apply(&plain->arithmetic, target + place->offset, plain->origin,
+                             plain->result, place->size);
+    unlock(place->win, place->rank);
+    vmi_vc_count_direct(vmi_ch4_vc(place->win->comm_ptr, place->rank), place->size);
+}
+
 /* MPICH's operations take a plain array as their source. It is also safe from the result. */
 static int copy_origin(struct elements origin, struct elements *array)
 {
@@ -84,9 +128,9 @@ static int copy_origin(struct elements origin, struct elements *array)
 static int update_directly(const struct update *update, MPIR_Win *win)
 {
     struct elements origin = update->origin, result = update->result, target = update->target;
-    int error = vmi_ch4_window_check_epoch(update->rank, win);
+    int error = MPI_SUCCESS;
     target.bytes = vmi_ch4_window_address(win, update->rank, update->displacement);
-    if (error || size_of(target) == 0 || !target.bytes)
+    if (size_of(target) == 0 || !target.bytes)
         return error;
     bool copies = update->op != MPI_NO_OP &&
                   (!MPIR_DATATYPE_IS_PREDEFINED(origin.type) || origin.bytes == result.bytes);
@@ -104,6 +148,14 @@ static int update_directly(const struct update *update, MPIR_Win *win)
         free(origin.bytes);
     vmi_ch4_window_count(win, update->rank, target.count, target.type);
     return error;
+}
+
+/* A target applies ours as they come, but may put off those that MPICH's messages bring. */
+static bool may_overtake(MPIR_Win *win, int rank)
+{
+    const MPIDIG_win_target_t *target = MPIDIG_win_target_find(win, rank);
+    return MPIR_cc_get(MPIDIG_WIN(win, remote_acc_cmpl_cnts)) > 0 ||
+           (target && MPIR_cc_get(target->remote_acc_cmpl_cnts) > 0);
 }
 
 static int update_by_message(const struct update *update, MPIR_Win *win, MPIR_Request **request)
@@ -126,11 +178,21 @@ static int start(struct update *update, MPIR_Win *win, MPIR_Request **request)
     int error = check(update);
     if (!error)
         error = vmi_ch4_await_other_locks(vmi_ch4_window_of(win)->far, update->rank);
+    if (!error)
+        error = vmi_ch4_window_check_epoch(update->rank, win);
     if (error)
         return error;
+    struct plain_update plain;
+    bool has_plain_form = is_plain(update, win, &plain);
     if (!is_direct(win))
-        return update_by_message(update, win, request);
-    error = update_directly(update, win);
+        return has_plain_form && !may_overtake(win, update->rank)
+                   ? vmi_ch4_origin_update(&plain.place, &plain.arithmetic, plain.origin,
+                                           plain.result, request)
+                   : update_by_message(update, win, request);
+    if (has_plain_form)
+        update_array_directly(&plain);
+    else
+        error = update_directly(update, win);
     return request ? vmi_ch4_window_finished(error, request) : error;
 }
 
@@ -192,24 +254,25 @@ int vmi_ch4_compare_and_swap(const void *origin, const void *compared, void *res
                              MPIR_Win *win)
 {
     int error = vmi_ch4_await_other_locks(vmi_ch4_window_of(win)->far, target_rank);
+    if (!error)
+        error = vmi_ch4_window_check_epoch(target_rank, win);
     if (error)
         return error;
-    if (!is_direct(win))
-        return MPIDIG_mpi_compare_and_swap(origin, compared, result, type, target_rank,
-                                           displacement, win);
-    error = vmi_ch4_window_check_epoch(target_rank, win);
-    char *target = vmi_ch4_window_address(win, target_rank, displacement);
-    if (error || !target)
-        return error;
-    /* MPI allows only predefined integers, logicals and bytes. The result may be the compared. */
+    /* MPI allows only predefined integers, logicals and bytes. */
     size_t size = (size_t) MPIR_Datatype_get_basic_size(type);
-    uint8_t old[UINT8_MAX];
+    if (!is_direct(win))
+        return may_overtake(win, target_rank)
+                   ? MPIDIG_mpi_compare_and_swap(origin, compared, result, type, target_rank,
+                                                 displacement, win)
+                   : vmi_ch4_origin_swap(
+                         &(struct vmi_ch4_place){win, target_rank, displacement, 0, size}, origin,
+                         compared, result);
+    char *target = vmi_ch4_window_address(win, target_rank, displacement);
+    if (!target)
+        return MPI_SUCCESS;
     pthread_mutex_lock(lock_of(win, target_rank));
-    memcpy(old, target, size);
-    if (MPIR_Compare_equal(compared, target, type))
-        memcpy(target, origin, size);
+    vmi_ch4_swap_if_equal(target, origin, compared, result, size);
     unlock(win, target_rank);
-    memcpy(result, old, size);
     vmi_ch4_window_count(win, target_rank, 1, type);
     return MPI_SUCCESS;
 }

@@ -39,32 +39,30 @@ bool vmi_ch4_read_operation(unsigned handler, const void *header,
     const MPIDIG_get_msg_t *get = header;
     const MPIDIG_cswap_req_msg_t *swap = header;
     const MPIDIG_acc_req_msg_t *update = header;
-    /* A target's datatype follows the header, unless it is so long that it is the data. */
+    const struct vmi_ch4_order *order = header;
+    if (vmi_ch4_is_order(handler)) {
+        *operation = (struct vmi_ch4_operation_header){order->window, (int) order->origin,
+                                                       vmi_ch4_only_writes(handler)};
+        return true;
+    }
     switch (handler) {
     case MPIDIG_PUT_REQ:
     case MPIDIG_PUT_DT_REQ:
-        *operation =
-            (struct vmi_ch4_operation_header){put->win_id, put->src_rank, sizeof *put, true};
-        operation->size += handler == MPIDIG_PUT_REQ ? (size_t) put->flattened_sz : 0;
+        *operation = (struct vmi_ch4_operation_header){put->win_id, put->src_rank, true};
         return true;
     case MPIDIG_ACC_REQ:
-    case MPIDIG_GET_ACC_REQ:
-        *operation = (struct vmi_ch4_operation_header){
-            update->win_id, update->src_rank, sizeof *update + (size_t) update->flattened_sz,
-            handler == MPIDIG_ACC_REQ};
-        return true;
     case MPIDIG_ACC_DT_REQ:
+        *operation = (struct vmi_ch4_operation_header){update->win_id, update->src_rank, true};
+        return true;
+    case MPIDIG_GET_ACC_REQ:
     case MPIDIG_GET_ACC_DT_REQ:
-        *operation = (struct vmi_ch4_operation_header){
-            update->win_id, update->src_rank, sizeof *update, handler == MPIDIG_ACC_DT_REQ};
+        *operation = (struct vmi_ch4_operation_header){update->win_id, update->src_rank, false};
         return true;
     case MPIDIG_GET_REQ:
-        *operation =
-            (struct vmi_ch4_operation_header){get->win_id, get->src_rank, sizeof *get, false};
+        *operation = (struct vmi_ch4_operation_header){get->win_id, get->src_rank, false};
         return true;
     case MPIDIG_CSWAP_REQ:
-        *operation =
-            (struct vmi_ch4_operation_header){swap->win_id, swap->src_rank, sizeof *swap, false};
+        *operation = (struct vmi_ch4_operation_header){swap->win_id, swap->src_rank, false};
         return true;
     default:
         return false;

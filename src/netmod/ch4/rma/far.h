@@ -1,8 +1,9 @@
 /* What a window keeps about its ranks at other sites, so that fences and locks need not wait for
- * each answer from there. It watches MPICH's active messages go and come. */
+ * each answer from there. It watches active messages go and come. */
 #ifndef VMI_NETMOD_CH4_RMA_FAR_H
 #define VMI_NETMOD_CH4_RMA_FAR_H
 
+#include "netmod/ch4/rma/messages.h"
 #include "netmod/ch4/ungranted.h"
 
 /* The counts run over the window's life, and wrap. */
@@ -30,7 +31,6 @@ struct vmi_ch4_far *vmi_ch4_far_of(MPIR_Comm *comm);
 struct vmi_ch4_operation_header {
     uint64_t window_id;
     int origin;
-    size_t size; /* of the header */
     bool only_writes;
 };
 /* False for any other message. */

@@ -11,26 +11,20 @@
 
 #include "netmod/ch4/rma/far.h"
 
-struct vmi_ch4_held {
-    struct vmi_list node;
-    struct vmi_ch4_visit *visit;
-    struct vmi_active_sink sink; /* its bytes are the data */
-    bool is_whole;
-    unsigned handler;
-    size_t size; /* of the data */
-    _Alignas(max_align_t) uint8_t header[];
-};
+/* As vmi_active_taker. */
+typedef struct vmi_active_sink *vmi_ch4_taker(unsigned handler, const void *header,
+                                              const void *data, size_t size);
 
-/* For each message that comes, with size bytes of data. NULL if MPICH may have it now. Otherwise
- * the caller writes the data to the result's sink, and then says that it is whole. */
-struct vmi_ch4_held *vmi_ch4_visits_hold(unsigned handler, const void *header, size_t size);
-void vmi_ch4_held_is_whole(struct vmi_ch4_held *held);
+/* For each message that comes. take gets it now, or whole once it may pass. */
+struct vmi_active_sink *vmi_ch4_visits_admit(vmi_ch4_taker *take, unsigned handler,
+                                             struct vmi_reader header, const void *data,
+                                             size_t size);
 
-/* These two only take note, since they run inside MPICH's handlers. */
+/* These two only take note, since they run inside the handlers. */
 void vmi_ch4_visits_on_grant(struct vmi_ch4_far *far, int origin);
 void vmi_ch4_visits_on_served(struct vmi_ch4_far *far, int origin);
 
-/* The next held message that MPICH may have, or NULL. Release with free. */
-struct vmi_ch4_held *vmi_ch4_visits_release(void);
+/* After anything that may have granted a lock or ended an operation, outside the handlers. */
+void vmi_ch4_visits_release(void);
 
 #endif

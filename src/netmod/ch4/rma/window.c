@@ -6,8 +6,20 @@
 #include "util/log.h"
 #include "util/memory.h"
 
+static MPIR_Win *last_named;
+
+MPIR_Win *vmi_ch4_window_named(uint64_t id)
+{
+    if (VMI_UNLIKELY(!last_named || MPIDIG_WIN(last_named, win_id) != id)) {
+        MPIR_Win *win = MPIDIU_map_lookup(MPIDI_global.win_map, id);
+        last_named = win == MPIDIU_MAP_NOT_FOUND ? NULL : win;
+    }
+    return last_named;
+}
+
 static struct vmi_ch4_window *open_window(MPIR_Win *win)
 {
+    MPIR_Assert(MPIDIG_WIN(win, win_id) <= UINT32_MAX);
     vmi_ch4_guests_are_vital(win->comm_ptr);
     MPIDI_WIN(win, netmod).vmi.window = vmi_allocate_zeroed(1, sizeof(struct vmi_ch4_window));
     vmi_ch4_window_of(win)->far = vmi_ch4_far_open(win->comm_ptr);
@@ -17,6 +29,18 @@ static struct vmi_ch4_window *open_window(MPIR_Win *win)
 int MPIDI_VMI_mpi_win_create_dynamic_hook(MPIR_Win *win)
 {
     open_window(win);
+    return MPI_SUCCESS;
+}
+
+int MPIDI_VMI_mpi_win_attach_hook(MPIR_Win *win, void *base, MPI_Aint size)
+{
+    vmi_ch4_attached_add(&vmi_ch4_window_of(win)->attached, (uintptr_t) base, (size_t) size);
+    return MPI_SUCCESS;
+}
+
+int MPIDI_VMI_mpi_win_detach_hook(MPIR_Win *win, const void *base)
+{
+    vmi_ch4_attached_remove(&vmi_ch4_window_of(win)->attached, (uintptr_t) base);
     return MPI_SUCCESS;
 }
 
@@ -91,12 +115,14 @@ int MPIDI_VMI_mpi_win_free(MPIR_Win **win_p)
     int error = MPIDIG_mpi_win_free(win_p);
     if (error != MPI_SUCCESS)
         return error;
+    last_named = NULL;
     if (window->locks.base)
         vmi_shared_memory_close(&window->locks);
     if (window->far)
         vmi_ch4_far_close(window->far);
     free(window->exposures);
     free(window->posts);
+    free(window->attached.regions);
     free(window);
     return MPI_SUCCESS;
 }

@@ -1,8 +1,9 @@
 /* Our share of a one-sided window, with which ranks of one host reach each other's memory directly.
- * What cannot go that way travels as MPICH's active messages. */
+ * What cannot go that way travels as active messages. */
 #ifndef VMI_NETMOD_CH4_RMA_WINDOW_H
 #define VMI_NETMOD_CH4_RMA_WINDOW_H
 
+#include "netmod/ch4/rma/attached.h"
 #include "netmod/ch4/rma/far.h"
 #include "util/shared/shared_memory.h"
 
@@ -28,6 +29,7 @@ struct vmi_ch4_window {
     /* For each rank, its calls of MPI_Win_post that no MPI_Win_start has used. NULL at first. */
     unsigned *posts;
     struct vmi_ch4_far *far; /* NULL unless the window spans sites */
+    struct vmi_ch4_attached attached;
 };
 
 static inline struct vmi_ch4_window *vmi_ch4_window_of(MPIR_Win *win)
@@ -35,6 +37,14 @@ static inline struct vmi_ch4_window *vmi_ch4_window_of(MPIR_Win *win)
     return MPIDI_WIN(win, netmod).vmi.window;
 }
 
+/* NULL unless the peer is at another site, and the window keeps track of those. */
+static inline struct vmi_ch4_far *vmi_ch4_window_far_at(MPIR_Win *win, const struct vmi_peer *peer)
+{
+    return peer->distance == VMI_LINK_WAN ? vmi_ch4_window_of(win)->far : NULL;
+}
+
+/* NULL if there is none with the id that its messages carry. */
+MPIR_Win *vmi_ch4_window_named(uint64_t id);
 /* NULL unless MPI allocated the window, and the rank is on this host. */
 char *vmi_ch4_window_address(MPIR_Win *win, int rank, MPI_Aint displacement);
 /* An error if no epoch allows an access to the rank. */
