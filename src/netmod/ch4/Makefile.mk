@@ -72,6 +72,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/rma/locks.c \
     src/netmod/ch4/rma/messages.h \
     src/netmod/ch4/rma/origin.c src/netmod/ch4/rma/origin.h \
+    src/netmod/ch4/rma/shortcuts.c \
     src/netmod/ch4/rma/target.c src/netmod/ch4/rma/target.h \
     src/netmod/ch4/rma/visits.c src/netmod/ch4/rma/visits.h \
     src/netmod/ch4/rma/window.c src/netmod/ch4/rma/window.h \

@@ -7,8 +7,6 @@
 #include "netmod/ch4/rma/origin.h"
 #include "util/memory.h"
 
-#include <stdatomic.h>
-
 struct elements {
     void *bytes;
     MPI_Aint count;
@@ -30,14 +28,12 @@ static bool is_direct(MPIR_Win *win)
 
 static pthread_mutex_t *lock_of(MPIR_Win *win, int rank)
 {
-    return &((struct vmi_ch4_target_lock *) vmi_ch4_window_of(win)->locks.base)[rank].mutex;
+    return vmi_ch4_window_mutex(vmi_ch4_window_of(win), rank);
 }
 
-/* MPICH's flush has nothing to wait for, and on Arm a later put could pass a mere unlock. */
 static void unlock(MPIR_Win *win, int rank)
 {
-    pthread_mutex_unlock(lock_of(win, rank));
-    atomic_thread_fence(memory_order_acq_rel);
+    vmi_ch4_end_update(lock_of(win, rank));
 }
 
 static MPI_Aint size_of(struct elements elements)

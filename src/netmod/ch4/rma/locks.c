@@ -17,6 +17,15 @@ static int send_control(int handler, int lock_type, int rank, MPIR_Win *win)
                                MPI_BYTE, NULL);
 }
 
+/* Returns the error. */
+static int note_lock(MPIR_Win *win, int rank, bool is_locked, int error)
+{
+    struct vmi_ch4_neighbour *neighbours = vmi_ch4_window_of(win)->neighbours;
+    if (neighbours && !error)
+        neighbours[rank].is_locked = is_locked;
+    return error;
+}
+
 int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win)
 {
     struct vmi_ch4_far *far = vmi_ch4_window_of(win)->far;
@@ -24,7 +33,7 @@ int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win)
     if (error)
         return error;
     if (!far || !vmi_ch4_is_far(win->comm_ptr, rank) || (assertions & MPI_MODE_NOCHECK))
-        return MPIDIG_mpi_win_lock(lock_type, rank, assertions, win);
+        return note_lock(win, rank, true, MPIDIG_mpi_win_lock(lock_type, rank, assertions, win));
     error = MPIDIG_mpi_win_lock(lock_type, rank, assertions | MPI_MODE_NOCHECK, win);
     if (error)
         return error;
@@ -51,7 +60,7 @@ int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
         for (MPIDI_VMI_wait_t wait = {{0}}; far->locks[rank] && !error;)
             error = vmi_ch4_wait_step(&wait);
     }
-    return error ? error : MPIDIG_mpi_win_unlock(rank, win);
+    return error ? error : note_lock(win, rank, false, MPIDIG_mpi_win_unlock(rank, win));
 }
 
 /* Programs flush to learn that they have the lock, even with no operation. */

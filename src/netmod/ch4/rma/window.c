@@ -89,6 +89,19 @@ static void init_locks(void *base, size_t size)
     pthread_mutexattr_destroy(&attributes);
 }
 
+static struct vmi_ch4_neighbour *list_neighbours(MPIR_Win *win)
+{
+    int count = win->comm_ptr->local_size;
+    struct vmi_ch4_neighbour *neighbours = vmi_allocate_zeroed((size_t) count, sizeof *neighbours);
+    for (int rank = 0; rank < count; rank++) {
+        const MPIDIG_win_shared_info_t *part =
+            &MPIDIG_WIN(win, shared_table)[win->comm_ptr->intranode_table[rank]];
+        neighbours[rank].base = part->shm_base_addr;
+        neighbours[rank].displacement_unit = part->disp_unit;
+    }
+    return neighbours;
+}
+
 int MPIDI_VMI_mpi_win_allocate_hook(MPIR_Win *win)
 {
     struct vmi_ch4_window *window = open_window(win);
@@ -97,8 +110,9 @@ int MPIDI_VMI_mpi_win_allocate_hook(MPIR_Win *win)
         return MPI_SUCCESS;
     struct vmi_error error;
     size_t size = (size_t) comm->local_size * sizeof(struct vmi_ch4_target_lock);
-    if (!vmi_ch4_host_memory_open(comm, size, true, init_locks, &window->locks, &error) &&
-        error.text[0])
+    if (vmi_ch4_host_memory_open(comm, size, true, init_locks, &window->locks, &error))
+        window->neighbours = list_neighbours(win);
+    else if (error.text[0])
         vmi_log(VMI_LOG_WARNING, "accumulates will use messages: %s", error.text);
     return MPI_SUCCESS;
 }
@@ -111,16 +125,20 @@ int MPIDI_VMI_mpi_win_allocate_shared_hook(MPIR_Win *win)
 /* Not in MPICH's hook, which it also calls for a window that failed before we had a share in it. */
 int MPIDI_VMI_mpi_win_free(MPIR_Win **win_p)
 {
-    struct vmi_ch4_window *window = vmi_ch4_window_of(*win_p);
+    MPIR_Win *win = *win_p;
+    struct vmi_ch4_window *window = vmi_ch4_window_of(win);
     int error = MPIDIG_mpi_win_free(win_p);
     if (error != MPI_SUCCESS)
         return error;
+    /* The object stays in MPICH's pool, where a stale handle finds it. */
+    MPIDI_WIN(win, netmod).vmi.window = NULL;
     last_named = NULL;
     if (window->locks.base)
         vmi_shared_memory_close(&window->locks);
     if (window->far)
         vmi_ch4_far_close(window->far);
     free(window->exposures);
+    free(window->neighbours);
     free(window->posts);
     free(window->attached.regions);
     free(window);
@@ -177,20 +195,38 @@ void vmi_ch4_window_on_post(const void *header)
 
 /* MPICH only counts posts, so one for a later epoch, from outside the group, would pass for a
  * member's or make the count overshoot. */
+static int await_post(MPIR_Win *win, int rank)
+{
+    unsigned *posts = &posts_of(win)[rank];
+    int error = MPI_SUCCESS;
+    for (MPIDI_VMI_wait_t wait = {{0}}; *posts == 0 && !error;)
+        error = vmi_ch4_wait_step(&wait);
+    *posts -= *posts > 0;
+    return error;
+}
+
+static int meet_group(MPIR_Group *group, bool awaits_posts, MPIR_Win *win)
+{
+    struct vmi_ch4_window *window = vmi_ch4_window_of(win);
+    window->starts++;
+    if (group->size == 0 || (!awaits_posts && !window->neighbours))
+        return MPI_SUCCESS;
+    int *ranks = vmi_allocate_zeroed((size_t) group->size, sizeof *ranks);
+    int error = MPIDIG_fill_ranks_in_win_grp(win, group, ranks);
+    for (int member = 0; member < group->size && !error; member++) {
+        if (window->neighbours)
+            window->neighbours[ranks[member]].last_start = window->starts;
+        if (awaits_posts)
+            error = await_post(win, ranks[member]);
+    }
+    free(ranks);
+    return error;
+}
+
 int vmi_ch4_win_start(MPIR_Group *group, int assertions, MPIR_Win *win)
 {
     int epoch = MPIDIG_WIN(win, sync).access_epoch_type, error = MPI_SUCCESS;
-    bool may_start = epoch == MPIDIG_EPOTYPE_NONE || epoch == MPIDIG_EPOTYPE_REFENCE;
-    if (may_start && !(assertions & MPI_MODE_NOCHECK) && group->size > 0) {
-        int *ranks = vmi_allocate_zeroed((size_t) group->size, sizeof *ranks);
-        error = MPIDIG_fill_ranks_in_win_grp(win, group, ranks);
-        for (int member = 0; member < group->size && !error; member++) {
-            unsigned *posts = &posts_of(win)[ranks[member]];
-            for (MPIDI_VMI_wait_t wait = {{0}}; *posts == 0 && !error;)
-                error = vmi_ch4_wait_step(&wait);
-            *posts -= *posts > 0;
-        }
-        free(ranks);
-    }
+    if (epoch == MPIDIG_EPOTYPE_NONE || epoch == MPIDIG_EPOTYPE_REFENCE)
+        error = meet_group(group, !(assertions & MPI_MODE_NOCHECK), win);
     return error ? error : MPIDIG_mpi_win_start(group, assertions | MPI_MODE_NOCHECK, win);
 }

@@ -8,6 +8,7 @@
 #include "util/shared/shared_memory.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 enum { VMI_CH4_KEY_LIMIT = 56 };
 
@@ -21,11 +22,23 @@ struct vmi_ch4_target_lock {
     _Alignas(2 * VMI_CACHE_LINE) pthread_mutex_t mutex;
 };
 
+/* A rank of a window in which every rank has every other's memory mapped. */
+struct vmi_ch4_neighbour {
+    char *base; /* NULL if it has no memory */
+    MPI_Aint displacement_unit;
+    struct vmi_vc *vc;   /* NULL until it is used */
+    uint64_t last_start; /* the count of starts when it was last in the group of one */
+    bool is_locked;
+};
+
 struct vmi_ch4_window {
     /* One for each rank of the window on this host, or NULL. */
     struct vmi_ch4_exposure *exposures;
     /* A vmi_ch4_target_lock for each rank, if every rank has every other's memory mapped. */
     struct vmi_shared_memory locks;
+    /* One for each rank where there are those locks, and else NULL. */
+    struct vmi_ch4_neighbour *neighbours;
+    uint64_t starts; /* calls of MPI_Win_start */
     /* For each rank, its calls of MPI_Win_post that no MPI_Win_start has used. NULL at first. */
     unsigned *posts;
     struct vmi_ch4_far *far; /* NULL unless the window spans sites */
@@ -35,6 +48,18 @@ struct vmi_ch4_window {
 static inline struct vmi_ch4_window *vmi_ch4_window_of(MPIR_Win *win)
 {
     return MPIDI_WIN(win, netmod).vmi.window;
+}
+
+static inline pthread_mutex_t *vmi_ch4_window_mutex(const struct vmi_ch4_window *window, int rank)
+{
+    return &((struct vmi_ch4_target_lock *) window->locks.base)[rank].mutex;
+}
+
+/* MPICH's flush has nothing to wait for, and on Arm a later put could pass a mere unlock. */
+static inline void vmi_ch4_end_update(pthread_mutex_t *mutex)
+{
+    pthread_mutex_unlock(mutex);
+    atomic_thread_fence(memory_order_acq_rel);
 }
 
 /* NULL unless the peer is at another site, and the window keeps track of those. */
