@@ -10,6 +10,9 @@
 
 #define SHORTCUT __attribute__((flatten, visibility("default")))
 
+/* A full step also advances MPICH's own schedules, and gives way on a shared core. */
+enum { FLUSHES_PER_FULL_STEP = 16 };
+
 struct target {
     MPIR_Win *win;
     int rank;
@@ -194,8 +197,11 @@ static inline bool flush(int rank, MPI_Win handle)
         !(target.neighbour->is_locked ||
           MPIDIG_WIN(target.win, sync).access_epoch_type == MPIDIG_EPOTYPE_LOCK_ALL))
         return false;
-    MPIDI_VMI_wait_t wait = {{0}};
-    return vmi_ch4_wait_step(&wait) == MPI_SUCCESS;
+    static unsigned flushes;
+    if (++flushes % FLUSHES_PER_FULL_STEP == 0)
+        return vmi_ch4_wait_step(&(MPIDI_VMI_wait_t){{0}}) == MPI_SUCCESS;
+    vmi_progress(vmi_ch4.engine);
+    return true;
 }
 
 SHORTCUT int MPI_Win_flush(int rank, MPI_Win win)
