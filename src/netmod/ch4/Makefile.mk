@@ -74,6 +74,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/rma/origin.c src/netmod/ch4/rma/origin.h \
     src/netmod/ch4/rma/shortcuts.c \
     src/netmod/ch4/rma/target.c src/netmod/ch4/rma/target.h \
+    src/netmod/ch4/rma/tickets.c src/netmod/ch4/rma/tickets.h \
     src/netmod/ch4/rma/visits.c src/netmod/ch4/rma/visits.h \
     src/netmod/ch4/rma/window.c src/netmod/ch4/rma/window.h \
     src/netmod/ch4/site_split.c \

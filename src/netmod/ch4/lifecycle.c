@@ -11,6 +11,8 @@
 #include "netmod/ch4/p2p/out_of_band.h"
 #include "netmod/ch4/p2p/shortcuts.h"
 #include "netmod/ch4/postponed.h"
+#include "netmod/ch4/rma/origin.h"
+#include "netmod/ch4/rma/tickets.h"
 #include "netmod/ch4/tool_variables.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -107,6 +109,8 @@ int MPIDI_VMI_mpi_finalize_hook(void)
     vmi_file_names_stop();
     vmi_ch4_postponed_stop();
     vmi_ch4_shortcuts_stop();
+    vmi_ch4_origin_stop();
+    vmi_ch4_tickets_stop();
     vmi_ch4_describe_stop();
     vmi_ch4_tool_variables_freeze();
     vmi_engine_destroy(vmi_ch4.engine);

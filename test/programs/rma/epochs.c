@@ -191,15 +191,77 @@ static void polling_a_window_makes_progress(void)
     }
 }
 
+static void a_flush_makes_progress(void)
+{
+    struct window window = open_window(ALLOCATED, 1, MPI_COMM_WORLD);
+    MPI_Request receive;
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, window.win);
+    if (is_upper()) {
+        usleep(20000);
+        MPI_Ssend(NULL, 0, MPI_INT, partner(), 1, MPI_COMM_WORLD);
+        window.cells[0] = -1;
+        MPI_Win_sync(window.win);
+    } else {
+        MPI_Irecv(NULL, 0, MPI_INT, partner(), 1, MPI_COMM_WORLD, &receive);
+        for (int flag = 0; flag != -1; MPI_Win_flush(partner(), window.win))
+            MPI_Fetch_and_op(NULL, &flag, MPI_INT, partner(), 0, MPI_NO_OP, window.win);
+        MPI_Wait(&receive, MPI_STATUS_IGNORE);
+    }
+    MPI_Win_unlock_all(window.win);
+    close_window(&window);
+}
+
+static void refuses_every_access(MPI_Win win, int rank, int error_class)
+{
+    int a = 0, b = 0;
+    CHECK(class_of(MPI_Put(&a, 1, MPI_INT, rank, 0, 1, MPI_INT, win)) == error_class);
+    CHECK(class_of(MPI_Get(&a, 1, MPI_INT, rank, 0, 1, MPI_INT, win)) == error_class);
+    CHECK(class_of(MPI_Accumulate(&a, 1, MPI_INT, rank, 0, 1, MPI_INT, MPI_SUM, win)) ==
+          error_class);
+    CHECK(class_of(MPI_Fetch_and_op(&a, &b, MPI_INT, rank, 0, MPI_SUM, win)) == error_class);
+    CHECK(class_of(MPI_Compare_and_swap(&a, &a, &b, MPI_INT, rank, 0, win)) == error_class);
+    CHECK(class_of(MPI_Win_flush(rank, win)) == error_class);
+}
+
+static void a_rank_is_out_of_reach_once_its_epoch_has_ended(void)
+{
+    struct window window = open_window(ALLOCATED, 1, MPI_COMM_WORLD);
+    MPI_Group world, other;
+    MPI_Comm_group(MPI_COMM_WORLD, &world);
+    MPI_Group_incl(world, 1, (int[]){partner()}, &other);
+    MPI_Win_lock(MPI_LOCK_SHARED, partner(), 0, window.win);
+    refuses_every_access(window.win, world_size(), MPI_ERR_RANK);
+    MPI_Win_unlock(partner(), window.win);
+    refuses_every_access(window.win, partner(), MPI_ERR_RMA_SYNC);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_post(other, 0, window.win);
+    MPI_Win_start(other, 0, window.win);
+    MPI_Win_complete(window.win);
+    MPI_Win_wait(window.win);
+    MPI_Win_start(MPI_GROUP_EMPTY, 0, window.win);
+    refuses_every_access(window.win, partner(), MPI_ERR_RMA_SYNC);
+    MPI_Win_complete(window.win);
+    CHECK(window.cells[0] == first_cell(world_rank()));
+    MPI_Group_free(&world), MPI_Group_free(&other);
+    close_window(&window);
+}
+
 int main(int argc, char **argv)
 {
     const struct test_case cases[] = {
-        CASE(windows_outlive_their_communicators), CASE(an_unchecked_lock_leaves_no_trace),
-        CASE(only_a_locked_rank_is_unlocked),      CASE(epochs_may_have_empty_groups),
-        CASE(groups_must_lie_within_the_window),   CASE(no_rank_stands_for_the_first_with_memory),
-        CASE(allocated_memory_is_aligned),         CASE(a_bad_hint_is_an_error),
-        CASE(too_much_memory_is_an_error),         CASE(intercommunicators_have_no_windows),
+        CASE(windows_outlive_their_communicators),
+        CASE(an_unchecked_lock_leaves_no_trace),
+        CASE(only_a_locked_rank_is_unlocked),
+        CASE(epochs_may_have_empty_groups),
+        CASE(groups_must_lie_within_the_window),
+        CASE(no_rank_stands_for_the_first_with_memory),
+        CASE(allocated_memory_is_aligned),
+        CASE(a_bad_hint_is_an_error),
+        CASE(too_much_memory_is_an_error),
+        CASE(intercommunicators_have_no_windows),
         CASE(polling_a_window_makes_progress),
+        CASE(a_flush_makes_progress),
+        CASE(a_rank_is_out_of_reach_once_its_epoch_has_ended),
     };
     return run_cases(argc, argv, cases, LENGTH(cases));
 }

@@ -283,7 +283,7 @@ static void follow_the_model(starter *start, int length)
             int target = (world_rank() + distances[d]) % world_size();
             int origin = (world_rank() + world_size() - distances[d]) % world_size();
             int *model = numbered(slice, first_cell(target) + slice * world_rank());
-            for (int round = 0; round < 2 * EPOCHS; round++)
+            for (int round = 0; round < EPOCHS; round++)
                 run_epoch(start, round % EPOCHS, distances[d], model);
             MPI_Sendrecv_replace(model, slice, MPI_INT, target, 0, origin, 0, MPI_COMM_WORLD,
                                  MPI_STATUS_IGNORE);

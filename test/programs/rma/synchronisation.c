@@ -355,6 +355,40 @@ static void nobody_hears_of_a_lock_before_it_is_granted(void)
     close_record(&mutex);
 }
 
+static void lock_all_keeps_writers_out(void)
+{
+    uint64_t random = 1 + (uint64_t) world_rank();
+    struct record record = open_record(lengths[1], true);
+    for (int round = 0; round < 2 + 200 / world_size(); round++) {
+        contend(&record, 2, &random);
+        MPI_Win_lock_all(0, record.win);
+        read_record(&record, draw(&random, 2) * world_size() / 2, record.incoming);
+        MPI_Win_unlock_all(record.win);
+        value_of(&record, record.incoming);
+    }
+    close_record(&record);
+}
+
+/* Nobody gives it up until all have it, and those that waited for it have slept. */
+static void all_that_wait_for_a_shared_lock_get_it(void)
+{
+    struct record record = open_record(lengths[0], true);
+    if (world_rank() == 0)
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, record.win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (world_rank() == 0) {
+        poll_for(0.03);
+        write_record(&record, 0, 9, PLAIN);
+        MPI_Win_unlock(0, record.win);
+    }
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, record.win);
+    read_record(&record, 0, record.incoming);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_unlock(0, record.win);
+    CHECK(value_of(&record, record.incoming) == 9);
+    close_record(&record);
+}
+
 int main(int argc, char **argv)
 {
     static const struct test_case cases[] = {
@@ -367,6 +401,8 @@ int main(int argc, char **argv)
         CASE(locks_taken_in_one_order_never_deadlock),
         CASE(a_lock_guards_what_its_holder_does_in_another_window),
         CASE(a_flush_waits_for_the_lock),
+        CASE(lock_all_keeps_writers_out),
+        CASE(all_that_wait_for_a_shared_lock_get_it),
         CASE(nobody_hears_of_a_lock_before_it_is_granted),
     };
     return run_cases(argc, argv, cases, LENGTH(cases));

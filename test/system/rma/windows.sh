@@ -59,9 +59,19 @@ test_fences_and_locks_keep_their_promises() {
     passes_quietly grid_job 1,3,2 "$(mpi_program rma/synchronisation)" threads
 }
 
+test_fences_and_locks_keep_their_promises_at_64_ranks_on_one_host() {
+    long_only
+    time_limit 900
+    local specfile
+    for specfile in auto tcp-only; do
+        passes_quietly mpirun -np 64 -specfile $specfile "$(mpi_program rma/synchronisation)"
+    done
+}
+
 test_fences_and_locks_keep_their_promises_with_a_progress_thread() {
     long_only
     time_limit 400
+    passes_quietly mpirun -np 4 -progress thread "$(mpi_program rma/synchronisation)" threads
     passes_quietly grid_job 2,2 -progress thread "$(mpi_program rma/synchronisation)"
 }
 

@@ -70,6 +70,8 @@ int vmi_ch4_active_send(MPIR_Comm *comm, int rank, int handler, const void *head
                         MPI_Datatype datatype, MPIR_Request *request)
 {
     MPIR_Assert(header_size <= VMI_ACTIVE_HEADER_LIMIT);
+    if (handler == MPIDIG_WIN_UNLOCKALL && vmi_ch4_window_unlock_in_place(rank, header))
+        return MPI_SUCCESS;
     if (request && vmi_ch4_request_window_counter(request) &&
         !vmi_progress_is_running(vmi_ch4.engine))
         vmi_ch4_await_earlier_operations(vmi_ch4_request_window_counter(request));

@@ -1,6 +1,11 @@
-/* The origin's side of a lock on a rank at another site. MPI_Win_lock asks for it and returns, so
- * that a whole epoch takes one round trip; visits.h has the target's side. MPICH is told that the
- * lock needs no check, and so keeps only the epoch's books. */
+/* The locks that are not MPICH's. It is told that these need no check, and so keeps only the
+ * epoch's books.
+ *
+ *   target                  MPI_Win_lock
+ *   in a mapped window      takes the lock in shared memory
+ *   at another site         asks for it and returns, so that a whole epoch takes one round trip;
+ *                           visits.h has the target's side
+ */
 #include "netmod/ch4/rma/window.h"
 
 #include "netmod/ch4/p2p/routes.h"
@@ -17,13 +22,27 @@ static int send_control(int handler, int lock_type, int rank, MPIR_Win *win)
                                MPI_BYTE, NULL);
 }
 
-/* Returns the error. */
-static int note_lock(MPIR_Win *win, int rank, bool is_locked, int error)
+static int lock_neighbour(int lock_type, int rank, int assertions, MPIR_Win *win)
 {
-    struct vmi_ch4_neighbour *neighbours = vmi_ch4_window_of(win)->neighbours;
-    if (neighbours && !error)
-        neighbours[rank].is_locked = is_locked;
-    return error;
+    int error = MPIDIG_mpi_win_lock(lock_type, rank, assertions | MPI_MODE_NOCHECK, win);
+    if (error)
+        return error;
+    if (!(assertions & MPI_MODE_NOCHECK))
+        vmi_ch4_window_acquire(win, rank, lock_type);
+    vmi_ch4_window_of(win)->neighbours[rank].is_locked = true;
+    return MPI_SUCCESS;
+}
+
+static int lock_all_neighbours(int assertions, MPIR_Win *win)
+{
+    int error = MPIDIG_mpi_win_lock_all(assertions | MPI_MODE_NOCHECK, win);
+    if (error)
+        return error;
+    for (int rank = 0; rank < win->comm_ptr->local_size; rank++)
+        vmi_ch4_window_acquire(win, rank, MPI_LOCK_SHARED);
+    /* We hear of MPI_Win_unlock_all only by the messages that MPICH then sends. */
+    MPIDIG_WIN(win, sync).assert_mode &= ~(uint32_t) MPI_MODE_NOCHECK;
+    return MPI_SUCCESS;
 }
 
 int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win)
@@ -32,8 +51,10 @@ int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win)
     int error = vmi_ch4_await_other_locks(far, rank);
     if (error)
         return error;
+    if (vmi_ch4_window_of(win)->neighbours)
+        return lock_neighbour(lock_type, rank, assertions, win);
     if (!far || !vmi_ch4_is_far(win->comm_ptr, rank) || (assertions & MPI_MODE_NOCHECK))
-        return note_lock(win, rank, true, MPIDIG_mpi_win_lock(lock_type, rank, assertions, win));
+        return MPIDIG_mpi_win_lock(lock_type, rank, assertions, win);
     error = MPIDIG_mpi_win_lock(lock_type, rank, assertions | MPI_MODE_NOCHECK, win);
     if (error)
         return error;
@@ -47,7 +68,11 @@ int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win)
 int vmi_ch4_win_lock_all(int assertions, MPIR_Win *win)
 {
     int error = vmi_ch4_await_locks();
-    return error ? error : MPIDIG_mpi_win_lock_all(assertions, win);
+    if (error)
+        return error;
+    return vmi_ch4_window_of(win)->neighbours && !(assertions & MPI_MODE_NOCHECK)
+               ? lock_all_neighbours(assertions, win)
+               : MPIDIG_mpi_win_lock_all(assertions, win);
 }
 
 int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
@@ -60,7 +85,11 @@ int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
         for (MPIDI_VMI_wait_t wait = {{0}}; far->locks[rank] && !error;)
             error = vmi_ch4_wait_step(&wait);
     }
-    return error ? error : note_lock(win, rank, false, MPIDIG_mpi_win_unlock(rank, win));
+    if (!error)
+        error = MPIDIG_mpi_win_unlock(rank, win);
+    if (!error && vmi_ch4_window_of(win)->neighbours)
+        vmi_ch4_window_release(win, rank);
+    return error;
 }
 
 /* Programs flush to learn that they have the lock, even with no operation. */

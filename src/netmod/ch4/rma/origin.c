@@ -368,3 +368,8 @@ int vmi_ch4_origin_swap(const struct vmi_ch4_place *place, const void *replaceme
                (struct vmi_data){record->operands, 2 * size, NULL});
     return MPI_SUCCESS;
 }
+
+void vmi_ch4_origin_stop(void)
+{
+    vmi_id_table_free(&records);
+}

@@ -30,5 +30,6 @@ struct vmi_active_sink *vmi_ch4_origin_take_answer(const struct vmi_peer *sender
                                                    size_t size);
 void vmi_ch4_origin_take_tally(const struct vmi_peer *sender, struct vmi_reader header,
                                size_t size);
+void vmi_ch4_origin_stop(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* A window's life, and its posts. */
+/* A window's life, its neighbours' locks, and its posts. */
 #include "netmod/ch4/rma/window.h"
 
 #include "netmod/ch4/dynamic/guests.h"
@@ -176,6 +176,36 @@ int vmi_ch4_window_finished(int error, MPIR_Request **request)
     *request = MPIR_Request_create_complete(MPIR_REQUEST_KIND__RMA);
     /* Waiting for it makes no progress, which a rank that polls a window in this way still owes. */
     return MPID_Progress_test(NULL);
+}
+
+static struct vmi_ch4_tickets *tickets_of(MPIR_Win *win, int rank)
+{
+    return &((struct vmi_ch4_target_lock *) vmi_ch4_window_of(win)->locks.base)[rank].tickets;
+}
+
+void vmi_ch4_window_acquire(MPIR_Win *win, int rank, int lock_type)
+{
+    vmi_ch4_tickets_acquire(tickets_of(win, rank), lock_type, win->comm_ptr);
+    vmi_ch4_window_of(win)->neighbours[rank].ticket_type = lock_type;
+}
+
+void vmi_ch4_window_release(MPIR_Win *win, int rank)
+{
+    struct vmi_ch4_neighbour *neighbour = &vmi_ch4_window_of(win)->neighbours[rank];
+    if (neighbour->ticket_type)
+        vmi_ch4_tickets_release(tickets_of(win, rank), neighbour->ticket_type, win->comm_ptr);
+    neighbour->ticket_type = 0;
+    neighbour->is_locked = false;
+}
+
+bool vmi_ch4_window_unlock_in_place(int rank, const void *header)
+{
+    MPIR_Win *win = vmi_ch4_window_named(((const MPIDIG_win_cntrl_msg_t *) header)->win_id);
+    if (!vmi_ch4_window_of(win)->neighbours)
+        return false;
+    vmi_ch4_window_release(win, rank);
+    MPIDIG_WIN(win, sync).lockall.allLocked--;
+    return true;
 }
 
 static unsigned *posts_of(MPIR_Win *win)

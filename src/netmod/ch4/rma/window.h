@@ -5,6 +5,7 @@
 
 #include "netmod/ch4/rma/attached.h"
 #include "netmod/ch4/rma/far.h"
+#include "netmod/ch4/rma/tickets.h"
 #include "util/shared/shared_memory.h"
 
 #include <pthread.h>
@@ -19,7 +20,8 @@ struct vmi_ch4_exposure {
 };
 
 struct vmi_ch4_target_lock {
-    _Alignas(2 * VMI_CACHE_LINE) pthread_mutex_t mutex;
+    _Alignas(2 * VMI_CACHE_LINE) pthread_mutex_t mutex; /* for accumulates and atomics */
+    struct vmi_ch4_tickets tickets;
 };
 
 /* A rank of a window in which every rank has every other's memory mapped. */
@@ -28,7 +30,8 @@ struct vmi_ch4_neighbour {
     MPI_Aint displacement_unit;
     struct vmi_vc *vc;   /* NULL until it is used */
     uint64_t last_start; /* the count of starts when it was last in the group of one */
-    bool is_locked;
+    bool is_locked;      /* by MPI_Win_lock */
+    int ticket_type;     /* of the lock that we hold there; 0 for none, as with MPI_MODE_NOCHECK */
 };
 
 struct vmi_ch4_window {
@@ -77,6 +80,11 @@ int vmi_ch4_window_check_epoch(int target_rank, MPIR_Win *win);
 void vmi_ch4_window_count(MPIR_Win *win, int rank, MPI_Aint count, MPI_Datatype type);
 /* For a request-based call that is already over. Returns the error. */
 int vmi_ch4_window_finished(int error, MPIR_Request **request);
+/* These two are for a neighbour's lock. */
+void vmi_ch4_window_acquire(MPIR_Win *win, int rank, int lock_type);
+void vmi_ch4_window_release(MPIR_Win *win, int rank);
+/* Takes the place of MPICH's active message for MPI_Win_unlock_all, if it returns true. */
+bool vmi_ch4_window_unlock_in_place(int rank, const void *header);
 /* Takes MPICH's active message for MPI_Win_post. */
 void vmi_ch4_window_on_post(const void *header);
 
