@@ -99,10 +99,9 @@ static void in_fence(const struct pair *pair)
 
 static void in_lock(const struct pair *pair)
 {
-    if (!pair->late) {
+    if (!pair->late)
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, pair->win);
-        MPI_Win_unlock(0, pair->win);
-    }
+    MPI_Win_unlock(0, pair->win);
     MPI_Barrier(pair->comm);
 }
 
@@ -139,6 +138,8 @@ static struct pair pair_with(int waiter)
                    &pair.comm);
     if (pair.comm != MPI_COMM_NULL) {
         MPI_Win_create(buffer, 1, 1, MPI_INFO_NULL, pair.comm, &pair.win);
+        if (pair.late && waits[waiter - 1].call == in_lock)
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, pair.win);
         CHECK(MPI_File_open(pair.comm, "written", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL,
                             &pair.file) == MPI_SUCCESS);
     }

@@ -1,6 +1,6 @@
 /* usage: windows [absent]
  * Puts, gets and accumulates on a 64 MiB window of each kind. With "absent", the target stays out
- * of MPI during the puts, the gets and an allocated window's locks and atomics, which only direct
+ * of MPI during the puts, the gets, the locks and an allocated window's atomics, which only direct
  * access survives. */
 #include "check.h"
 
@@ -48,18 +48,16 @@ static void update_atomically(MPI_Win win)
 
 static void exercise(MPI_Win win, uint8_t *own, const char *flag, bool absent)
 {
-    bool is_allocated = strcmp(flag, "allocated") == 0;
     MPI_Win_lock_all(0, win);
     MPI_Barrier(MPI_COMM_WORLD);
     if (world_rank() == 0) {
         put_and_get(win);
-        if (!absent || is_allocated) {
-            MPI_Win_unlock_all(win);
-            MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
+        MPI_Win_unlock_all(win);
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
+        if (!absent || strcmp(flag, "allocated") == 0)
             update_atomically(win);
-            MPI_Win_unlock(1, win);
-            MPI_Win_lock_all(0, win);
-        }
+        MPI_Win_unlock(1, win);
+        MPI_Win_lock_all(0, win);
         raise_flag(flag);
     } else if (absent) {
         await_flag(flag);

@@ -23,7 +23,7 @@ struct update {
 
 static bool is_direct(MPIR_Win *win)
 {
-    return vmi_ch4_window_of(win)->locks.base != NULL;
+    return vmi_ch4_window_of(win)->neighbours != NULL;
 }
 
 static pthread_mutex_t *lock_of(MPIR_Win *win, int rank)

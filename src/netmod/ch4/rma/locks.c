@@ -1,10 +1,10 @@
 /* The locks that are not MPICH's. It is told that these need no check, and so keeps only the
  * epoch's books.
  *
- *   target                  MPI_Win_lock
- *   in a mapped window      takes the lock in shared memory
- *   at another site         asks for it and returns, so that a whole epoch takes one round trip;
- *                           visits.h has the target's side
+ *   where                          MPI_Win_lock
+ *   the window lies on one host    takes the lock in shared memory
+ *   the target is at another site  asks for it and returns, so that a whole epoch takes one round
+ *                                  trip; visits.h has the target's side
  */
 #include "netmod/ch4/rma/window.h"
 
@@ -22,18 +22,24 @@ static int send_control(int handler, int lock_type, int rank, MPIR_Win *win)
                                MPI_BYTE, NULL);
 }
 
-static int lock_neighbour(int lock_type, int rank, int assertions, MPIR_Win *win)
+static void note_lock(MPIR_Win *win, int rank, bool is_locked)
+{
+    if (vmi_ch4_window_of(win)->neighbours)
+        vmi_ch4_window_of(win)->neighbours[rank].is_locked = is_locked;
+}
+
+static int lock_in_place(int lock_type, int rank, int assertions, MPIR_Win *win)
 {
     int error = MPIDIG_mpi_win_lock(lock_type, rank, assertions | MPI_MODE_NOCHECK, win);
     if (error)
         return error;
     if (!(assertions & MPI_MODE_NOCHECK))
         vmi_ch4_window_acquire(win, rank, lock_type);
-    vmi_ch4_window_of(win)->neighbours[rank].is_locked = true;
+    note_lock(win, rank, true);
     return MPI_SUCCESS;
 }
 
-static int lock_all_neighbours(int assertions, MPIR_Win *win)
+static int lock_all_in_place(int assertions, MPIR_Win *win)
 {
     int error = MPIDIG_mpi_win_lock_all(assertions | MPI_MODE_NOCHECK, win);
     if (error)
@@ -51,8 +57,8 @@ int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win)
     int error = vmi_ch4_await_other_locks(far, rank);
     if (error)
         return error;
-    if (vmi_ch4_window_of(win)->neighbours)
-        return lock_neighbour(lock_type, rank, assertions, win);
+    if (vmi_ch4_window_of(win)->held_locks)
+        return lock_in_place(lock_type, rank, assertions, win);
     if (!far || !vmi_ch4_is_far(win->comm_ptr, rank) || (assertions & MPI_MODE_NOCHECK))
         return MPIDIG_mpi_win_lock(lock_type, rank, assertions, win);
     error = MPIDIG_mpi_win_lock(lock_type, rank, assertions | MPI_MODE_NOCHECK, win);
@@ -70,8 +76,8 @@ int vmi_ch4_win_lock_all(int assertions, MPIR_Win *win)
     int error = vmi_ch4_await_locks();
     if (error)
         return error;
-    return vmi_ch4_window_of(win)->neighbours && !(assertions & MPI_MODE_NOCHECK)
-               ? lock_all_neighbours(assertions, win)
+    return vmi_ch4_window_of(win)->held_locks && !(assertions & MPI_MODE_NOCHECK)
+               ? lock_all_in_place(assertions, win)
                : MPIDIG_mpi_win_lock_all(assertions, win);
 }
 
@@ -87,8 +93,10 @@ int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
     }
     if (!error)
         error = MPIDIG_mpi_win_unlock(rank, win);
-    if (!error && vmi_ch4_window_of(win)->neighbours)
+    if (!error && vmi_ch4_window_of(win)->held_locks) {
         vmi_ch4_window_release(win, rank);
+        note_lock(win, rank, false);
+    }
     return error;
 }
 

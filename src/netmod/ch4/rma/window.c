@@ -1,4 +1,4 @@
-/* A window's life, its neighbours' locks, and its posts. */
+/* A window's life, its locks in shared memory, and its posts. */
 #include "netmod/ch4/rma/window.h"
 
 #include "netmod/ch4/dynamic/guests.h"
@@ -17,12 +17,39 @@ MPIR_Win *vmi_ch4_window_named(uint64_t id)
     return last_named;
 }
 
+static void init_locks(void *base, size_t size)
+{
+    struct vmi_ch4_target_lock *locks = base;
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    for (size_t index = 0; index < size / sizeof *locks; index++)
+        pthread_mutex_init(&locks[index].mutex, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+static void share_locks(struct vmi_ch4_window *window, MPIR_Comm *comm)
+{
+    if (!comm->node_comm || comm->node_comm->local_size != comm->local_size)
+        return;
+    struct vmi_vc *other = vmi_ch4_vc(comm, comm->rank == 0 ? 1 : 0);
+    bool is_willing = vmi_device_has(vmi_link_device(vmi_vc_link(other)), VMI_DEVICE_IS_LOCAL);
+    size_t count = (size_t) comm->local_size;
+    struct vmi_error error;
+    if (vmi_ch4_host_memory_open(comm, count * sizeof(struct vmi_ch4_target_lock), is_willing,
+                                 init_locks, &window->locks, &error))
+        window->held_locks = vmi_allocate_zeroed(count, sizeof *window->held_locks);
+    else if (error.text[0])
+        vmi_log(VMI_LOG_WARNING, "locks and accumulates will use messages: %s", error.text);
+}
+
 static struct vmi_ch4_window *open_window(MPIR_Win *win)
 {
     MPIR_Assert(MPIDIG_WIN(win, win_id) <= UINT32_MAX);
     vmi_ch4_guests_are_vital(win->comm_ptr);
     MPIDI_WIN(win, netmod).vmi.window = vmi_allocate_zeroed(1, sizeof(struct vmi_ch4_window));
     vmi_ch4_window_of(win)->far = vmi_ch4_far_open(win->comm_ptr);
+    share_locks(vmi_ch4_window_of(win), win->comm_ptr);
     return vmi_ch4_window_of(win);
 }
 
@@ -67,28 +94,6 @@ int MPIDI_VMI_mpi_win_create_hook(MPIR_Win *win)
                           MPI_BYTE, host, MPIR_ERR_NONE);
 }
 
-/* Every rank gets the same answer. */
-static bool is_mapped_by_all(MPIR_Win *win)
-{
-    MPIR_Comm *comm = win->comm_ptr;
-    if (!comm->node_comm || comm->node_comm->local_size != comm->local_size ||
-        !MPIDIG_WIN(win, shared_table))
-        return false;
-    struct vmi_vc *other = vmi_ch4_vc(comm, comm->rank == 0 ? 1 : 0);
-    return vmi_device_has(vmi_link_device(vmi_vc_link(other)), VMI_DEVICE_IS_LOCAL);
-}
-
-static void init_locks(void *base, size_t size)
-{
-    struct vmi_ch4_target_lock *locks = base;
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    for (size_t index = 0; index < size / sizeof *locks; index++)
-        pthread_mutex_init(&locks[index].mutex, &attributes);
-    pthread_mutexattr_destroy(&attributes);
-}
-
 static struct vmi_ch4_neighbour *list_neighbours(MPIR_Win *win)
 {
     int count = win->comm_ptr->local_size;
@@ -105,15 +110,8 @@ static struct vmi_ch4_neighbour *list_neighbours(MPIR_Win *win)
 int MPIDI_VMI_mpi_win_allocate_hook(MPIR_Win *win)
 {
     struct vmi_ch4_window *window = open_window(win);
-    MPIR_Comm *comm = win->comm_ptr;
-    if (!is_mapped_by_all(win))
-        return MPI_SUCCESS;
-    struct vmi_error error;
-    size_t size = (size_t) comm->local_size * sizeof(struct vmi_ch4_target_lock);
-    if (vmi_ch4_host_memory_open(comm, size, true, init_locks, &window->locks, &error))
+    if (window->held_locks && MPIDIG_WIN(win, shared_table))
         window->neighbours = list_neighbours(win);
-    else if (error.text[0])
-        vmi_log(VMI_LOG_WARNING, "accumulates will use messages: %s", error.text);
     return MPI_SUCCESS;
 }
 
@@ -138,6 +136,7 @@ int MPIDI_VMI_mpi_win_free(MPIR_Win **win_p)
     if (window->far)
         vmi_ch4_far_close(window->far);
     free(window->exposures);
+    free(window->held_locks);
     free(window->neighbours);
     free(window->posts);
     free(window->attached.regions);
@@ -186,22 +185,21 @@ static struct vmi_ch4_tickets *tickets_of(MPIR_Win *win, int rank)
 void vmi_ch4_window_acquire(MPIR_Win *win, int rank, int lock_type)
 {
     vmi_ch4_tickets_acquire(tickets_of(win, rank), lock_type, win->comm_ptr);
-    vmi_ch4_window_of(win)->neighbours[rank].ticket_type = lock_type;
+    vmi_ch4_window_of(win)->held_locks[rank] = lock_type;
 }
 
 void vmi_ch4_window_release(MPIR_Win *win, int rank)
 {
-    struct vmi_ch4_neighbour *neighbour = &vmi_ch4_window_of(win)->neighbours[rank];
-    if (neighbour->ticket_type)
-        vmi_ch4_tickets_release(tickets_of(win, rank), neighbour->ticket_type, win->comm_ptr);
-    neighbour->ticket_type = 0;
-    neighbour->is_locked = false;
+    int *held = &vmi_ch4_window_of(win)->held_locks[rank];
+    if (*held)
+        vmi_ch4_tickets_release(tickets_of(win, rank), *held, win->comm_ptr);
+    *held = 0;
 }
 
 bool vmi_ch4_window_unlock_in_place(int rank, const void *header)
 {
     MPIR_Win *win = vmi_ch4_window_named(((const MPIDIG_win_cntrl_msg_t *) header)->win_id);
-    if (!vmi_ch4_window_of(win)->neighbours)
+    if (!vmi_ch4_window_of(win)->held_locks)
         return false;
     vmi_ch4_window_release(win, rank);
     MPIDIG_WIN(win, sync).lockall.allLocked--;

@@ -31,15 +31,16 @@ struct vmi_ch4_neighbour {
     struct vmi_vc *vc;   /* NULL until it is used */
     uint64_t last_start; /* the count of starts when it was last in the group of one */
     bool is_locked;      /* by MPI_Win_lock */
-    int ticket_type;     /* of the lock that we hold there; 0 for none, as with MPI_MODE_NOCHECK */
 };
 
 struct vmi_ch4_window {
     /* One for each rank of the window on this host, or NULL. */
     struct vmi_ch4_exposure *exposures;
-    /* A vmi_ch4_target_lock for each rank, if every rank has every other's memory mapped. */
+    /* A vmi_ch4_target_lock for each rank, if all share memory. */
     struct vmi_shared_memory locks;
-    /* One for each rank where there are those locks, and else NULL. */
+    /* Then also, for each rank, the type of the lock that we hold there, or 0. Else NULL. */
+    int *held_locks;
+    /* One for each rank, if each has every other's part of the window mapped too. Else NULL. */
     struct vmi_ch4_neighbour *neighbours;
     uint64_t starts; /* calls of MPI_Win_start */
     /* For each rank, its calls of MPI_Win_post that no MPI_Win_start has used. NULL at first. */
@@ -80,7 +81,7 @@ int vmi_ch4_window_check_epoch(int target_rank, MPIR_Win *win);
 void vmi_ch4_window_count(MPIR_Win *win, int rank, MPI_Aint count, MPI_Datatype type);
 /* For a request-based call that is already over. Returns the error. */
 int vmi_ch4_window_finished(int error, MPIR_Request **request);
-/* These two are for a neighbour's lock. */
+/* These two are for a window whose locks are in shared memory. */
 void vmi_ch4_window_acquire(MPIR_Win *win, int rank, int lock_type);
 void vmi_ch4_window_release(MPIR_Win *win, int rank);
 /* Takes the place of MPICH's active message for MPI_Win_unlock_all, if it returns true. */
