@@ -146,6 +146,7 @@ unsigned vmi_active_push(struct vmi_vc *vc)
     for (; !vmi_list_is_empty(&vc->active_sends); count++) {
         struct active_send *send =
             VMI_CONTAINER_OF(vc->active_sends.next, struct active_send, queue);
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a send that was freed has left the list */
         size_t before = send->flow.offset;
         /* The rank may not poll again soon. */
         if (send->queue.next == &vc->active_sends)

@@ -263,7 +263,7 @@ static void fill(void *elements, int count, MPI_Datatype type, int seed)
 {
     int size;
     MPI_Type_size(type, &size);
-    memset(elements, 0, (size_t) (count * size));
+    memset(elements, 0, (size_t) count * (size_t) size);
     for (int i = 0; i < count; i++) {
         int value = (i * seed + seed) % 7 - 3;
         if (type == MPI_FLOAT)
@@ -271,7 +271,7 @@ static void fill(void *elements, int count, MPI_Datatype type, int seed)
         else if (type == MPI_DOUBLE)
             ((double *) elements)[i] = value + 0.5;
         else
-            memset((char *) elements + i * size, value, (size_t) size);
+            memset((char *) elements + (size_t) i * (size_t) size, value, (size_t) size);
     }
 }
 
@@ -290,9 +290,9 @@ static void compute_like_a_reduction(MPI_Datatype type, MPI_Op op, int count)
                            win);
     MPI_Get_accumulate(NULL, 0, type, after, count, type, peer, there, count, type, MPI_NO_OP, win);
     MPI_Win_flush(peer, win);
-    CHECK(memcmp(old, before, (size_t) (count * size)) == 0);
+    CHECK(memcmp(old, before, (size_t) count * (size_t) size) == 0);
     MPI_Reduce_local(operands, before, count, type, op);
-    CHECK(memcmp(after, before, (size_t) (count * size)) == 0);
+    CHECK(memcmp(after, before, (size_t) count * (size_t) size) == 0);
 }
 
 static void compute_everything(void)

@@ -47,6 +47,7 @@ struct record {
 };
 
 static struct vmi_id_table records;
+static const struct vmi_data no_data;
 
 static int epoch_of(const MPIR_Win *win)
 {
@@ -287,7 +288,7 @@ int vmi_ch4_origin_put(const struct vmi_ch4_place *place, struct vmi_data data,
     order.is_apart = way == VMI_ACTIVE_APART;
     struct record *record = open_record(&route, VMI_CH4_PUT, &order, data, data.size);
     send_order(&route, way == VMI_ACTIVE_ZERO_COPY ? VMI_SEND_ZERO_COPY : 0, VMI_CH4_PUT, &order,
-               order.is_apart ? (struct vmi_data){0} : data);
+               order.is_apart ? no_data : data);
     if (order.is_apart) {
         record->send =
             (struct vmi_send){.envelope.bits = vmi_ch4_oob_bits(VMI_OOB_PUT, (int) order.id),
@@ -317,7 +318,7 @@ int vmi_ch4_origin_get(const struct vmi_ch4_place *place, struct vmi_data data,
         if (vmi_receive_start(vmi_ch4.engine, &record->receive) == VMI_OK)
             on_received_apart(&record->receive);
     }
-    send_order(&route, 0, VMI_CH4_GET, &order, (struct vmi_data){0});
+    send_order(&route, 0, VMI_CH4_GET, &order, no_data);
     return close_route(&route);
 }
 
