@@ -75,6 +75,26 @@ static const struct vmi_reducer portable[VMI_ARITHMETICS][VMI_NUMBERS] = {KERNEL
     [arithmetic][number] = {avx2_##arithmetic##_##number},
 KERNELS(DEFINE_AVX2)
 static const struct vmi_reducer avx2[VMI_ARITHMETICS][VMI_NUMBERS] = {KERNELS(LIST_AVX2)};
+
+/* What does not fill a wide vector is left to the narrower kernel. */
+#define DEFINE_AVX512(arithmetic, number, type, operation)                                         \
+    __attribute__((target("avx512f,avx512bw,avx512dq"))) DEFINE_KERNEL(                            \
+        wide_##arithmetic##_##number, type, operation,                                             \
+        64) static void avx512_##arithmetic##_##number(const struct vmi_reducer *reducer,          \
+                                                       const void *left, const void *right,        \
+                                                       void *target, uint64_t length)              \
+    {                                                                                              \
+        uint64_t wide = length < 256 ? 0 : length - length % 64;                                   \
+        if (wide > 0)                                                                              \
+            wide_##arithmetic##_##number(reducer, left, right, target, wide);                      \
+        avx2_##arithmetic##_##number(reducer, (const char *) left + wide,                          \
+                                     (const char *) right + wide, (char *) target + wide,          \
+                                     length - wide);                                               \
+    }
+#define LIST_AVX512(arithmetic, number, type, operation)                                           \
+    [arithmetic][number] = {avx512_##arithmetic##_##number},
+KERNELS(DEFINE_AVX512)
+static const struct vmi_reducer avx512[VMI_ARITHMETICS][VMI_NUMBERS] = {KERNELS(LIST_AVX512)};
 #endif
 
 static const struct vmi_reducer *if_defined(const struct vmi_reducer *kernel)
@@ -91,6 +111,9 @@ const struct vmi_reducer *vmi_kernel_portable(enum vmi_arithmetic arithmetic,
 const struct vmi_reducer *vmi_kernel(enum vmi_arithmetic arithmetic, enum vmi_number number)
 {
 #ifdef __x86_64__
+    /* Processors from before VBMI2 lower their clock for wide vectors. */
+    if (__builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512dq"))
+        return if_defined(&avx512[arithmetic][number]);
     if (__builtin_cpu_supports("avx2"))
         return if_defined(&avx2[arithmetic][number]);
 #endif

@@ -1,5 +1,5 @@
-/* MPI's predefined arithmetic on arrays of plain numbers, with AVX2 where the processor has it.
- * Every variant gives the same bits. */
+/* MPI's predefined arithmetic on arrays of plain numbers, with AVX2 or AVX-512 where the processor
+ * has it. Every variant gives the same bits. */
 #ifndef VMI_COLL_KERNELS_H
 #define VMI_COLL_KERNELS_H
 

@@ -4,7 +4,7 @@
 #include "simulator.h"
 #include "util/base.h"
 
-enum { MOST_BYTES = 200 };
+enum { MOST_BYTES = 400 };
 
 static const size_t widths[VMI_NUMBERS] = {1, 2, 4, 8, 1, 2, 4, 8, 4, 8};
 
