@@ -70,6 +70,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/rma/far.c src/netmod/ch4/rma/far.h \
     src/netmod/ch4/rma/fence.c \
     src/netmod/ch4/rma/locks.c \
+    src/netmod/ch4/rma/long_copy.c src/netmod/ch4/rma/long_copy.h \
     src/netmod/ch4/rma/messages.h \
     src/netmod/ch4/rma/origin.c src/netmod/ch4/rma/origin.h \
     src/netmod/ch4/rma/shortcuts.c \

@@ -26,16 +26,6 @@ static bool is_direct(MPIR_Win *win)
     return vmi_ch4_window_of(win)->neighbours != NULL;
 }
 
-static pthread_mutex_t *lock_of(MPIR_Win *win, int rank)
-{
-    return vmi_ch4_window_mutex(vmi_ch4_window_of(win), rank);
-}
-
-static void unlock(MPIR_Win *win, int rank)
-{
-    vmi_ch4_end_update(lock_of(win, rank));
-}
-
 static MPI_Aint size_of(struct elements elements)
 {
     MPI_Aint size = 0;
@@ -104,10 +94,10 @@ static void update_array_directly(const struct plain_update *plain)
     char *target = vmi_ch4_window_address(place->win, place->rank, place->displacement);
     if (!target)
         return;
-    pthread_mutex_lock(lock_of(place->win, place->rank));
+    atomic_bool *lock = vmi_ch4_begin_update(vmi_ch4_window_of(place->win), place->rank);
     vmi_ch4_arithmetic_apply(&plain->arithmetic, target + place->offset, plain->origin,
                              plain->result, place->size);
-    unlock(place->win, place->rank);
+    vmi_ch4_end_update(lock);
     vmi_vc_count_direct(vmi_ch4_vc(place->win->comm_ptr, place->rank), place->size);
 }
 
@@ -132,14 +122,14 @@ static int update_directly(const struct update *update, MPIR_Win *win)
                   (!MPIR_DATATYPE_IS_PREDEFINED(origin.type) || origin.bytes == result.bytes);
     if (copies)
         error = copy_origin(update->origin, &origin);
-    pthread_mutex_lock(lock_of(win, update->rank));
+    atomic_bool *lock = vmi_ch4_begin_update(vmi_ch4_window_of(win), update->rank);
     if (!error && update->fetches)
         error = MPIR_Localcopy(target.bytes, target.count, target.type, result.bytes, result.count,
                                result.type);
     if (!error && update->op != MPI_NO_OP)
         error = MPIR_Typerep_op(origin.bytes, origin.count, origin.type, target.bytes, target.count,
                                 target.type, update->op, false, -1);
-    unlock(win, update->rank);
+    vmi_ch4_end_update(lock);
     if (copies)
         free(origin.bytes);
     vmi_ch4_window_count(win, update->rank, target.count, target.type);
@@ -266,9 +256,9 @@ int vmi_ch4_compare_and_swap(const void *origin, const void *compared, void *res
     char *target = vmi_ch4_window_address(win, target_rank, displacement);
     if (!target)
         return MPI_SUCCESS;
-    pthread_mutex_lock(lock_of(win, target_rank));
+    atomic_bool *lock = vmi_ch4_begin_update(vmi_ch4_window_of(win), target_rank);
     vmi_ch4_swap_if_equal(target, origin, compared, result, size);
-    unlock(win, target_rank);
+    vmi_ch4_end_update(lock);
     vmi_ch4_window_count(win, target_rank, 1, type);
     return MPI_SUCCESS;
 }

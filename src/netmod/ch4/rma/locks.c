@@ -44,7 +44,7 @@ static int lock_all_in_place(int assertions, MPIR_Win *win)
     int error = MPIDIG_mpi_win_lock_all(assertions | MPI_MODE_NOCHECK, win);
     if (error)
         return error;
-    for (int rank = 0; rank < win->comm_ptr->local_size; rank++)
+    for (int rank = 0; !(assertions & MPI_MODE_NOCHECK) && rank < win->comm_ptr->local_size; rank++)
         vmi_ch4_window_acquire(win, rank, MPI_LOCK_SHARED);
     /* We hear of MPI_Win_unlock_all only by the messages that MPICH then sends. */
     MPIDIG_WIN(win, sync).assert_mode &= ~(uint32_t) MPI_MODE_NOCHECK;
@@ -76,9 +76,8 @@ int vmi_ch4_win_lock_all(int assertions, MPIR_Win *win)
     int error = vmi_ch4_await_locks();
     if (error)
         return error;
-    return vmi_ch4_window_of(win)->held_locks && !(assertions & MPI_MODE_NOCHECK)
-               ? lock_all_in_place(assertions, win)
-               : MPIDIG_mpi_win_lock_all(assertions, win);
+    return vmi_ch4_window_of(win)->held_locks ? lock_all_in_place(assertions, win)
+                                              : MPIDIG_mpi_win_lock_all(assertions, win);
 }
 
 int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
@@ -104,6 +103,7 @@ int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
 int vmi_ch4_win_flush(int rank, MPIR_Win *win)
 {
     struct vmi_ch4_far *far = vmi_ch4_window_of(win)->far;
+    atomic_thread_fence(memory_order_seq_cst); /* after the puts of shortcuts.c */
     int error = far ? vmi_ch4_await_grant(far, rank) : MPI_SUCCESS;
     return error ? error : MPIDIG_mpi_win_flush(rank, win);
 }
@@ -111,6 +111,7 @@ int vmi_ch4_win_flush(int rank, MPIR_Win *win)
 int vmi_ch4_win_flush_all(MPIR_Win *win)
 {
     struct vmi_ch4_far *far = vmi_ch4_window_of(win)->far;
+    atomic_thread_fence(memory_order_seq_cst); /* as above */
     int error = MPI_SUCCESS;
     for (int rank = 0;
          far && rank < win->comm_ptr->local_size && !error && vmi_ch4_has_ungranted_locks(); rank++)

@@ -36,7 +36,7 @@ struct vmi_ch4_order {
     uint64_t size;
     uint32_t id; /* for the answer */
     int32_t op, element;
-    uint16_t wish, is_apart;
+    uint16_t wish, way; /* the second is an enum vmi_active_way, for a put or get */
 };
 
 /* A longer update is cut into pieces, so that the target computes while the next one arrives. */

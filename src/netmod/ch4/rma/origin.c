@@ -171,8 +171,8 @@ static struct record *open_record(const struct route *route, unsigned handler,
     record->data = data;
     record->answer_size = only_writes ? 0 : order->size;
     record->id = order->id = vmi_id_table_add(&records, record);
-    record->awaits_answer = only_writes || !order->is_apart;
-    record->awaits_apart = order->is_apart;
+    record->awaits_answer = only_writes || order->way != VMI_ACTIVE_APART;
+    record->awaits_apart = order->way == VMI_ACTIVE_APART;
     MPIR_cc_inc(record->counts.local);
     MPIR_cc_inc(record->counts.remote);
     if (record->request)
@@ -259,12 +259,16 @@ static void on_received_apart(struct vmi_receive *receive)
               receive->arrival.size != receive->data.size);
 }
 
-/* A far target may hold an order back, and a handshake would add crossings. */
 static enum vmi_active_way way_of(const struct route *route, struct vmi_data data)
 {
-    return data.packer || route->peer->distance == VMI_LINK_WAN
-               ? VMI_ACTIVE_COPIED
-               : vmi_active_way(route->vc, data.size);
+    /* A far target may hold an order back, and a handshake would add crossings. */
+    if (data.packer || route->peer->distance == VMI_LINK_WAN)
+        return VMI_ACTIVE_COPIED;
+    /* Zero copy raises the rate of a run, but a lone operation ends sooner without it. */
+    enum vmi_active_way way = vmi_active_way(route->vc, data.size);
+    bool is_alone =
+        MPIR_cc_get(*route->counts.local) == 0 && MPIR_cc_get(*route->counts.remote) == 0;
+    return way == VMI_ACTIVE_ZERO_COPY && is_alone ? VMI_ACTIVE_COPIED : way;
 }
 
 static int fail_for_requests(const struct vmi_data *data)
@@ -285,11 +289,11 @@ int vmi_ch4_origin_put(const struct vmi_ch4_place *place, struct vmi_data data,
         write_without_record(&route, VMI_CH4_PUT, &order, data);
         return MPI_SUCCESS;
     }
-    order.is_apart = way == VMI_ACTIVE_APART;
+    order.way = way;
     struct record *record = open_record(&route, VMI_CH4_PUT, &order, data, data.size);
     send_order(&route, way == VMI_ACTIVE_ZERO_COPY ? VMI_SEND_ZERO_COPY : 0, VMI_CH4_PUT, &order,
-               order.is_apart ? no_data : data);
-    if (order.is_apart) {
+               way == VMI_ACTIVE_APART ? no_data : data);
+    if (order.way == VMI_ACTIVE_APART) {
         record->send =
             (struct vmi_send){.envelope.bits = vmi_ch4_oob_bits(VMI_OOB_PUT, (int) order.id),
                               .flags = VMI_MESSAGE_NONBLOCKING,
@@ -308,9 +312,9 @@ int vmi_ch4_origin_get(const struct vmi_ch4_place *place, struct vmi_data data,
     if (!open_route(place, request, &route))
         return fail_for_requests(&data);
     struct vmi_ch4_order order = order_for(&route);
-    order.is_apart = way_of(&route, data) == VMI_ACTIVE_APART;
+    order.way = way_of(&route, data);
     struct record *record = open_record(&route, VMI_CH4_GET, &order, data, 0);
-    if (order.is_apart) {
+    if (order.way == VMI_ACTIVE_APART) {
         record->receive = (struct vmi_receive){
             .wanted = {vmi_ch4_oob_bits(VMI_OOB_GET, (int) order.id), .source = route.peer->id},
             .data = data,

@@ -7,11 +7,12 @@
 #include "netmod/ch4/datatype.h"
 #include "netmod/ch4/p2p/routes.h"
 #include "netmod/ch4/rma/arithmetic.h"
+#include "netmod/ch4/rma/long_copy.h"
 
 #define SHORTCUT __attribute__((flatten, visibility("default")))
 
-/* A full step also advances MPICH's own schedules, and gives way on a shared core. */
-enum { FLUSHES_PER_FULL_STEP = 16 };
+/* Nothing in such a window needs progress, but a rank that polls one in a loop still owes some. */
+enum { FLUSHES_PER_STEP = 16 };
 
 struct target {
     MPIR_Win *win;
@@ -67,7 +68,8 @@ static inline void count_traffic(const struct target *target, size_t size)
 
 static inline int end_copy(const struct target *target, size_t size)
 {
-    atomic_thread_fence(memory_order_seq_cst);
+    /* The full fence is left to the flush or the unlock. */
+    atomic_thread_fence(memory_order_acq_rel);
     if (target->rank != target->win->comm_ptr->rank)
         count_traffic(target, size);
     return MPI_SUCCESS;
@@ -84,7 +86,7 @@ SHORTCUT int MPI_Put(const void *origin_addr, int origin_count, MPI_Datatype ori
         return PMPI_Put(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
                         target_count, target_datatype, win);
     size_t size = vmi_ch4_builtin_size(origin_count, origin_datatype);
-    vmi_coll_copy(bytes, origin_addr, size);
+    vmi_ch4_copy(bytes, origin_addr, size);
     return end_copy(&target, size);
 }
 
@@ -99,15 +101,8 @@ SHORTCUT int MPI_Get(void *origin_addr, int origin_count, MPI_Datatype origin_da
         return PMPI_Get(origin_addr, origin_count, origin_datatype, target_rank, target_disp,
                         target_count, target_datatype, win);
     size_t size = vmi_ch4_builtin_size(origin_count, origin_datatype);
-    vmi_coll_copy(origin_addr, bytes, size);
+    vmi_ch4_copy(origin_addr, bytes, size);
     return end_copy(&target, size);
-}
-
-static inline pthread_mutex_t *begin_update(const struct target *target)
-{
-    pthread_mutex_t *mutex = vmi_ch4_window_mutex(vmi_ch4_window_of(target->win), target->rank);
-    pthread_mutex_lock(mutex);
-    return mutex;
 }
 
 static inline bool update(const void *operands, void *old, int count, MPI_Datatype type, MPI_Op op,
@@ -119,9 +114,9 @@ static inline bool update(const void *operands, void *old, int count, MPI_Dataty
     if (!bytes || !vmi_ch4_arithmetic_find(op, type, &arithmetic))
         return false;
     size_t size = vmi_ch4_builtin_size(count, type);
-    pthread_mutex_t *mutex = begin_update(&target);
+    atomic_bool *lock = vmi_ch4_begin_update(vmi_ch4_window_of(target.win), target.rank);
     vmi_ch4_arithmetic_apply(&arithmetic, bytes, operands, old, size);
-    vmi_ch4_end_update(mutex);
+    vmi_ch4_end_update(lock);
     count_traffic(&target, size);
     return true;
 }
@@ -182,14 +177,14 @@ SHORTCUT int MPI_Compare_and_swap(const void *origin_addr, const void *compare_a
         return PMPI_Compare_and_swap(origin_addr, compare_addr, result_addr, datatype, target_rank,
                                      target_disp, win);
     size_t size = vmi_ch4_builtin_size(1, datatype);
-    pthread_mutex_t *mutex = begin_update(&target);
+    atomic_bool *lock = vmi_ch4_begin_update(vmi_ch4_window_of(target.win), target.rank);
     vmi_ch4_swap_if_equal(bytes, origin_addr, compare_addr, result_addr, size);
-    vmi_ch4_end_update(mutex);
+    vmi_ch4_end_update(lock);
     count_traffic(&target, size);
     return MPI_SUCCESS;
 }
 
-/* Every operation was over when its call returned. But others may wait for this rank's progress. */
+/* Every operation was over when its call returned, but for the fence. */
 static inline bool flush(int rank, MPI_Win handle)
 {
     struct target target;
@@ -197,11 +192,10 @@ static inline bool flush(int rank, MPI_Win handle)
         !(target.neighbour->is_locked ||
           MPIDIG_WIN(target.win, sync).access_epoch_type == MPIDIG_EPOTYPE_LOCK_ALL))
         return false;
+    atomic_thread_fence(memory_order_seq_cst);
     static unsigned flushes;
-    if (++flushes % FLUSHES_PER_FULL_STEP == 0)
-        return vmi_ch4_wait_step(&(MPIDI_VMI_wait_t){{0}}) == MPI_SUCCESS;
-    vmi_progress(vmi_ch4.engine);
-    return true;
+    return ++flushes % FLUSHES_PER_STEP != 0 ||
+           vmi_ch4_wait_step(&(MPIDI_VMI_wait_t){{0}}) == MPI_SUCCESS;
 }
 
 SHORTCUT int MPI_Win_flush(int rank, MPI_Win win)

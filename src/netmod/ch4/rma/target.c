@@ -62,11 +62,12 @@ static bool is_well_formed(struct task *task, unsigned handler, size_t data_size
     const struct vmi_ch4_order *order = task->order;
     enum vmi_ch4_wish last_wish =
         vmi_ch4_only_writes(handler) ? VMI_CH4_WANTS_NOTHING : VMI_CH4_WANTS_ANSWER;
-    if (order->size == 0 || order->wish > last_wish || (order->is_apart && task->far))
+    if (order->size == 0 || order->wish > last_wish ||
+        order->way > (task->far ? VMI_ACTIVE_COPIED : VMI_ACTIVE_APART))
         return false;
     switch (handler) {
     case VMI_CH4_PUT:
-        return data_size == (order->is_apart ? 0 : order->size);
+        return data_size == (order->way == VMI_ACTIVE_APART ? 0 : order->size);
     case VMI_CH4_GET:
         return data_size == 0;
     case VMI_CH4_SWAP:
@@ -149,7 +150,7 @@ static void receive_apart(const struct task *task)
 
 static struct vmi_active_sink *take_put(const struct task *task, const void *data)
 {
-    if (task->order->is_apart) {
+    if (task->order->way == VMI_ACTIVE_APART) {
         receive_apart(task);
     } else if (data) {
         vmi_coll_copy(task->bytes, data, task->order->size);
@@ -192,10 +193,10 @@ static void on_far_get_answered(void *kept, vmi_status status)
 static void take_get(const struct task *task)
 {
     const struct vmi_data data = {task->bytes, task->order->size, NULL};
-    if (task->order->is_apart) {
+    if (task->order->way == VMI_ACTIVE_APART) {
         send_apart(task);
     } else if (!task->far) {
-        bool is_zero_copy = vmi_active_way(task->vc, data.size) == VMI_ACTIVE_ZERO_COPY;
+        bool is_zero_copy = task->order->way == VMI_ACTIVE_ZERO_COPY;
         answer(task, is_zero_copy ? VMI_SEND_ZERO_COPY : 0, data, NULL, NULL);
     } else {
         struct kept *kept = keep(task, 0);

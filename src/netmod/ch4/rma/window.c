@@ -17,17 +17,6 @@ MPIR_Win *vmi_ch4_window_named(uint64_t id)
     return last_named;
 }
 
-static void init_locks(void *base, size_t size)
-{
-    struct vmi_ch4_target_lock *locks = base;
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    for (size_t index = 0; index < size / sizeof *locks; index++)
-        pthread_mutex_init(&locks[index].mutex, &attributes);
-    pthread_mutexattr_destroy(&attributes);
-}
-
 static void share_locks(struct vmi_ch4_window *window, MPIR_Comm *comm)
 {
     if (!comm->node_comm || comm->node_comm->local_size != comm->local_size)
@@ -36,8 +25,8 @@ static void share_locks(struct vmi_ch4_window *window, MPIR_Comm *comm)
     bool is_willing = vmi_device_has(vmi_link_device(vmi_vc_link(other)), VMI_DEVICE_IS_LOCAL);
     size_t count = (size_t) comm->local_size;
     struct vmi_error error;
-    if (vmi_ch4_host_memory_open(comm, count * sizeof(struct vmi_ch4_target_lock), is_willing,
-                                 init_locks, &window->locks, &error))
+    if (vmi_ch4_host_memory_open(comm, count * sizeof(struct vmi_ch4_target_lock), is_willing, NULL,
+                                 &window->locks, &error))
         window->held_locks = vmi_allocate_zeroed(count, sizeof *window->held_locks);
     else if (error.text[0])
         vmi_log(VMI_LOG_WARNING, "locks and accumulates will use messages: %s", error.text);
@@ -193,6 +182,8 @@ void vmi_ch4_window_release(MPIR_Win *win, int rank)
     int *held = &vmi_ch4_window_of(win)->held_locks[rank];
     if (*held)
         vmi_ch4_tickets_release(tickets_of(win, rank), *held, win->comm_ptr);
+    else
+        atomic_thread_fence(memory_order_seq_cst); /* as a release would, after direct puts */
     *held = 0;
 }
 

@@ -8,7 +8,7 @@
 #include "netmod/ch4/rma/tickets.h"
 #include "util/shared/shared_memory.h"
 
-#include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 
 enum { VMI_CH4_KEY_LIMIT = 56 };
@@ -20,7 +20,7 @@ struct vmi_ch4_exposure {
 };
 
 struct vmi_ch4_target_lock {
-    _Alignas(2 * VMI_CACHE_LINE) pthread_mutex_t mutex; /* for accumulates and atomics */
+    _Alignas(2 * VMI_CACHE_LINE) atomic_bool is_updated; /* by an accumulate or atomic */
     struct vmi_ch4_tickets tickets;
 };
 
@@ -54,15 +54,22 @@ static inline struct vmi_ch4_window *vmi_ch4_window_of(MPIR_Win *win)
     return MPIDI_WIN(win, netmod).vmi.window;
 }
 
-static inline pthread_mutex_t *vmi_ch4_window_mutex(const struct vmi_ch4_window *window, int rank)
+/* An update waits for nothing, so its lock is soon free unless the holder has lost its core. */
+static inline atomic_bool *vmi_ch4_begin_update(const struct vmi_ch4_window *window, int rank)
 {
-    return &((struct vmi_ch4_target_lock *) window->locks.base)[rank].mutex;
+    enum { LOOKS_PER_YIELD = 256 };
+    atomic_bool *lock = &((struct vmi_ch4_target_lock *) window->locks.base)[rank].is_updated;
+    while (VMI_UNLIKELY(atomic_exchange(lock, true)))
+        for (unsigned looks = 1; atomic_load_explicit(lock, memory_order_relaxed); looks++)
+            if (looks % LOOKS_PER_YIELD == 0)
+                sched_yield();
+    return lock;
 }
 
-/* MPICH's flush has nothing to wait for, and on Arm a later put could pass a mere unlock. */
-static inline void vmi_ch4_end_update(pthread_mutex_t *mutex)
+/* MPICH's flush has nothing to wait for, and on Arm a later put could pass a mere release. */
+static inline void vmi_ch4_end_update(atomic_bool *lock)
 {
-    pthread_mutex_unlock(mutex);
+    atomic_store_explicit(lock, false, memory_order_release);
     atomic_thread_fence(memory_order_acq_rel);
 }
 
