@@ -18,7 +18,7 @@ test_operations_are_right_on_tcp() {
 
 test_mixtures_of_operations_follow_a_model() {
     passes_everywhere 2 rma/mixtures
-    passes_quietly mpirun -np 4 -specfile tcp-only "$(mpi_program rma/mixtures)"
+    passes_quietly mpirun -np 2 -specfile tcp-only "$(mpi_program rma/mixtures)"
 }
 
 test_mixtures_of_operations_follow_a_model_at_any_setting() {
@@ -32,6 +32,7 @@ test_mixtures_of_operations_follow_a_model_at_any_setting() {
 -np 4 -eagerlen 0 -rdmachunk 4K
 -np 4 -disable-single-copy
 -np 4 -progress thread
+-np 4 -specfile tcp-only
 -np 4 -specfile tcp-only -progress thread
 -np 4 -specfile tcp-only -tls all
 -np 64
