@@ -11,6 +11,8 @@
 #include "netmod/ch4/p2p/out_of_band.h"
 #include "netmod/ch4/p2p/shortcuts.h"
 #include "netmod/ch4/postponed.h"
+#include "netmod/ch4/rma/origin.h"
+#include "netmod/ch4/rma/tickets.h"
 #include "netmod/ch4/tool_variables.h"
 #include "util/clock.h"
 #include "util/log.h"
@@ -32,7 +34,7 @@ int MPIDI_VMI_init_local(int *tag_bits)
     const struct vmi_engine_setup setup = {{&vmi_ch4.config, &vmi_ch4.job->roster,
                                             &vmi_own_process_hooks, vmi_job_fetch_address,
                                             vmi_ch4_alarm, 0},
-                                           vmi_ch4_active_handlers,
+                                           vmi_ch4_take_active,
                                            vmi_ch4_on_guest_ended,
                                            vmi_ch4.job->has_daemon};
     struct vmi_writer address = {0};
@@ -107,6 +109,8 @@ int MPIDI_VMI_mpi_finalize_hook(void)
     vmi_file_names_stop();
     vmi_ch4_postponed_stop();
     vmi_ch4_shortcuts_stop();
+    vmi_ch4_origin_stop();
+    vmi_ch4_tickets_stop();
     vmi_ch4_describe_stop();
     vmi_ch4_tool_variables_freeze();
     vmi_engine_destroy(vmi_ch4.engine);
