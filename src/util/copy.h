@@ -29,4 +29,15 @@ static inline void vmi_copy_tiny(void *target, const void *source, size_t size)
     }
 }
 
+/* For data that is often a single number, which is not worth a call. */
+static inline void vmi_copy(void *to, const void *from, size_t size)
+{
+    if (size == sizeof(uint64_t))
+        memcpy(to, from, sizeof(uint64_t));
+    else if (size == sizeof(uint32_t))
+        memcpy(to, from, sizeof(uint32_t));
+    else
+        memcpy(to, from, size);
+}
+
 #endif

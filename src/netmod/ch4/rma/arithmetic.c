@@ -1,6 +1,7 @@
 #include "netmod/ch4/rma/arithmetic.h"
 
 #include "netmod/ch4/coll/reducer.h"
+#include "util/copy.h"
 #include "util/memory.h"
 
 /* Small enough that what was just read is still in the first cache. */
@@ -47,7 +48,7 @@ static inline void combine(const struct vmi_ch4_arithmetic *arithmetic, void *ta
     if (arithmetic->kernel)
         arithmetic->kernel->apply(arithmetic->kernel, target, operands, target, size);
     else if (arithmetic->op == MPI_REPLACE)
-        vmi_coll_copy(target, operands, size);
+        vmi_copy(target, operands, size);
     else if (arithmetic->op != MPI_NO_OP)
         combine_by_mpich(arithmetic, target, operands, size);
 }
@@ -74,7 +75,7 @@ void vmi_ch4_arithmetic_apply(const struct vmi_ch4_arithmetic *arithmetic, void 
         return;
     }
     if (old)
-        vmi_coll_copy(old, target, size);
+        vmi_copy(old, target, size);
     combine(arithmetic, target, operands, size);
 }
 

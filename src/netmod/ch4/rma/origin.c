@@ -11,6 +11,7 @@
 #include "netmod/ch4/datatype.h"
 #include "netmod/ch4/p2p/out_of_band.h"
 #include "netmod/ch4/rma/window.h"
+#include "util/copy.h"
 #include "util/id_table.h"
 #include "util/log.h"
 #include "util/memory.h"
@@ -236,7 +237,7 @@ struct vmi_active_sink *vmi_ch4_origin_take_answer(const struct vmi_peer *sender
     if (size > 0 && record->data.packer)
         unpack_answer(&record->sink, data, size);
     else if (size > 0)
-        vmi_coll_copy(record->data.bytes, data, size);
+        vmi_copy(record->data.bytes, data, size);
     on_answer_whole(&record->sink, VMI_OK);
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include "netmod/ch4/p2p/out_of_band.h"
 #include "netmod/ch4/rma/arithmetic.h"
 #include "netmod/ch4/rma/window.h"
+#include "util/copy.h"
 #include "util/log.h"
 #include "util/memory.h"
 
@@ -153,7 +154,7 @@ static struct vmi_active_sink *take_put(const struct task *task, const void *dat
     if (task->order->way == VMI_ACTIVE_APART) {
         receive_apart(task);
     } else if (data) {
-        vmi_coll_copy(task->bytes, data, task->order->size);
+        vmi_copy(task->bytes, data, task->order->size);
         confirm_write(task);
     } else {
         struct kept *kept = keep(task, 0);
