@@ -43,7 +43,8 @@ run_osu() {
     esac
     launch_binary "$1" 2 "$2" "${options[@]}" | awk -v unit=$unit -v "sizes= ${*:3} " '
         $1 ~ /^[0-9]+\.[0-9]+$/ { print "result", 0, $1, unit }
-        index(sizes, " " $1 " ") { print "result", $1, $2, unit }'
+        index(sizes, " " $1 " ") { print "result", $1, $2, unit }' ||
+        [[ $2 == *latency_mt ]] # which ends without MPI_Finalize
 }
 
 after_table() {

@@ -23,6 +23,13 @@ test_petsc_solves_with_its_own_solvers_hypre_and_mumps() {
     check_script 2 petsc_solvers.py 12 '16 solves'
 }
 
+test_petsc_converges_on_the_cube_of_the_benchmark() {
+    long_only
+    conda=$(fetch_software solvers)
+    assert_succeeds mpirun -np 4 -preload "$conda/bin/python" "$inputs/petsc_cube.py" 16 100
+    assert_matches stdout '^result petsc [0-9.e-]+ s$'
+}
+
 test_mumps_is_right_200_times() {
     long_only
     check_script 2 petsc_solvers.py 200 '204 solves'
