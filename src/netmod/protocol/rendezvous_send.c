@@ -74,6 +74,14 @@ static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
     return transfer;
 }
 
+/* A device's longer eagerlen is for speed, and no reason for a receiver to raise its budget. */
+static bool may_be_fetched(const struct vmi_send *send)
+{
+    return send->is_eager_size && !(send->flags & VMI_MESSAGE_SYNCHRONOUS) &&
+           (send->data.size <= vmi_size_at_least(send->vc->config->eagerlen) ||
+            send->flags & VMI_MESSAGE_NO_HANDSHAKE);
+}
+
 bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
 {
     struct vmi_vc *vc = send->vc;
@@ -88,8 +96,7 @@ bool vmi_rendezvous_offer(struct vmi_send *send, unsigned flags)
                                          send->transfer->is_direct,
                                          awaits_release(send->transfer),
                                          send->transfer->data_follows,
-                                         send->is_eager_size &&
-                                             !(send->flags & VMI_MESSAGE_SYNCHRONOUS)};
+                                         may_be_fetched(send)};
     size_t key_size = send->transfer->is_exposed ? send->transfer->region.key_size : 0;
     uint8_t body[sizeof offer + VMI_REGION_KEY_LIMIT];
     memcpy(body, &offer, sizeof offer);

@@ -32,7 +32,7 @@ test_predefined_operations_give_the_right_value_or_an_error() {
     is_right operations mpirun -np 3
 }
 
-test_predefined_arithmetic_uses_avx2() {
+test_predefined_arithmetic_uses_vector_instructions() {
     grep -qw avx2 /proc/cpuinfo || skip "this processor has no AVX2"
     require_command addr2line
     assert_succeeds mpirun -np 2 "$(mpi_program coll/arithmetic)"
@@ -40,7 +40,7 @@ test_predefined_arithmetic_uses_avx2() {
     while read -r library offset; do
         addr2line -f -e "$library" "$offset"
     done <stdout >functions
-    assert_count functions '^avx2_' 20
+    assert_count functions '^(avx2|avx512|wide)_' 20
 }
 
 test_empty_shared_and_wrong_buffers_are_understood() {

@@ -22,6 +22,11 @@ test_ranks_that_send_first_finish_on_every_path() {
     is_ok grid_job 1,1 "$program" send 60 1000000
 }
 
+test_large_eager_messages_on_tcp_do_not_raise_a_receivers_budget() {
+    is_ok mpirun -np 3 -specfile tcp-only "$(mpi_program netmod/out_of_turn)" 400 524288
+    is_ok mpirun -np 3 -specfile tcp-only "$(mpi_program netmod/out_of_turn)" 3000 65536
+}
+
 test_64_ranks_a_site_that_send_first_finish() {
     long_only
     time_limit 300

@@ -195,8 +195,8 @@ static inline bool vmi_fifo_reserve_at_start(struct vmi_fifo *fifo, size_t size,
     if (is_shared &&
         !atomic_compare_exchange_strong(&fifo->memory->reserved, &start, vmi_fifo_pack(end)))
         return false;
-    /* The bytes that were skipped are free, even if the reader now computes for long. It cannot
-     * have gone further, since it waits for this frame. */
+    /* The bytes that were skipped are free at once. The reader cannot have gone further, since it
+     * waits for this frame, and if it stores its old position again, that only hides some room. */
     atomic_store(&fifo->memory->consumed, vmi_fifo_pack(lap));
     fifo->consumed = lap;
     fifo->next = end;

@@ -21,6 +21,8 @@ enum {
     SMALLEST_ZERO_COPY_MESSAGE = 1024 * 1024,
     /* Up to here, a handshake's two packets add a fifth or more to a lone message's time. */
     BLOCKING_EAGERLEN = 512 * 1024,
+    /* A receiver must take one message from each rank before it can hold that rank back. */
+    BLOCKING_EAGERLEN_OF_ALL_RANKS = 64 * 1024 * 1024,
     SCRATCH_SIZE = 32 * 1024,
     /* After a large body another is likely, so we read little more than its header. */
     CAUTIOUS_READ = 512,
@@ -339,10 +341,12 @@ struct vmi_tcp_endpoint *vmi_tcp_plain_create(const struct vmi_tcp_endpoint *com
     struct plain *plain = vmi_allocate_zeroed(1, sizeof *plain);
     plain->endpoint = *common;
     plain->endpoint.manner = &plain_manner;
+    uint32_t ranks = VMI_MAX(common->tcp->context.roster->size, 1U);
     plain->endpoint.endpoint.limits = (struct vmi_limits){
         .body_limit = VMI_TCP_PLAIN_BODY_LIMIT,
         .eagerlen = VMI_TCP_EAGERLEN,
-        .blocking_eagerlen = BLOCKING_EAGERLEN,
+        .blocking_eagerlen =
+            VMI_MIN((size_t) BLOCKING_EAGERLEN, (size_t) BLOCKING_EAGERLEN_OF_ALL_RANKS / ranks),
         .envelope_ahead_from = SCRATCH_SIZE / 2,
         .zero_copy_from = SMALLEST_ZERO_COPY_MESSAGE,
     };
