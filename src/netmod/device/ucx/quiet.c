@@ -28,7 +28,9 @@ static ucs_log_func_rc_t filter(VMI_UNUSED const char *file, VMI_UNUSED unsigned
 {
     if (level == UCS_LOG_LEVEL_ERROR && strcmp(function, "ucs_mpool_grow") == 0)
         note_lack_of_buffers();
+    /* A flush fails when its peer has finished first. Any other failure also reaches a handler. */
     bool is_harmless =
+        strcmp(function, "ucp_ep_flush_error") == 0 ||
         (expects_failure && level == UCS_LOG_LEVEL_ERROR) ||
         (strcmp(function, "uct_ib_fork_warn") == 0 && vmi_fork_copies_pinned_pages());
     return is_harmless ? UCS_LOG_FUNC_RC_STOP : UCS_LOG_FUNC_RC_CONTINUE;
