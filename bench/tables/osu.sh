@@ -39,7 +39,7 @@ run_osu() {
     case $2 in
     *barrier | *fop_latency | *cas_latency) options=(-i 5000) ;;
     *latency_mt) options=(-m "$3:${*: -1}" -i 100 -x 10) ;;
-    *bw* | *mbw_mr) options=(-m "$3:${*: -1}" -i 8192:40:8 -x 8192:5:2) unit=MB/s ;;
+    *bw*) options=(-m "$3:${*: -1}" -i 8192:40:8 -x 8192:5:2) unit=MB/s ;;
     esac
     launch_binary "$1" 2 "$2" "${options[@]}" | awk -v unit=$unit -v "sizes= ${*:3} " '
         $1 ~ /^[0-9]+\.[0-9]+$/ { print "result", 0, $1, unit }

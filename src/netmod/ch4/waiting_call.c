@@ -5,9 +5,9 @@
 #include <dlfcn.h>
 #include <unwind.h>
 
-/* The linker marks where this library's code lies. */
+/* The linker puts this library's code between its header and its dynamic section. */
 extern const char library_start[] __asm__("__ehdr_start") __attribute__((visibility("hidden")));
-extern const char library_end[] __asm__("__etext") __attribute__((visibility("hidden")));
+extern const char library_end[] __asm__("_DYNAMIC") __attribute__((visibility("hidden")));
 
 enum { FUNCTION_LIMIT = 1024 };
 

@@ -369,6 +369,41 @@ static void lock_all_keeps_writers_out(void)
     close_record(&record);
 }
 
+/* Rank 0 gives up its locks only once the last rank has its own, with a writer waiting between. */
+static void lock_all_passes_a_writer_that_waits_for_readers(void)
+{
+    MPI_Comm host;
+    int on_host, last = world_size() - 1;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    MPI_Comm_size(host, &on_host);
+    MPI_Comm_free(&host);
+    /* On one host, the locks are taken in the order of the ranks, which is safe too. */
+    if (on_host == world_size() || world_size() < 4)
+        return;
+    struct record record = open_record(lengths[0], false);
+    if (world_rank() == 0)
+        MPI_Win_lock_all(0, record.win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (world_rank() == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, last, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_unlock_all(record.win);
+    } else if (world_rank() == 1) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 2, 0, record.win);
+        write_record(&record, 2, 5, PLAIN);
+        MPI_Win_unlock(2, record.win);
+    } else if (world_rank() == last) {
+        poll_for(0.1);
+        MPI_Win_lock_all(0, record.win);
+        read_record(&record, 2, record.incoming);
+        MPI_Win_flush(2, record.win);
+        MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        MPI_Win_unlock_all(record.win);
+        CHECK(value_of(&record, record.incoming) == 0);
+    }
+    expect_total(&record, 2, 5);
+    close_record(&record);
+}
+
 /* Nobody gives it up until all have it, and those that waited for it have slept. */
 static void all_that_wait_for_a_shared_lock_get_it(void)
 {
@@ -402,6 +437,7 @@ int main(int argc, char **argv)
         CASE(a_lock_guards_what_its_holder_does_in_another_window),
         CASE(a_flush_waits_for_the_lock),
         CASE(lock_all_keeps_writers_out),
+        CASE(lock_all_passes_a_writer_that_waits_for_readers),
         CASE(all_that_wait_for_a_shared_lock_get_it),
         CASE(nobody_hears_of_a_lock_before_it_is_granted),
     };

@@ -161,6 +161,9 @@ static struct vmi_active_sink *take_for_mpich(unsigned handler, const void *head
         vmi_ch4_window_on_post(header);
     else if (!vmi_ch4_far_take_answer(handler, header))
         deliver(handler, header, data, size);
+    if (handler == MPIDIG_WIN_LOCKALL || handler == MPIDIG_WIN_UNLOCK ||
+        handler == MPIDIG_WIN_UNLOCKALL)
+        vmi_ch4_locks_admit_lock_all(header);
     return NULL;
 }
 
