@@ -96,6 +96,7 @@ test_sums_have_the_same_bits_on_every_rank_and_run() {
 }
 
 test_totals_over_2_gib_need_little_memory() {
+    long_only
     time_limit 300
     assert_succeeds grid_job 1,2 "$(mpi_program coll/huge)" gather
     assert_succeeds mpirun -np 2 "$(mpi_program coll/huge)" reduce bcast

@@ -162,6 +162,7 @@ test_a_new_login_may_land_on_another_login_node() {
 }
 
 test_a_login_that_stays_down_ends_the_job_everywhere() {
+    long_only
     use_bed lab 3 1 2 1000
     two_remote_sites
     front -link-timeout 4 "$(mpi_program launch/misbehave)" 0 pause >stdout 2>stderr &
@@ -224,6 +225,7 @@ test_a_failure_at_any_site_gives_one_message_and_one_code() {
 }
 
 test_a_site_whose_mpirun_is_stuck_is_ended_by_force() {
+    long_only
     use_bed netns
     two_local_sites
     mpirun -grid sites -link-timeout 2 "$(mpi_program launch/misbehave)" 0 pause >stdout 2>stderr &
@@ -235,6 +237,7 @@ test_a_site_whose_mpirun_is_stuck_is_ended_by_force() {
 }
 
 test_a_suspended_front_keeps_its_sites_and_a_killed_group_does_not() {
+    long_only
     use_bed lab 3 1 2 1000
     two_remote_sites
     front -link-timeout 2 "$(mpi_program launch/misbehave)" 0 pause >stdout 2>stderr &

@@ -250,6 +250,7 @@ narrow_job() {
 }
 
 test_sites_get_past_a_tunnel_that_drops_large_packets() {
+    long_only
     use_bed lab 3 1 5 1000
     local site
     CRM=10.3.0.1 TOTAL=8

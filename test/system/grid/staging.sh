@@ -96,6 +96,7 @@ test_files_come_back_after_a_crash_a_timeout_and_an_interrupt() {
 }
 
 test_a_long_transfer_shows_progress_survives_a_drop_and_leaves_no_part() {
+    long_only
     use_bed lab 3 1 2 40
     two_remote_sites
     sed -i 2d sites

@@ -153,6 +153,7 @@ test_job_outlives_a_restart_of_the_crm_that_relays_it() {
 }
 
 test_sites_end_when_the_crm_that_relays_them_stays_away() {
+    long_only
     use_bed lab 3 1 2 1000
     only_the_crm_joins_the_sites
     start_traffic -link-timeout 4

@@ -61,6 +61,7 @@ test_sites_of_unequal_size_have_a_trunk_for_each_host_of_the_smaller() {
 }
 
 test_flooded_rank_and_its_daemon_stay_within_their_budgets() {
+    long_only
     use_bed netns
     time_limit 180
     local size

@@ -110,6 +110,7 @@ test_many_connections_leave_the_application_its_open_files() {
 }
 
 test_a_rank_that_cannot_attach_to_its_peer_says_why() {
+    long_only
     assert_fails mpirun -np 2 "$(mpi_program launch/out_of_files)"
     assert_contains stderr 'no link from rank 1 to rank 0'
     assert_contains stderr 'Raise "ulimit -n"'

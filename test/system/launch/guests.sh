@@ -54,6 +54,7 @@ test_spawned_child_on_the_same_host_gets_shared_memory() {
 }
 
 test_children_may_leave_and_come_back_at_any_time() {
+    long_only
     use_bed netns
     local program how specfile
     program=$(mpi_program launch/early_guests)

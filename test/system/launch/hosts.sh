@@ -78,6 +78,7 @@ test_login_that_hangs_ends_after_the_sync_timeout() {
 }
 
 test_login_that_hangs_is_named_and_ends_after_the_link_timeout() {
+    long_only
     printf '#!/bin/sh\nexec sleep 60\n' >hanging
     chmod +x hanging
     assert_fails mpirun -rsh ./hanging -host far -job-sync-timeout 0 -link-timeout 11 true

@@ -18,6 +18,7 @@ test_srun_with_pmix_runs_a_job_on_several_nodes() {
 }
 
 test_a_rank_may_reach_finalize_long_after_the_others() {
+    long_only
     use_bed slurm-box
     SLURM_PMIX_TIMEOUT=3 VMI_LINK_TIMEOUT=2 srun --mpi=pmix -N 2 --ntasks-per-node 2 \
         "$(mpi_program launch/misbehave)" 0 late-finalize >stdout 2>stderr &

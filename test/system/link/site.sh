@@ -116,6 +116,7 @@ test_ranks_get_past_a_switch_that_drops_large_packets() {
 }
 
 test_path_that_begins_to_drop_large_packets_is_named() {
+    long_only
     use_bed lab 1 2 0 1000
     on_both_hosts ip link set eth0 gso_max_segs 1
     cluster_job -specfile tcp -link-timeout 3 until-stop 2>job.err &

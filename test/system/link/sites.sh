@@ -143,6 +143,7 @@ test_rank_that_computes_past_the_timeout_is_not_declared_dead() {
 }
 
 test_heartbeats_hold_a_routers_state_while_ranks_compute() {
+    long_only
     use_bed lab 2 1 2 1000
     on s1 'cd /proc/sys/net/netfilter && echo 0 >nf_conntrack_tcp_loose &&
         echo 5 >nf_conntrack_tcp_timeout_established' || skip "this kernel tracks no connections"

@@ -72,6 +72,7 @@ test_windows_work_on_tcp() { passes_on tcp-only 2 windows; }
 test_puts_and_gets_on_one_host_need_no_target() { passes_on auto 2 windows absent; }
 
 test_a_message_may_exceed_4_gib() {
+    long_only
     time_limit 180
     [[ $(awk '/^MemAvailable/ { print $2 }' /proc/meminfo) -gt 6000000 ]] ||
         skip "it needs 6 GB of free memory"

@@ -37,6 +37,7 @@ test_messages_survive_faults() {
 }
 
 test_a_waiting_rank_leaves_its_core() {
+    long_only
     on_one_host
     local provider
     for provider in shm tcp; do

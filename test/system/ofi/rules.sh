@@ -80,6 +80,7 @@ test_a_fabric_that_fails_or_stays_silent_ends_the_job() {
 }
 
 test_a_provider_that_refuses_for_ever_or_loses_a_write_ends_the_job() {
+    long_only
     on_one_host
     local stream case others=() other
     stream=$(mpi_program rdma/stream)

@@ -41,6 +41,7 @@ ucx_rc=(-specfile myrinet -x UCX_TLS=rc -x UCX_NET_DEVICES=rxe0:1)
 suite_sample=(pt2pt/{sendrecv2,eagerdt,bottom,mprobe} rma/{test1,test4,transpose2,large_small_acc})
 
 test_devices_conform_and_pass_a_sample_of_mpichs_suite() {
+    long_only
     [[ -x $TEST_BUILD/test/unit/device/conformance_test ]] || skip "it needs make unit-programs"
     time_limit 1900
     # Compiles the sample, which the guest would be slow to do.
@@ -215,6 +216,7 @@ ucx_names_a_dead_link() {
 }
 
 test_rails_fail_over_and_sites_mix_devices() {
+    long_only
     in_guest each_site_uses_its_own_device ucx_never_sends_stale_pages \
         hosts_with_no_fabric_between_them_use_tcp a_send_that_is_lost_in_finalize_ends_the_job \
         a_job_outlives_a_rail the_last_rail_is_named
