@@ -80,28 +80,6 @@ int vmi_ch4_win_lock_all(int assertions, MPIR_Win *win)
                                               : MPIDIG_mpi_win_lock_all(assertions, win);
 }
 
-/* MPI_Win_lock_all asks all ranks at once. If it queued behind writers, two callers could each hold
- * the lock that the other's writer waits for. So it joins any readers that have the lock. */
-void vmi_ch4_locks_admit_lock_all(const void *header)
-{
-    MPIR_Win *win = vmi_ch4_window_named(((const MPIDIG_win_cntrl_msg_t *) header)->win_id);
-    MPIDIG_win_lock_recvd_t *queue = &MPIDIG_WIN(win, sync).lock_recvd;
-    if (queue->count == 0 || queue->type != MPI_LOCK_SHARED)
-        return;
-    queue->tail = NULL;
-    for (struct MPIDIG_win_lock **link = &queue->head, *lock; (lock = *link);) {
-        if (lock->mtype != MPIDIG_WIN_LOCKALL) {
-            queue->tail = lock;
-            link = &lock->next;
-            continue;
-        }
-        *link = lock->next;
-        queue->count++;
-        vmi_ch4_must_succeed(send_control(MPIDIG_WIN_LOCKALL_ACK, 0, lock->rank, win));
-        MPL_free(lock);
-    }
-}
-
 int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
 {
     const struct vmi_ch4_far *far = vmi_ch4_window_of(win)->far;

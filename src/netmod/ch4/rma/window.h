@@ -93,8 +93,6 @@ void vmi_ch4_window_acquire(MPIR_Win *win, int rank, int lock_type);
 void vmi_ch4_window_release(MPIR_Win *win, int rank);
 /* Takes the place of MPICH's active message for MPI_Win_unlock_all, if it returns true. */
 bool vmi_ch4_window_unlock_in_place(int rank, const void *header);
-/* After MPICH has taken a message that may change who has a window's lock, or waits for it. */
-void vmi_ch4_locks_admit_lock_all(const void *header);
 /* Takes MPICH's active message for MPI_Win_post. */
 void vmi_ch4_window_on_post(const void *header);
 
