@@ -5,7 +5,7 @@ table() { in_bed lab 2 2 20 200 -- rows; }
 
 rows() {
     local job=(launch lab 's1h1:2,s1h2:2,s2h1:2,s2h2:2' bench/programs/crossings.c 7)
-    TIME_LIMIT=180
+    TIME_LIMIT=60
     CONTENDERS=(vmi openmpi)
     measure communicators 'dup idup create-group dup/crowded split split-shared' "${job[@]}"
     measure topologies 'cart-create dist-graph-create' "${job[@]}"
