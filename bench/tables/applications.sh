@@ -24,7 +24,7 @@ rows() {
 }
 
 time_petsc() {
-    local script=$BENCH_TOP/test/programs/compatibility/petsc_cube.py iterations=7000
+    local script=$BENCH_TOP/test/programs/compatibility/petsc_cube.py iterations=5000
     [[ $1 != lab ]] || iterations=500
     if [[ $MPI == openmpi ]]; then
         launch "$1" "$2" "$PETSC_FOR_OPENMPI/bin/python" "$script" 64 $iterations
@@ -54,13 +54,14 @@ link_hpl() {
 
 # Each column of HPL's process grid lies inside a site, as users would arrange it.
 time_hpl() {
-    local binary=$BENCH_WORK/hpl-$MPI grid_rows=1 grid_columns=2
+    local binary=$BENCH_WORK/hpl-$MPI grid_rows=1 grid_columns=2 order=5600
+    [[ $1 != lab ]] || order=4500
     [[ -x $binary ]] || link_hpl "$binary" || return
     case $2 in
     *s4h1) grid_columns=4 ;;
     *s2h2) grid_rows=2 ;;
     esac
-    sed -E "s/^[0-9]+( +Ns)/4500\1/; s/^0( +PMAP)/1\1/; s/^[0-9]+( +Ps)/$grid_rows\1/
+    sed -E "s/^[0-9]+( +Ns)/$order\1/; s/^0( +PMAP)/1\1/; s/^[0-9]+( +Ps)/$grid_rows\1/
         s/^[0-9]+( +Qs)/$grid_columns\1/" "$HPCC/_hpccinf.txt" >hpccinf.txt
     rm -f hpccoutf.txt
     launch "$1" "$2" "$binary" && grep -q PASSED hpccoutf.txt &&
