@@ -7,7 +7,7 @@ from petsc4py import PETSc
 
 side, iterations = int(sys.argv[1]), int(sys.argv[2])
 grid = PETSc.DMDA().create([side] * 3, stencil_width=1, stencil_type=PETSc.DMDA.StencilType.STAR)
-matrix = grid.createMatrix()
+matrix = grid.createMat()
 # The grid's matrix has its pattern, filled with zeros.
 starts, columns, values = matrix.getValuesCSR()
 matrix.setValuesCSR(starts, columns, values - 1.0)
