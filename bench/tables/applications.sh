@@ -34,8 +34,8 @@ time_petsc() {
 }
 
 time_lammps() {
-    local steps=2400
-    [[ $1 != lab ]] || steps=400
+    local steps=500
+    [[ $1 != lab ]] || steps=80
     launch_binary "$1" "$2" "$LAMMPS/bin/lmp_mpi" -log none -var cells 20 -var steps $steps \
         -in "$BENCH_TOP/test/programs/compatibility/melt.lammps" |
         awk '/^Loop time of/ { sum += $4 } END { if (sum) print "result lammps", sum, "s" }'
@@ -54,14 +54,13 @@ link_hpl() {
 
 # Each column of HPL's process grid lies inside a site, as users would arrange it.
 time_hpl() {
-    local binary=$BENCH_WORK/hpl-$MPI grid_rows=1 grid_columns=2 order=5600
-    [[ $1 != lab ]] || order=4500
+    local binary=$BENCH_WORK/hpl-$MPI grid_rows=1 grid_columns=2
     [[ -x $binary ]] || link_hpl "$binary" || return
     case $2 in
     *s4h1) grid_columns=4 ;;
     *s2h2) grid_rows=2 ;;
     esac
-    sed -E "s/^[0-9]+( +Ns)/$order\1/; s/^0( +PMAP)/1\1/; s/^[0-9]+( +Ps)/$grid_rows\1/
+    sed -E "s/^[0-9]+( +Ns)/5600\1/; s/^0( +PMAP)/1\1/; s/^[0-9]+( +Ps)/$grid_rows\1/
         s/^[0-9]+( +Qs)/$grid_columns\1/" "$HPCC/_hpccinf.txt" >hpccinf.txt
     rm -f hpccoutf.txt
     launch "$1" "$2" "$binary" && grep -q PASSED hpccoutf.txt &&
