@@ -159,6 +159,11 @@ static inline void vmi_vc_count(struct vmi_vc *vc, unsigned flags, enum vmi_path
     tally->bytes += size;
 }
 
+static inline void vmi_vc_release_sender(struct vmi_vc *vc, uint32_t send)
+{
+    vmi_vc_control(vc, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, 0);
+}
+
 static inline struct vmi_arrival vmi_vc_arrival(const struct vmi_vc *vc, struct vmi_head head,
                                                 size_t size)
 {

@@ -17,7 +17,7 @@ static inline struct vmi_receive *take_posted(struct vmi_engine *engine, struct 
 static void release_sender(struct vmi_vc *vc, uint32_t send)
 {
     if (send)
-        vmi_vc_control(vc, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, 0);
+        vmi_vc_release_sender(vc, send);
 }
 
 VMI_NOINLINE static void take_any_message(struct vmi_vc *vc, struct vmi_head head,

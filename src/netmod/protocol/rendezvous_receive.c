@@ -109,11 +109,6 @@ static void fill_pipeline(struct transfer *transfer)
     }
 }
 
-static void release_sender(struct vmi_vc *vc, uint32_t send)
-{
-    vmi_vc_control(vc, vmi_head_of(VMI_FRAME_RELEASE, send, 0), NULL, 0, 0);
-}
-
 static void finish(struct transfer *transfer)
 {
     struct vmi_receive *receive = transfer->receive;
@@ -151,7 +146,7 @@ static void land(struct transfer *transfer, size_t size, bool zero_copy)
     }
     transfer->vc->open_transfers--;
     if (transfer->must_release)
-        release_sender(transfer->vc, transfer->send);
+        vmi_vc_release_sender(transfer->vc, transfer->send);
     finish(transfer);
 }
 
@@ -166,7 +161,7 @@ vmi_status vmi_rendezvous_accept(struct vmi_vc *vc, struct vmi_receive *receive,
     memcpy(&offered, offer, sizeof offered);
     size_t size = VMI_MIN(offered.size, receive->data.size);
     if (size == 0) {
-        release_sender(vc, offered.send);
+        vmi_vc_release_sender(vc, offered.send);
         return VMI_OK;
     }
 
