@@ -24,8 +24,10 @@ enum {
      */
     COPIES_AFTER_LARGE_BODY = 4,
     SCRATCH_SIZE = 32 * 1024,
-    /* After a large body another is likely, so we read little more than its header. */
+    /* After a large body another is likely, so we read little more than its header. An answer and
+     * an envelope may come between the two. */
     CAUTIOUS_READ = 512,
+    CAUTIOUS_FRAMES = 3,
     KEEPALIVE_SECONDS = 60,
 };
 
@@ -42,8 +44,7 @@ struct plain {
     struct vmi_tcp_frame_header header;
     uint8_t *body, *own_body;
     size_t body_received; /* padding included */
-    bool follows_large_body;
-    uint8_t copies_before_lending;
+    uint8_t cautious_frames, copies_before_lending;
 };
 
 static struct plain *plain_of(const struct vmi_tcp_endpoint *endpoint)
@@ -200,9 +201,12 @@ static void parse(struct plain *plain, const uint8_t *bytes, size_t size)
             fail(plain, "a damaged frame arrived");
             return;
         }
-        plain->follows_large_body = plain->header.size >= LARGE_BODY;
-        if (plain->follows_large_body)
+        if (plain->header.size >= LARGE_BODY) {
+            plain->cautious_frames = CAUTIOUS_FRAMES;
             plain->copies_before_lending = COPIES_AFTER_LARGE_BODY;
+        } else if (plain->cautious_frames > 0) {
+            plain->cautious_frames--;
+        }
         size_t frame_size = vmi_tcp_frame_size(plain->header.size);
         if (size < frame_size) {
             start_body(plain, bytes + HEADER_SIZE, size - HEADER_SIZE);
@@ -241,14 +245,15 @@ static ssize_t read_body(struct plain *plain, struct iovec next, size_t *beyond)
     return result;
 }
 
-static unsigned receive(struct vmi_tcp_endpoint *endpoint, struct vmi_tcp_connection *connection)
+static bool read_once(struct plain *plain)
 {
-    struct plain *plain = plain_of(endpoint);
+    struct vmi_tcp_endpoint *endpoint = &plain->endpoint;
+    const struct vmi_tcp_connection *connection = &plain->connection;
     if (VMI_UNLIKELY(!endpoint->tcp->scratch))
         endpoint->tcp->scratch = vmi_allocate(HEADER_SIZE + SCRATCH_SIZE);
     uint8_t *scratch = endpoint->tcp->scratch;
     const struct iovec next = {scratch + plain->header_received,
-                               plain->follows_large_body ? CAUTIOUS_READ : SCRATCH_SIZE};
+                               plain->cautious_frames > 0 ? CAUTIOUS_READ : SCRATCH_SIZE};
     size_t size = 0;
     ssize_t result;
     if (plain->body) {
@@ -258,7 +263,7 @@ static unsigned receive(struct vmi_tcp_endpoint *endpoint, struct vmi_tcp_connec
         size = (size_t) result;
     }
     if (result < 0 && (errno == EAGAIN || errno == EINTR))
-        return 0;
+        return false;
     if (result < 0 && errno == EFAULT)
         vmi_fatal("cannot receive a message: its buffer is not writable memory");
     if (result <= 0) {
@@ -269,6 +274,18 @@ static unsigned receive(struct vmi_tcp_endpoint *endpoint, struct vmi_tcp_connec
             memcpy(scratch, plain->header_start, plain->header_received);
         parse(plain, scratch, plain->header_received + size);
     }
+    return true;
+}
+
+static unsigned receive(struct vmi_tcp_endpoint *endpoint, struct vmi_tcp_connection *connection)
+{
+    struct plain *plain = plain_of(endpoint);
+    bool was_in_body = plain->body;
+    if (!read_once(plain))
+        return 0;
+    /* The rest of a body has most likely come with its header. */
+    if (!was_in_body && plain->body && connection->descriptor >= 0)
+        read_once(plain);
     return 1;
 }
 
