@@ -1,12 +1,17 @@
 # shellcheck shell=bash
 # OSU's micro-benchmarks for host memory, on two ranks, at every power of two up to 1 MiB
 
+# The programs are those in $OSU, built for MPICH's ABI, and in $OSU_OPENMPI, if that is set.
 table() {
-    OSU=$("$BENCH_TOP/maint/fetch-software" mvapich)/libexec/osu-micro-benchmarks/mpi
-    export OSU
-    cc -O2 -D_GNU_SOURCE -shared -fPIC -I"$BENCH_PREFIX/include" \
-        "$BENCH_TOP/bench/programs/report_distance.c" -o report_distance.so
+    export OSU=${OSU:-$("$BENCH_TOP/maint/fetch-software" mvapich)/libexec/osu-micro-benchmarks/mpi}
+    MPI=vmi build_reporter mpich
+    [[ ! ${OSU_OPENMPI:-} ]] || MPI=openmpi build_reporter openmpi
     in_bed netns -- rows
+}
+
+build_reporter() {
+    cc -O2 -D_GNU_SOURCE -shared -fPIC -I"$(mpi_prefix)/include" \
+        "$BENCH_TOP/bench/programs/report_distance.c" -o "report_distance-$1.so"
 }
 
 # Left out are those that need more ranks or hosts, and those that time start-up.
@@ -14,12 +19,12 @@ rows() {
     local transport program name
     for transport in shm tcp; do
         compare_over $transport
-        leave_out_openmpi
+        [[ ${OSU_OPENMPI:-} ]] || leave_out_openmpi
         for program in "$OSU"/{pt2pt,pt2pt/persistent,one-sided,collective}/osu_*; do
             name=${program##*/osu_}
             [[ $name != *neighbor* ]] || continue
             local distance=$BENCH_DISTANCE
-            measure "$transport/$name" "$(sizes_of "$name")" run_osu $transport "$program"
+            measure "$transport/$name" "$(sizes_of "$name")" run_osu $transport "${program#"$OSU"/}"
         done
     done
 }
@@ -51,13 +56,14 @@ run_osu() {
         index(sizes, " " $1 " ") { print "result", $1, $2, unit }' osu.out
 }
 
-# run_at_distance TRANSPORT COMMAND...: writes osu.out. Without -distance, a program's first run
-# sets the distance that its others wait for.
+# run_at_distance TRANSPORT PROGRAM OPTION...: writes osu.out. Without -distance, a program's first
+# run sets the distance that its others wait for.
 run_at_distance() {
-    local seen status=0
+    local seen status=0 abi=mpich folder=$OSU
+    [[ $MPI != openmpi ]] || abi=openmpi folder=$OSU_OPENMPI
     # shellcheck disable=SC2016 # for the rank's shell
     launch_binary "$1" 2 env "BENCH_DISTANCE=$distance" sh -c 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"' \
-        "$BENCH_WORK/report_distance.so" "${@:2}" >osu.out || status=$?
+        "$BENCH_WORK/report_distance-$abi.so" "$folder/$2" "${@:3}" >osu.out || status=$?
     seen=$(sed -n 's/^distance //p' osu.out | sort -u)
     [[ $distance || $seen == far?near ]] || distance=$seen
     [[ $seen == "$distance" ]] || echo "$MPI" >>astray
