@@ -45,30 +45,48 @@ static void send_block(struct vmi_round *round, struct vmi_value block, uint32_t
         vmi_round_send(round, block, to, VMI_CHANNEL_ACROSS);
 }
 
-static void receive_block(const struct vmi_plan *plan, struct vmi_round *round, uint32_t from)
+static void receive_block(struct vmi_round *round, struct vmi_coll_region block, uint32_t from)
 {
-    struct vmi_coll_region block = incoming(plan, from);
     if (block.length > 0)
         vmi_round_store(round, vmi_round_receive(round, block.length, from, VMI_CHANNEL_ACROSS),
                         block.offset);
 }
 
-void vmi_plan_write_direct(const struct vmi_plan *plan, struct vmi_span span,
-                           struct vmi_round *round)
+/* Each rank starts with its neighbour, so that no one is everybody's first. */
+static inline struct vmi_direct_turn turn_in(const struct vmi_plan *plan, struct vmi_span span,
+                                             uint32_t distance)
 {
     const uint32_t *ranks = plan->layout->rank_at + span.first;
     uint32_t count = vmi_span_size(span), me = plan->position - span.first;
-    /* Each rank starts with its neighbour, so that no one is everybody's first. */
-    for (uint32_t distance = 1; distance < count; distance++) {
-        uint32_t to = ranks[me + distance < count ? me + distance : me + distance - count];
-        receive_block(plan, round, ranks[me >= distance ? me - distance : me + count - distance]);
-        send_block(round, outgoing(plan, to), to);
+    uint32_t to = ranks[me + distance < count ? me + distance : me + distance - count];
+    uint32_t from = ranks[me >= distance ? me - distance : me + count - distance];
+    struct vmi_direct_turn turn = {to, from, outgoing(plan, to).region, incoming(plan, from)};
+    if (distance == 0)
+        turn.source.length = turn.target.length =
+            plan->call.in_place ? 0 : VMI_MIN(turn.source.length, turn.target.length);
+    return turn;
+}
+
+struct vmi_direct_turn vmi_plan_direct_turn(const struct vmi_plan *plan, uint32_t distance)
+{
+    return turn_in(plan, (struct vmi_span){0, plan->layout->size}, distance);
+}
+
+static struct vmi_value value_in(struct vmi_coll_region region)
+{
+    return vmi_value_at(region.space, region.offset, region.length);
+}
+
+void vmi_plan_write_direct(const struct vmi_plan *plan, struct vmi_span span,
+                           struct vmi_round *round)
+{
+    for (uint32_t distance = 1; distance < vmi_span_size(span); distance++) {
+        struct vmi_direct_turn turn = turn_in(plan, span, distance);
+        receive_block(round, turn.target, turn.from);
+        send_block(round, value_in(turn.source), turn.to);
     }
-    struct vmi_value own = outgoing(plan, plan->rank);
-    struct vmi_coll_region place = incoming(plan, plan->rank);
-    if (!plan->call.in_place)
-        vmi_round_store(round, vmi_value_slice(own, 0, VMI_MIN(own.region.length, place.length)),
-                        place.offset);
+    struct vmi_direct_turn own = turn_in(plan, span, 0);
+    vmi_round_store(round, value_in(own.source), own.target.offset);
 }
 
 static void write_all(const struct vmi_plan *plan, uint64_t index VMI_UNUSED,
@@ -86,7 +104,7 @@ static void write_swap(const struct vmi_plan *plan, uint64_t index, struct vmi_r
         return;
     struct vmi_value copy = vmi_round_assembly(round, block.region.length);
     vmi_round_put(round, copy, 0, block);
-    receive_block(plan, round, partner);
+    receive_block(round, incoming(plan, partner), partner);
     send_block(round, copy, partner);
 }
 
@@ -96,4 +114,9 @@ void vmi_plan_direct(struct vmi_plan *plan)
     bool swaps = plan->call.in_place && (collective == VMI_ALLTOALL || collective == VMI_ALLTOALLV);
     plan->round_count = swaps ? plan->layout->size : 1;
     plan->write = swaps ? write_swap : write_all;
+}
+
+bool vmi_plan_is_direct(const struct vmi_plan *plan)
+{
+    return plan->write == write_all;
 }

@@ -109,4 +109,14 @@ uint64_t vmi_blocks_largest(const struct vmi_blocks *blocks, uint32_t count);
 /* The block, among count, that holds a byte. */
 uint32_t vmi_blocks_find(const struct vmi_blocks *blocks, uint32_t count, uint64_t offset);
 
+/* A direct plan has one round, in which no step waits for another: a turn at each distance from
+ * this rank. Its messages go on VMI_CHANNEL_ACROSS, if they have bytes. At 0 the turn is a copy. */
+struct vmi_direct_turn {
+    uint32_t to, from;
+    struct vmi_coll_region source, target;
+};
+
+bool vmi_plan_is_direct(const struct vmi_plan *plan);
+struct vmi_direct_turn vmi_plan_direct_turn(const struct vmi_plan *plan, uint32_t distance);
+
 #endif

@@ -65,7 +65,7 @@ struct vmi_vc {
 
     /* What waits for room on the link. The three are independent of each other. */
     struct vmi_list sends, active_sends, chunks;
-    struct vmi_send *lender; /* the link has all of it, but still reads its buffer */
+    struct vmi_send *lender; /* whose buffer the link may read after it has taken a frame */
     struct vmi_list in_all, in_backlogged, in_throttled;
     struct vmi_closing closing;
 

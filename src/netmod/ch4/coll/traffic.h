@@ -30,4 +30,8 @@ void vmi_ch4_traffic_carry(const struct vmi_step_message *message);
 /* The next whose execution should be advanced, or NULL. */
 struct vmi_ch4_traffic *vmi_ch4_traffic_take_ready(void);
 
+/* Runs a direct plan to its end, for streams that are in one piece, and sooner than an execution
+ * would. Its messages are the same, so each rank may choose. */
+void vmi_ch4_traffic_exchange(struct vmi_ch4_traffic *traffic);
+
 #endif
