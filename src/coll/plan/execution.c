@@ -151,6 +151,10 @@ static void finish_step(struct vmi_flight *flight, uint32_t step)
 
 void vmi_execution_arrived(const struct vmi_task *task)
 {
+    if (!task->flight) {
+        task->execution->direct_messages--;
+        return;
+    }
     finish_step(task->flight, task->step);
     if (vmi_list_is_empty(&task->flight->ready_node))
         vmi_list_append(&task->execution->ready, &task->flight->ready_node);
@@ -262,12 +266,38 @@ static void run_ready_steps(struct vmi_execution *execution, struct vmi_flight *
         close_round(execution, flight);
 }
 
+static void start_direct_message(const struct vmi_task *task, bool sends, uint32_t peer,
+                                 struct vmi_coll_region region)
+{
+    if (region.length == 0)
+        return;
+    task->execution->direct_messages++;
+    task->execution->carry(&(struct vmi_step_message){sends, peer, VMI_CHANNEL_ACROSS,
+                                                      stream_of(task, region.space), region.offset,
+                                                      region.length, *task});
+}
+
+/* Its steps need not be written down, since none waits for another. */
+static void start_direct_round(struct vmi_execution *execution)
+{
+    const struct vmi_task task = {execution, NULL, 0};
+    execution->next_round++;
+    for (uint32_t distance = 1; distance < execution->plan.layout->size; distance++) {
+        struct vmi_direct_turn turn = vmi_plan_direct_turn(&execution->plan, distance);
+        start_direct_message(&task, true, turn.to, turn.source);
+        start_direct_message(&task, false, turn.from, turn.target);
+    }
+    struct vmi_direct_turn own = vmi_plan_direct_turn(&execution->plan, 0);
+    if (own.source.length > 0)
+        copy(find(&task, own.source), find(&task, own.target));
+}
+
 void vmi_execution_start(struct vmi_execution *execution)
 {
     vmi_list_init(&execution->flights);
     vmi_list_init(&execution->ready);
     execution->next_round = execution->scratch_size = 0;
-    execution->flight_count = 0;
+    execution->flight_count = execution->direct_messages = 0;
     execution->advancing = false;
 }
 
@@ -276,6 +306,8 @@ bool vmi_execution_advance(struct vmi_execution *execution)
     if (execution->advancing)
         return false;
     execution->advancing = true;
+    if (execution->next_round == 0 && vmi_plan_is_direct(&execution->plan))
+        start_direct_round(execution);
     for (;;) {
         if (!vmi_list_is_empty(&execution->ready))
             run_ready_steps(execution,
@@ -286,7 +318,7 @@ bool vmi_execution_advance(struct vmi_execution *execution)
             break;
     }
     execution->advancing = false;
-    return execution->flight_count == 0;
+    return execution->flight_count == 0 && execution->direct_messages == 0;
 }
 
 static bool reads(const struct vmi_coll_region *region, enum vmi_space space)

@@ -15,7 +15,7 @@ struct vmi_execution;
 /* One step of a running plan. */
 struct vmi_task {
     struct vmi_execution *execution;
-    struct vmi_flight *flight;
+    struct vmi_flight *flight; /* NULL in a direct plan */
     uint32_t step;
 };
 
@@ -38,13 +38,14 @@ struct vmi_execution {
     struct vmi_list ready;   /* those with steps ready to run */
     uint64_t next_round, scratch_size;
     uint32_t flight_count;
+    uint32_t direct_messages; /* under way */
     bool advancing;
 };
 
 /* Also starts a finished execution again. Nothing runs until it is advanced. */
 void vmi_execution_start(struct vmi_execution *execution);
 
-/* Slots that a message was sent or received. It runs no step, so carry may call it. */
+/* Notes that a message was sent or received. It runs no step, so carry may call it. */
 void vmi_execution_arrived(const struct vmi_task *task);
 
 /* Runs all that can run, and returns true if that finished the plan. A reducer may let another

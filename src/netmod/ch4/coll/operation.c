@@ -225,9 +225,6 @@ int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm)
     struct vmi_shm_coll *area = may_share ? area_for_stages(&operation, comm, &stages) : NULL;
     if (area)
         run_in_stages(&operation, &stages, area);
-    else if (vmi_plan_is_direct(&operation.traffic.execution.plan) &&
-             !arguments->input.stream.ops && !arguments->output.stream.ops)
-        vmi_ch4_traffic_exchange(&operation.traffic);
     else
         run_to_end(&operation);
     close_operation(&operation);

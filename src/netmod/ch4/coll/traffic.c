@@ -60,20 +60,15 @@ static void check_length(struct vmi_ch4_traffic *traffic, const struct vmi_recei
     traffic->error = vmi_ch4_error(arrived > expected ? MPI_ERR_TRUNCATE : MPI_ERR_OTHER, text);
 }
 
-static void check_arrival(struct vmi_ch4_traffic *traffic, const struct vmi_receive *receive)
-{
-    if (VMI_UNLIKELY(receive->arrival.size != receive->data.size))
-        check_length(traffic, receive);
-    if (VMI_UNLIKELY(receive->arrival.data & VMI_CH4_MARK_FAILED) && !traffic->error)
-        traffic->error = vmi_ch4_error(
-            MPI_ERR_OTHER, "this collective failed at a rank that passed its data on to this one");
-}
-
 static void on_received(struct vmi_receive *receive)
 {
     struct transfer *transfer = VMI_CONTAINER_OF(receive, struct transfer, receive);
     const struct vmi_step_message *message = &transfer->message;
-    check_arrival(traffic_of(message), receive);
+    if (VMI_UNLIKELY(receive->arrival.size != message->length))
+        check_length(traffic_of(message), receive);
+    if (VMI_UNLIKELY(receive->arrival.data & VMI_CH4_MARK_FAILED) && !traffic_of(message)->error)
+        traffic_of(message)->error = vmi_ch4_error(
+            MPI_ERR_OTHER, "this collective failed at a rank that passed its data on to this one");
     if (transfer->staging)
         vmi_coll_stream_write(message->stream, message->offset,
                               VMI_MIN(message->length, receive->arrival.size), transfer->staging);
@@ -99,18 +94,11 @@ static struct vmi_data scattered_data(struct transfer *transfer)
     return staged_data(transfer);
 }
 
-static unsigned send_flags(uint64_t length, const struct vmi_peer *peer)
+static unsigned send_flags(const struct vmi_step_message *message, const struct vmi_peer *peer)
 {
-    bool skips_handshake = peer->distance == VMI_LINK_WAN && length <= LARGEST_WITHOUT_HANDSHAKE;
+    bool skips_handshake =
+        peer->distance == VMI_LINK_WAN && message->length <= LARGEST_WITHOUT_HANDSHAKE;
     return VMI_MESSAGE_COLLECTIVE | (skips_handshake ? VMI_MESSAGE_NO_HANDSHAKE : 0);
-}
-
-static struct vmi_envelope envelope_of(const struct vmi_ch4_traffic *traffic, uint32_t context,
-                                       int tag)
-{
-    return (struct vmi_envelope){vmi_ch4_bits(context, tag),
-                                 (uint32_t) traffic->comm->rank |
-                                     (traffic->error ? VMI_CH4_MARK_FAILED : 0)};
 }
 
 static bool is_in_other_group(const struct vmi_step_message *message)
@@ -128,8 +116,10 @@ static void start_send(const struct vmi_step_message *message, int tag, struct v
                                 : vmi_ch4_peer(traffic->comm, rank);
     uint32_t context = leaves_group ? traffic->other_context : traffic->context;
     struct vmi_vc *vc = vmi_engine_vc(vmi_ch4.engine, peer);
-    const struct vmi_envelope envelope = envelope_of(traffic, context, tag);
-    unsigned flags = send_flags(message->length, peer);
+    const struct vmi_envelope envelope = {vmi_ch4_bits(context, tag),
+                                          (uint32_t) traffic->comm->rank |
+                                              (traffic->error ? VMI_CH4_MARK_FAILED : 0)};
+    unsigned flags = send_flags(message, peer);
     bool is_scattered = !data.bytes && data.size > 0;
     if (!is_scattered && vmi_send_now(vc, envelope, data.bytes, data.size, flags)) {
         vmi_execution_arrived(&message->task);
@@ -182,97 +172,4 @@ struct vmi_ch4_traffic *vmi_ch4_traffic_take_ready(void)
     struct vmi_list *node = ready.next;
     vmi_list_remove(node);
     return VMI_CONTAINER_OF(node, struct vmi_ch4_traffic, ready);
-}
-
-/* A message of a direct plan, which lives as long as its blocking call. */
-struct block {
-    union {
-        struct vmi_send send;
-        struct vmi_receive receive;
-    };
-    struct exchange *exchange;
-};
-
-struct exchange {
-    struct vmi_ch4_traffic *traffic;
-    struct block *next_block;
-    uint32_t under_way;
-};
-
-static void on_block_sent(struct vmi_send *send)
-{
-    VMI_CONTAINER_OF(send, struct block, send)->exchange->under_way--;
-}
-
-static void on_block_received(struct vmi_receive *receive)
-{
-    struct exchange *exchange = VMI_CONTAINER_OF(receive, struct block, receive)->exchange;
-    check_arrival(exchange->traffic, receive);
-    exchange->under_way--;
-}
-
-static struct block *add_block(struct exchange *exchange)
-{
-    exchange->under_way++;
-    exchange->next_block->exchange = exchange;
-    return exchange->next_block++;
-}
-
-static struct vmi_data data_in(const struct vmi_execution *execution, struct vmi_coll_region region)
-{
-    const struct vmi_coll_stream *stream =
-        region.space == VMI_INPUT ? execution->input : execution->output;
-    return (struct vmi_data){(uint8_t *) stream->base + region.offset, region.length, NULL};
-}
-
-static void take_turn(struct exchange *exchange, struct vmi_direct_turn turn)
-{
-    const struct vmi_ch4_traffic *traffic = exchange->traffic;
-    int tag = traffic->first_tag + VMI_CHANNEL_ACROSS;
-    if (turn.source.length > 0) {
-        struct vmi_peer *peer = vmi_ch4_peer(traffic->comm, (int) turn.to);
-        struct vmi_vc *vc = vmi_engine_vc(vmi_ch4.engine, peer);
-        struct vmi_envelope envelope = envelope_of(traffic, traffic->context, tag);
-        struct vmi_data data = data_in(&traffic->execution, turn.source);
-        unsigned flags = send_flags(data.size, peer);
-        if (!vmi_send_now(vc, envelope, data.bytes, data.size, flags)) {
-            struct vmi_send *send = &add_block(exchange)->send;
-            send->envelope = envelope;
-            send->flags = flags;
-            send->data = data;
-            send->done = on_block_sent;
-            if (vmi_send_start(vc, send) == VMI_OK)
-                on_block_sent(send);
-        }
-    }
-    if (turn.target.length > 0) {
-        struct vmi_receive *receive = &add_block(exchange)->receive;
-        receive->data = data_in(&traffic->execution, turn.target);
-        receive->done = on_block_received;
-        receive->wanted = vmi_ch4_match(traffic->comm, traffic->context, (int) turn.from, tag);
-        if (vmi_receive_start(vmi_ch4.engine, receive) == VMI_OK)
-            on_block_received(receive);
-    }
-}
-
-void vmi_ch4_traffic_exchange(struct vmi_ch4_traffic *traffic)
-{
-    const struct vmi_execution *execution = &traffic->execution;
-    uint32_t size = execution->plan.layout->size;
-    struct block few[16], *many = NULL;
-    if (size > VMI_COUNT_OF(few) / 2)
-        many = vmi_allocate(2 * (size_t) size * sizeof *many);
-    struct exchange exchange = {traffic, many ? many : few, 0};
-    for (uint32_t distance = 1; distance < size; distance++)
-        take_turn(&exchange, vmi_plan_direct_turn(&execution->plan, distance));
-    struct vmi_direct_turn own = vmi_plan_direct_turn(&execution->plan, 0);
-    if (own.source.length > 0)
-        memcpy(data_in(execution, own.target).bytes, data_in(execution, own.source).bytes,
-               own.source.length);
-    for (MPIDI_VMI_wait_t wait = {{0}}; exchange.under_way > 0;) {
-        int error =
-            MPIR_ThreadInfo.isThreaded ? vmi_ch4_wait_step(&wait) : vmi_ch4_await_frames(&wait);
-        traffic->error = traffic->error ? traffic->error : error;
-    }
-    free(many);
 }

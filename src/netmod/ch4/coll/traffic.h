@@ -1,6 +1,6 @@
 /* The messages of one collective call, sent and received through the protocols.
  *
- * Their callbacks only slot what has arrived. The owner runs the steps that follow from its
+ * Their callbacks only note what has arrived. The owner runs the steps that follow from its
  * progress hook, where a user's operation may safely be called. */
 #ifndef VMI_NETMOD_CH4_COLL_TRAFFIC_H
 #define VMI_NETMOD_CH4_COLL_TRAFFIC_H
@@ -29,9 +29,5 @@ struct vmi_ch4_traffic {
 void vmi_ch4_traffic_carry(const struct vmi_step_message *message);
 /* The next whose execution should be advanced, or NULL. */
 struct vmi_ch4_traffic *vmi_ch4_traffic_take_ready(void);
-
-/* Runs a direct plan to its end, for streams that are in one piece, and sooner than an execution
- * would. Its messages are the same, so each rank may choose. */
-void vmi_ch4_traffic_exchange(struct vmi_ch4_traffic *traffic);
 
 #endif
