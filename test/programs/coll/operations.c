@@ -3,6 +3,7 @@
 #include "coll/forms.h"
 
 #include <complex.h>
+#include <limits.h>
 
 enum { RANKS = 3, COUNT = 37, WIDEST = 32 };
 enum group {
@@ -58,6 +59,11 @@ ACCESSORS(flag, bool)
 #define AS(name) store_##name, load_##name
 
 static const struct number numbers[] = {
+#if CHAR_MIN < 0
+    {MPI_CHAR, SIGNED, AS(i8)},
+#else
+    {MPI_CHAR, UNSIGNED, AS(u8)},
+#endif
     {MPI_SIGNED_CHAR, SIGNED, AS(i8)},
     {MPI_SHORT, SIGNED, AS(i16)},
     {MPI_INT, SIGNED, AS(i32)},

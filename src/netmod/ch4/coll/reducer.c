@@ -38,6 +38,8 @@ static enum vmi_number real_of(MPI_Aint size)
 static enum vmi_number number_of(MPI_Datatype datatype, MPI_Op op)
 {
     switch (datatype) {
+    case MPI_CHAR: /* not a number to MPI, but one to MPICH */
+        return CHAR_MIN < 0 ? VMI_INT8 : VMI_UINT8;
     case MPI_SIGNED_CHAR:
     case MPI_SHORT:
     case MPI_INT:
