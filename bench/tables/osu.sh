@@ -31,10 +31,10 @@ rows() {
 
 sizes_of() {
     case $1 in
-    *barrier) echo 0 ;;
+    *barrier*) echo 0 ;;
     fop_latency | cas_latency) echo 1 ;;
     *reduce_scatter*) powers_of_two_from 8 ;;
-    *reduce) powers_of_two_from 4 ;;
+    *reduce*) powers_of_two_from 4 ;;
     *) powers_of_two_from 1 ;;
     esac
 }
@@ -45,11 +45,13 @@ powers_of_two_from() { awk -v "size=$1" 'BEGIN { for (; size <= 2^20; size *= 2)
 run_osu() {
     local options=(-m "$3:${*: -1}") unit=us
     case $2 in
-    *barrier | *fop_latency | *cas_latency) options=() ;;
+    *barrier* | *fop_latency | *cas_latency) options=() ;;
     # Its threads race to change the count of iterations at 16 KiB, and then it hangs.
     *latency_mt) options+=(-i 100 -x 10) ;;
     *bw*) unit=MB/s ;;
     esac
+    # Open MPI reaches a window that it has allocated through shared memory, whatever its transports.
+    [[ $1/$2 != tcp/one-sided/* ]] || options+=(-w create)
     run_at_distance "$1" "$2" "${options[@]}" || [[ $2 == *latency_mt ]] || return # no MPI_Finalize
     awk -v unit=$unit -v "sizes= ${*:3} " '
         $1 ~ /^[0-9]+\.[0-9]+$/ { print "result", 0, $1, unit }
