@@ -14,9 +14,7 @@ VMI_NOINLINE static bool look_up(MPI_Op op, MPI_Datatype element,
         MPIR_Datatype_get_basic_size(element) == 0 ||
         MPIR_OP_HDL_TO_DTYPE_FN(op)(element) != MPI_SUCCESS)
         return false;
-    MPI_Datatype characters = CHAR_MIN < 0 ? MPI_SIGNED_CHAR : MPI_UNSIGNED_CHAR;
-    *arithmetic = (struct vmi_ch4_arithmetic){
-        op, element, vmi_ch4_kernel(op, element == MPI_CHAR ? characters : element)};
+    *arithmetic = (struct vmi_ch4_arithmetic){op, element, vmi_ch4_kernel(op, element)};
     return true;
 }
 
