@@ -3,9 +3,17 @@
 
 # The programs are those in $OSU, built for MPICH's ABI, and in $OSU_OPENMPI, if that is set.
 table() {
-    export OSU=${OSU:-$("$BENCH_TOP/maint/fetch-software" mvapich)/libexec/osu-micro-benchmarks/mpi}
+    local folder
+    OSU=${OSU:-$("$BENCH_TOP/maint/fetch-software" mvapich)/libexec/osu-micro-benchmarks/mpi}
+    export OSU
+    for folder in "$OSU" ${OSU_OPENMPI:+"$OSU_OPENMPI"}; do
+        [[ $folder == /* && -d $folder/pt2pt ]] || die "$folder is not the absolute path of OSU's programs"
+    done
     MPI=vmi build_reporter mpich
-    [[ ! ${OSU_OPENMPI:-} ]] || MPI=openmpi build_reporter openmpi
+    if [[ ${OSU_OPENMPI:-} ]]; then
+        "$BENCH_TOP/maint/fetch-software" openmpi >/dev/null
+        MPI=openmpi build_reporter openmpi
+    fi
     in_bed netns -- rows
 }
 
