@@ -47,8 +47,10 @@ struct vmi_allocator_request {
     /* The subjob that must hold rank 0, then the others in order of arrival. */
     const struct vmi_allocator_subjob *subjobs;
     uint32_t subjob_count;
-    uint64_t time_limit;           /* nanoseconds; 0: the usual 30 s */
-    const struct vmi_secret *user; /* with which mincut asks a profile server */
+    uint64_t time_limit; /* nanoseconds; 0: the usual 30 s */
+    /* For a profile server: the secret of the job's user, or else its file, or else the usual. */
+    const struct vmi_secret *user;
+    const char *secret_file;
 };
 
 /* ranks has one entry for each slot, subjob after subjob, and is a checked permutation; message is

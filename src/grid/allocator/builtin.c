@@ -96,7 +96,7 @@ static char *random_name(void)
 const struct vmi_allocator_functions vmi_random_allocator = {init_nothing, allocate_at_random,
                                                              terminate_nothing, random_name};
 
-const struct vmi_secret *vmi_mincut_user;
+const struct vmi_allocator_request *vmi_mincut_request;
 
 static void place_on_hosts(const struct vmi_graph *graph, const uint32_t *members,
                            uint32_t *scratch, const CRM_SUBJOB *subjob)
@@ -152,7 +152,8 @@ static vmi_status find_graph(const CRM_JOB *job, struct vmi_words uri, struct vm
                              uint64_t *profile_id, struct vmi_error *error)
 {
     const struct vmi_profile_source source = {.server = vmi_words_value(uri, "host"),
-                                              .secret = vmi_mincut_user,
+                                              .secret_file = vmi_mincut_request->secret_file,
+                                              .secret = vmi_mincut_request->user,
                                               .seconds = SERVER_SECONDS};
     if (!source.server) {
         if (!job->profile_id)

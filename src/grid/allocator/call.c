@@ -59,7 +59,7 @@ static vmi_status allocate(const struct vmi_allocator_functions *functions,
     CRM_EDGE *edges = vmi_allocator_read_hints(request, &job);
     const CRM_JOB untouched = job;
     struct vmi_words uri = vmi_words_of_uri(request->uri);
-    vmi_mincut_user = request->user;
+    vmi_mincut_request = request;
     int code = functions->allocate(&job, (int) uri.count, uri.items);
     vmi_error_set(message, "%.*s", (int) sizeof job.message, job.message);
     if (code != 0 && !*message->text)

@@ -23,9 +23,8 @@ struct vmi_allocator_functions {
 
 extern const struct vmi_allocator_functions vmi_default_allocator, vmi_random_allocator,
     vmi_mincut_allocator;
-/* In a module's process: the secret of the job's user, which the modules' interface does not
- * carry. */
-extern const struct vmi_secret *vmi_mincut_user;
+/* In a module's process. It has the user's secret, which the modules' interface does not carry. */
+extern const struct vmi_allocator_request *vmi_mincut_request;
 
 struct vmi_allocator_module {
     struct vmi_words arguments; /* the first is its name */

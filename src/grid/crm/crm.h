@@ -17,6 +17,9 @@ struct vmi_crm_setup {
     struct vmi_store *store;
     size_t job_limit; /* of one user, waiting or running */
     size_t client_limit;
+    /* Inside mpirun, the secret is only the job's. Its user's is in this file, or the usual one. */
+    bool is_private;
+    const char *users_secret_file;
 };
 
 /* Takes over the listening socket. */

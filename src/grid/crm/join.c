@@ -152,11 +152,13 @@ static void allocated(void *context, const uint32_t *ranks, const char *message)
 
 static void allocate(struct vmi_crm_job *job)
 {
+    const struct vmi_crm_setup *setup = &job->crm->setup;
     struct vmi_allocator_subjob subjobs[VMI_GRID_SITE_LIMIT];
     struct vmi_allocator_request request = {.key = job->record.key,
                                             .subjobs = subjobs,
                                             .subjob_count = job->record.site_count,
-                                            .user = job->record.user};
+                                            .user = setup->is_private ? NULL : job->record.user,
+                                            .secret_file = setup->users_secret_file};
     for (uint32_t position = 0; position < request.subjob_count; position++) {
         const struct vmi_join *join = &job->sites[site_in_position(job, position)].join;
         subjobs[position] = (struct vmi_allocator_subjob){join->site, join->host_count,
@@ -165,7 +167,6 @@ static void allocate(struct vmi_crm_job *job)
             request.uri = join->allocator_uri;
     }
     struct vmi_error error;
-    const struct vmi_crm_setup *setup = &job->crm->setup;
     if (vmi_allocator_start(setup->allocators, &request, setup->base, allocated, job,
                             &job->allocator, &error) != VMI_OK)
         fail(job, error.text);

@@ -46,8 +46,12 @@ int main(int argc, char **argv)
         vmi_fatal("%s", error.text);
     /* The other descriptors are for strangers and for relaying. */
     size_t client_limit = VMI_MIN(vmi_descriptor_limit() / 2, (size_t) CLIENT_LIMIT);
-    struct vmi_crm_setup setup = {service.base, &service.secrets, allocators,
-                                  store,        job_limit,        client_limit};
+    struct vmi_crm_setup setup = {.base = service.base,
+                                  .secrets = &service.secrets,
+                                  .allocators = allocators,
+                                  .store = store,
+                                  .job_limit = job_limit,
+                                  .client_limit = client_limit};
     struct vmi_crm *crm = vmi_crm_start(&setup, service.listener.descriptor);
     vmi_service_run(&service);
 

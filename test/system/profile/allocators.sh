@@ -38,6 +38,23 @@ test_mincut_takes_a_profile_from_a_server() {
     assert_contains site2.err 'found no job 256'
 }
 
+test_mincut_takes_a_profile_from_a_server_under_grid() {
+    local server program
+    program=$(mpi_program profile/skip_ring)
+    vmiprofile -listen 127.0.0.1:0 -db server.db >server.log 2>&1 &
+    wait_for_line server.log 'on port'
+    server=127.0.0.1:$(listening_ports $!)
+    assert_succeeds mpirun -np 8 -profile-server "$server" "$program"
+    printf -- '-site %s -np 4\n' east west >sites
+    local job=(-grid sites -allocator-uri "mincut:host=$server?jobid=last" "$program")
+    assert_succeeds mpirun "${job[@]}"
+    assert_contains stderr ': 0 bytes between sites'
+    mv "$HOME/.vmi/secret" elsewhere
+    assert_fails mpirun "${job[@]}"
+    assert_contains stderr 'there is no secret file'
+    assert_succeeds mpirun -grid-secret elsewhere "${job[@]}"
+}
+
 test_mincut_places_ranks_on_the_hosts_of_a_site() {
     use_bed lab 1 2 0 1000
     local job

@@ -28,8 +28,12 @@ void rig_start_crm(struct rig *rig)
     expect_ok(vmi_crm_store_open(rig->directory, &rig->store, &error), &error);
     rig->port = vmi_ip_address_port(&listener.addresses.items[0]);
     snprintf(rig->address, sizeof rig->address, "127.0.0.1:%u", rig->port);
-    struct vmi_crm_setup setup = {rig->base,  &rig->secrets,  rig->allocators,
-                                  rig->store, rig->job_limit, rig->client_limit};
+    struct vmi_crm_setup setup = {.base = rig->base,
+                                  .secrets = &rig->secrets,
+                                  .allocators = rig->allocators,
+                                  .store = rig->store,
+                                  .job_limit = rig->job_limit,
+                                  .client_limit = rig->client_limit};
     rig->crm = vmi_crm_start(&setup, listener.descriptor);
 }
 

@@ -37,7 +37,7 @@ static void allocate(const char *uri, const struct vmi_allocator_module *module,
     const struct vmi_allocator_subjob subjobs[] = {
         {"east", 2, host_sizes, {0}},
         {"west", 2, host_sizes, vmi_reader_of(hint.bytes, hint.size)}};
-    const struct vmi_allocator_request request = {uri, "key", subjobs, 2, time_limit, NULL};
+    const struct vmi_allocator_request request = {uri, "key", subjobs, 2, time_limit, NULL, NULL};
     struct event_base *events = event_base_new();
     struct vmi_allocators *allocators = NULL;
     struct vmi_allocator_run *run = NULL;

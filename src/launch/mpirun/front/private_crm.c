@@ -38,10 +38,11 @@ void private_crm_start(void)
         own_address = loopback.items[0];
         vmi_ip_address_set_port(&own_address, vmi_ip_address_port(&listener.addresses.items[0]));
     }
-    vmi_crm_start(&(struct vmi_crm_setup){launcher->base, &secrets, allocators, store,
-                                          .job_limit = 1,
-                                          .client_limit = vmi_descriptor_limit() / 2},
-                  listener.descriptor);
+    vmi_crm_start(
+        &(struct vmi_crm_setup){launcher->base, &secrets, allocators, store, .job_limit = 1,
+                                .client_limit = vmi_descriptor_limit() / 2, .is_private = true,
+                                .users_secret_file = launcher->arguments.grid.secret_file},
+        listener.descriptor);
 }
 
 const struct vmi_secret *private_crm_secret(void)
