@@ -78,9 +78,11 @@ static vmi_status add_host(struct reading *reading, char *name, struct vmi_error
     if (strncasecmp(name, "+n", 2) != 0)
         return vmi_hosts_add_checked(&reading->lines.hosts, name, "1", error);
     uint64_t index = 0;
-    if (vmi_parse_count(name + 2, 0, reading->known->count - 1, &index, error) != VMI_OK)
-        return vmi_fail(error, VMI_INVALID, "%.100s is none of the job's hosts: %s", name,
-                        error->text);
+    size_t last = reading->known->count - 1;
+    if (vmi_parse_count(name + 2, 0, last, &index, error) != VMI_OK)
+        return vmi_fail(error, VMI_INVALID,
+                        "%.100s is none of the job's hosts, of which the last is +n%zu", name,
+                        last);
     vmi_hosts_add(&reading->lines.hosts, reading->known->entries[index].name, 1);
     return VMI_OK;
 }

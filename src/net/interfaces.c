@@ -102,7 +102,9 @@ vmi_status vmi_host_addresses(const char *iface, struct vmi_ip_addresses *addres
         return VMI_OK;
     if (iface && iface[0])
         return vmi_fail(error, VMI_NOT_FOUND,
-                        "no address of this host that is up matches -iface \"%s\"", iface);
+                        "no address of this host that is up matches \"%s\", from -iface or a "
+                        "specfile's interface",
+                        iface);
     return vmi_fail(error, VMI_NOT_FOUND, "this host has no network interface that is up");
 }
 
