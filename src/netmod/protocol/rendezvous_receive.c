@@ -17,7 +17,7 @@
 
 /* Below this, a second system call and its two frames cost more than half the copy saves, unless a
  * run of messages shares the call. */
-#define SHARED_COPY_FROM (32 * VMI_KIB)
+#define SHARED_COPY_FROM (48 * VMI_KIB)
 #define PAGE (4 * VMI_KIB)
 
 struct transfer {

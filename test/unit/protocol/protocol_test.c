@@ -186,7 +186,7 @@ static void receiver_finishes_a_transfer_whose_sender_is_away(void **state VMI_U
     assert_null(memchr(pair.in, 1, LARGE));
 }
 
-enum { RUN = 2 * VMI_CHUNKS_TOGETHER + 3, RUN_SIZE = 40001, RUN_STRIDE = 64 * 1024 };
+enum { RUN = 2 * VMI_CHUNKS_TOGETHER + 3, RUN_SIZE = 50001, RUN_STRIDE = 64 * 1024 };
 
 struct run {
     struct vmi_send sends[RUN];
