@@ -82,8 +82,9 @@ vmi_status vmi_secret_load(const char *path, struct vmi_secret *secret, struct v
         fclose(file);
     } else if (errno == ENOENT) {
         status = vmi_fail(error, VMI_NOT_FOUND,
-                          "there is no secret file %s. Copy your secret there, with mode 0600. If "
-                          "you have none yet, write 32 random bytes in hexadecimal there.",
+                          "there is no secret file %s. Copy the secret of your CRM, gateway or "
+                          "profile server there, with mode 0600. If none of them has one yet, "
+                          "write 32 random bytes in hexadecimal there.",
                           name);
     } else {
         vmi_error_set(error, "cannot read the secret file %s: %s", name, strerror(errno));
