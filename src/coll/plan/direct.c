@@ -89,6 +89,7 @@ void vmi_plan_write_direct(const struct vmi_plan *plan, struct vmi_span span,
     vmi_round_store(round, value_in(own.source), own.target.offset);
 }
 
+/* The round as steps. An execution knows this function, and starts the turns itself. */
 static void write_all(const struct vmi_plan *plan, uint64_t index VMI_UNUSED,
                       struct vmi_round *round)
 {
