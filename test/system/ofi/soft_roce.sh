@@ -26,7 +26,10 @@ in_guest() {
     carries_all_paths ofi -v -np 2 -specfile ofi-only
     grep 'ofi uses' stderr >provider
     assert_matches provider 'ofi uses the provider verbs;ofi_rxm .* on rxe'
-    never_sends_stale_pages -np 2 -specfile ofi-only
+    # Several times, so that some job gets a packet while it closes, which can crash ofi_rxm.
+    for _ in {1..12}; do
+        never_sends_stale_pages -np 2 -specfile ofi-only
+    done
     # shellcheck source=test/mpich/case.sh
     source "$TEST_TOP/test/mpich/case.sh"
     local name

@@ -102,6 +102,11 @@ static void cancel_receives(struct vmi_ofi *ofi)
 {
     vmi_list_for_each (node, &ofi->posted_buffers)
         fi_cancel(&ofi->ep->fid, &vmi_ofi_buffer_at(node)->operation.context);
+}
+
+/* Posts no buffer again. */
+static void take_last_completions(struct vmi_ofi *ofi)
+{
     do
         vmi_list_init(&ofi->spent_buffers);
     while (vmi_ofi_progress(ofi) > 0);
@@ -112,10 +117,13 @@ static void cancel_receives(struct vmi_ofi *ofi)
 static void close_endpoint_and_memory(struct vmi_ofi *ofi)
 {
     bool is_bound = ofi->provider.mr_mode & FI_MR_ENDPOINT;
+    if (is_bound)
+        cancel_receives(ofi);
+    /* Without a shared receive queue, ofi_rxm crashes on a packet that it finds while closing. */
+    if (!vmi_list_is_empty(&ofi->posted_buffers))
+        take_last_completions(ofi);
     if (ofi->ep && !is_bound)
         fi_close(&ofi->ep->fid);
-    else if (!vmi_list_is_empty(&ofi->posted_buffers))
-        cancel_receives(ofi);
     struct vmi_list *copies[] = {&ofi->finished_copies, &ofi->abandoned_copies};
     for (size_t i = 0; i < VMI_COUNT_OF(copies); i++)
         vmi_list_for_each (node, copies[i])

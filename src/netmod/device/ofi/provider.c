@@ -210,6 +210,28 @@ static vmi_status copy_choice(const struct vmi_device_setup *setup, unsigned rai
     return status;
 }
 
+/* Where each connection has its own receive queue, ofi_rxm frees that before it handles the last
+ * packets, and then crashes. So we take the same adapter with a shared queue, if it has one. */
+static void prefer_shared_receive_queue(const struct vmi_device_setup *setup, unsigned rail,
+                                        struct fi_info **info)
+{
+    static const char variable[] = "FI_OFI_RXM_USE_SRX", provider[] = "verbs;ofi_rxm";
+    if (strcmp((*info)->fabric_attr->prov_name, provider) != 0 || getenv(variable))
+        return;
+    setup->context.process->set_variable(variable, "1");
+    struct fi_info *shared = NULL;
+    struct vmi_error ignored;
+    copy_choice(setup, rail, MODES & ~FI_MSG_PREFIX, &shared, &ignored);
+    if (shared && strcmp(shared->fabric_attr->prov_name, provider) == 0 &&
+        strcmp(shared->domain_attr->name, (*info)->domain_attr->name) == 0) {
+        fi_freeinfo(*info);
+        *info = shared;
+    } else {
+        fi_freeinfo(shared);
+        setup->context.process->set_variable(variable, "0");
+    }
+}
+
 vmi_status vmi_ofi_provider_open(const struct vmi_device_setup *setup, unsigned rail,
                                  struct vmi_ofi_provider *provider, struct vmi_error *error)
 {
@@ -222,6 +244,8 @@ vmi_status vmi_ofi_provider_open(const struct vmi_device_setup *setup, unsigned 
         status = copy_choice(setup, rail, MODES, &info, error);
     if (status != VMI_OK)
         return status;
+    if (info)
+        prefer_shared_receive_queue(setup, rail, &info);
     struct fid_fabric *fabric = NULL;
     int result = info ? fi_fabric(info->fabric_attr, &fabric, NULL) : -FI_ENOMEM;
     if (result != 0) {
