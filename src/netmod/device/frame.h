@@ -34,6 +34,9 @@ enum vmi_send_flags {
     VMI_SEND_BORROW = 1 << 6,
 };
 
+/* Past this, part of a body with VMI_SEND_ZERO_COPY may be copied after all. */
+enum { VMI_LARGEST_ZERO_COPY_BODY = 256 * 1024 };
+
 /* In both successes the body may be reused at once, unless it is zero-copy or borrowed. */
 enum vmi_sent { VMI_SENT_SHORT, VMI_SENT_EAGER, VMI_SENT_NOTHING };
 

@@ -31,6 +31,8 @@ bool vmi_flow_send_until(struct vmi_vc *vc, struct vmi_outflow *flow, enum vmi_f
                          uint32_t id, size_t end, unsigned flags)
 {
     size_t limit = VMI_MIN(vc->body_limit, flow->data.packer ? VMI_SCRATCH_SIZE : SIZE_MAX);
+    if (flags & VMI_SEND_ZERO_COPY)
+        limit = VMI_MIN(limit, (size_t) VMI_LARGEST_ZERO_COPY_BODY);
     while (flow->offset < end) {
         struct vmi_head head = vmi_head_of(kind, id, flow->offset);
         size_t size = VMI_MIN(limit, end - flow->offset);

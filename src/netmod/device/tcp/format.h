@@ -18,7 +18,9 @@ struct vmi_tcp_frame_header {
     struct vmi_head head;
 };
 
-enum { VMI_TCP_PLAIN_BODY_LIMIT = 256 * 1024, VMI_TCP_SESSION_BODY_LIMIT = 64 * 1024 };
+/* A plain frame holds the longest eager message, since a second write would add a third to its
+ * time. */
+enum { VMI_TCP_PLAIN_BODY_LIMIT = 512 * 1024, VMI_TCP_SESSION_BODY_LIMIT = 64 * 1024 };
 
 static inline size_t vmi_tcp_frame_size(size_t body_size)
 {

@@ -1,6 +1,7 @@
 #include "netmod/device/tcp/pipe.h"
 
-#include "netmod/device/tcp/format.h"
+#include "netmod/device/frame.h"
+#include "util/base.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +10,7 @@
 #include <unistd.h>
 
 /* Room for the largest body, however it is aligned, behind a full outbox. */
-enum { PIPE_SIZE = 2 * VMI_TCP_PLAIN_BODY_LIMIT };
+enum { PIPE_SIZE = 2 * VMI_LARGEST_ZERO_COPY_BODY };
 
 void vmi_tcp_pipe_close(struct vmi_tcp_pipe *pipe)
 {
