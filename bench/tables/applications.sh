@@ -60,7 +60,7 @@ time_hpl() {
     *s4h1) grid_columns=4 ;;
     *s2h2) grid_rows=2 ;;
     esac
-    sed -E "s/^[0-9]+( +Ns)/5600\1/; s/^0( +PMAP)/1\1/; s/^[0-9]+( +Ps)/$grid_rows\1/
+    sed -E "s/^[0-9]+( +Ns)/6100\1/; s/^0( +PMAP)/1\1/; s/^[0-9]+( +Ps)/$grid_rows\1/
         s/^[0-9]+( +Qs)/$grid_columns\1/" "$HPCC/_hpccinf.txt" >hpccinf.txt
     rm -f hpccoutf.txt
     launch "$1" "$2" "$binary" && grep -q PASSED hpccoutf.txt &&
