@@ -1,6 +1,7 @@
 #include "rig.h"
 
 #include "net/key.h"
+#include "netmod/device/tcp/format.h"
 #include "netmod/process/own_process.h"
 #include "util/config/tunables.h"
 #include "util/memory.h"
@@ -8,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PATTERN_SIZE = 512 * 1024, PATTERN_STARTS = 4099 };
+enum { PATTERN_STARTS = 4099, PATTERN_SIZE = VMI_TCP_PLAIN_BODY_LIMIT + PATTERN_STARTS };
 
 static struct rig *newest;
 static uint8_t pattern[PATTERN_SIZE];
