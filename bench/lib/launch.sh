@@ -34,8 +34,8 @@ launch() {
         done
         ranks=$(count_ranks "$hosts")
     fi
-    # Lab hosts share the cores, though each takes them for its own.
-    local crowded=$((ranks > $(nproc))) binding=core
+    # Lab hosts share the cores, though each takes them for its own. nproc obeys OMP_NUM_THREADS.
+    local crowded=$((ranks > $(OMP_NUM_THREADS='' nproc))) binding=core
     [[ ! $hosts ]] && ((!crowded)) || binding=none
     prefix=$(mpi_prefix)
     TEST_MARK=$BENCH_WORK "launch_${MPI%%-*}" "$binary" "$@" || status=$?
