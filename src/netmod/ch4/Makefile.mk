@@ -69,6 +69,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/rma/copy.c \
     src/netmod/ch4/rma/far.c src/netmod/ch4/rma/far.h \
     src/netmod/ch4/rma/fence.c \
+    src/netmod/ch4/rma/lock_all.c src/netmod/ch4/rma/lock_all.h \
     src/netmod/ch4/rma/locks.c \
     src/netmod/ch4/rma/long_copy.c src/netmod/ch4/rma/long_copy.h \
     src/netmod/ch4/rma/messages.h \

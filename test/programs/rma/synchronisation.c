@@ -239,11 +239,11 @@ static void nothing_lands_while_the_target_has_its_own_lock(void)
     }
 }
 
-static void add_one(const struct record *record, int target)
+static void add(const struct record *record, int target, int amount)
 {
     read_record(record, target, record->incoming);
     MPI_Win_flush(target, record->win);
-    write_record(record, target, value_of(record, record->incoming) + 1, PLAIN);
+    write_record(record, target, value_of(record, record->incoming) + amount, PLAIN);
     MPI_Win_flush(target, record->win);
 }
 
@@ -264,7 +264,7 @@ static void locks_taken_in_one_order_never_deadlock(void)
         for (int i = 0; i < LENGTH(targets); i++)
             MPI_Win_lock(MPI_LOCK_EXCLUSIVE, targets[i], 0, record.win);
         for (int i = 0; i < LENGTH(targets); i++)
-            add_one(&record, targets[i]);
+            add(&record, targets[i], 1);
         for (int i = 0; i < LENGTH(targets); i++)
             MPI_Win_unlock(targets[i], record.win);
     }
@@ -280,7 +280,7 @@ static void a_lock_guards_what_its_holder_does_in_another_window(void)
     MPI_Win_lock_all(0, data.win);
     for (int round = 0; round < rounds; round++) {
         MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, mutex.win);
-        add_one(&data, last);
+        add(&data, last, 1);
         MPI_Win_unlock(0, mutex.win);
     }
     MPI_Win_unlock_all(data.win);
@@ -404,6 +404,63 @@ static void lock_all_passes_a_writer_that_waits_for_readers(void)
     close_record(&record);
 }
 
+/* The writer asks for its second lock once the others are in MPI_Win_lock_all, and may have it. */
+static void lock_all_lets_a_writer_take_its_next_lock(void)
+{
+    struct record record = open_record(lengths[0], false);
+    int last = world_size() - 1, writers[] = {0, last};
+    for (int round = 1; round <= LENGTH(writers); round++) {
+        bool is_writer = world_rank() == writers[round - 1];
+        if (is_writer)
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, record.win);
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (is_writer) {
+            poll_for(0.1);
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, last, 0, record.win);
+            write_record(&record, last, round, PLAIN);
+            MPI_Win_unlock(last, record.win);
+            MPI_Win_unlock(0, record.win);
+        } else {
+            MPI_Win_lock_all(0, record.win);
+            read_record(&record, last, record.incoming);
+            MPI_Win_unlock_all(record.win);
+            CHECK(value_of(&record, record.incoming) == round);
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    close_record(&record);
+}
+
+static void move_one(const struct record *record, int from, int to)
+{
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, from, 0, record->win);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, to, 0, record->win);
+    add(record, from, -1);
+    add(record, to, 1);
+    MPI_Win_unlock(from, record->win);
+    MPI_Win_unlock(to, record->win);
+}
+
+static void lock_all_sees_no_half_of_a_transfer(void)
+{
+    uint64_t random = 1 + (uint64_t) world_rank();
+    struct record record = open_record(lengths[0], false);
+    int holders[] = {0, world_size() / 2, world_size() - 1};
+    for (int round = 0; world_size() > LENGTH(holders) && round < 2 + 200 / world_size(); round++) {
+        int from = draw(&random, 2), sum = 0;
+        move_one(&record, holders[from], holders[from + 1 + draw(&random, 2 - from)]);
+        MPI_Win_lock_all(0, record.win);
+        for (int i = 0; i < LENGTH(holders); i++) {
+            read_record(&record, holders[i], record.incoming);
+            MPI_Win_flush(holders[i], record.win);
+            sum += value_of(&record, record.incoming);
+        }
+        MPI_Win_unlock_all(record.win);
+        CHECK(sum == 0);
+    }
+    close_record(&record);
+}
+
 /* Nobody gives it up until all have it, and those that waited for it have slept. */
 static void all_that_wait_for_a_shared_lock_get_it(void)
 {
@@ -438,6 +495,8 @@ int main(int argc, char **argv)
         CASE(a_flush_waits_for_the_lock),
         CASE(lock_all_keeps_writers_out),
         CASE(lock_all_passes_a_writer_that_waits_for_readers),
+        CASE(lock_all_lets_a_writer_take_its_next_lock),
+        CASE(lock_all_sees_no_half_of_a_transfer),
         CASE(all_that_wait_for_a_shared_lock_get_it),
         CASE(nobody_hears_of_a_lock_before_it_is_granted),
     };

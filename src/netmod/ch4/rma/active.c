@@ -1,6 +1,7 @@
 #include "netmod/ch4/rma/active.h"
 
 #include "netmod/ch4/datatype.h"
+#include "netmod/ch4/rma/lock_all.h"
 #include "netmod/ch4/rma/origin.h"
 #include "netmod/ch4/rma/target.h"
 #include "netmod/ch4/rma/visits.h"
@@ -152,33 +153,6 @@ static struct vmi_active_sink *begin(unsigned handler, const void *header, size_
     return &incoming->sink;
 }
 
-/* MPI_Win_lock_all asks all ranks at once. If it queued behind writers, two callers could each hold
- * the lock that the other's writer waits for. So it joins any readers that have the lock. */
-static void admit_lock_all(const void *header)
-{
-    MPIR_Win *win = vmi_ch4_window_named(((const MPIDIG_win_cntrl_msg_t *) header)->win_id);
-    MPIDIG_win_lock_recvd_t *queue = &MPIDIG_WIN(win, sync).lock_recvd;
-    if (queue->count == 0 || queue->type != MPI_LOCK_SHARED)
-        return;
-    MPIDIG_win_cntrl_msg_t grant;
-    memset(&grant, 0, sizeof grant);
-    grant.win_id = MPIDIG_WIN(win, win_id);
-    grant.origin_rank = (uint32_t) win->comm_ptr->rank;
-    queue->tail = NULL;
-    for (struct MPIDIG_win_lock **link = &queue->head, *lock; (lock = *link);) {
-        if (lock->mtype != MPIDIG_WIN_LOCKALL) {
-            queue->tail = lock;
-            link = &lock->next;
-            continue;
-        }
-        *link = lock->next;
-        queue->count++;
-        vmi_ch4_must_succeed(vmi_ch4_active_send(win->comm_ptr, lock->rank, MPIDIG_WIN_LOCKALL_ACK,
-                                                 &grant, sizeof grant, NULL, 0, MPI_BYTE, NULL));
-        MPL_free(lock);
-    }
-}
-
 static struct vmi_active_sink *take_for_mpich(unsigned handler, const void *header,
                                               const void *data, size_t size)
 {
@@ -186,11 +160,10 @@ static struct vmi_active_sink *take_for_mpich(unsigned handler, const void *head
         return begin(handler, header, size);
     if (handler == MPIDIG_WIN_POST)
         vmi_ch4_window_on_post(header);
-    else if (!vmi_ch4_far_take_answer(handler, header))
+    else if (!vmi_ch4_far_take_answer(handler, header) &&
+             !vmi_ch4_lock_all_take_answer(handler, header))
         deliver(handler, header, data, size);
-    if (handler == MPIDIG_WIN_LOCKALL || handler == MPIDIG_WIN_UNLOCK ||
-        handler == MPIDIG_WIN_UNLOCKALL)
-        admit_lock_all(header);
+    vmi_ch4_lock_all_admit(handler, header);
     return NULL;
 }
 

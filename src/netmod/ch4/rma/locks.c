@@ -9,18 +9,8 @@
 #include "netmod/ch4/rma/window.h"
 
 #include "netmod/ch4/p2p/routes.h"
+#include "netmod/ch4/rma/lock_all.h"
 #include "util/memory.h"
-
-static int send_control(int handler, int lock_type, int rank, MPIR_Win *win)
-{
-    MPIDIG_win_cntrl_msg_t message;
-    memset(&message, 0, sizeof message);
-    message.win_id = MPIDIG_WIN(win, win_id);
-    message.origin_rank = (uint32_t) win->comm_ptr->rank;
-    message.lock_type = (int16_t) lock_type;
-    return vmi_ch4_active_send(win->comm_ptr, rank, handler, &message, sizeof message, NULL, 0,
-                               MPI_BYTE, NULL);
-}
 
 static void note_lock(MPIR_Win *win, int rank, bool is_locked)
 {
@@ -36,18 +26,6 @@ static int lock_in_place(int lock_type, int rank, int assertions, MPIR_Win *win)
     if (!(assertions & MPI_MODE_NOCHECK))
         vmi_ch4_window_acquire(win, rank, lock_type);
     note_lock(win, rank, true);
-    return MPI_SUCCESS;
-}
-
-static int lock_all_in_place(int assertions, MPIR_Win *win)
-{
-    int error = MPIDIG_mpi_win_lock_all(assertions | MPI_MODE_NOCHECK, win);
-    if (error)
-        return error;
-    for (int rank = 0; !(assertions & MPI_MODE_NOCHECK) && rank < win->comm_ptr->local_size; rank++)
-        vmi_ch4_window_acquire(win, rank, MPI_LOCK_SHARED);
-    /* We hear of MPI_Win_unlock_all only by the messages that MPICH then sends. */
-    MPIDIG_WIN(win, sync).assert_mode &= ~(uint32_t) MPI_MODE_NOCHECK;
     return MPI_SUCCESS;
 }
 
@@ -68,16 +46,25 @@ int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win)
     lock->thread = pthread_self();
     vmi_list_append(&vmi_ch4_ungranted_locks, &lock->node);
     vmi_ch4_routes_forget();
-    return send_control(MPIDIG_WIN_LOCK, lock_type, rank, win);
+    return vmi_ch4_window_send_control(MPIDIG_WIN_LOCK, lock_type, rank, win);
 }
 
 int vmi_ch4_win_lock_all(int assertions, MPIR_Win *win)
 {
     int error = vmi_ch4_await_locks();
-    if (error)
+    if (!error)
+        error = MPIDIG_mpi_win_lock_all(assertions | MPI_MODE_NOCHECK, win);
+    bool is_in_place = vmi_ch4_window_of(win)->held_locks,
+         checks = !(assertions & MPI_MODE_NOCHECK);
+    if (error || (!is_in_place && !checks))
         return error;
-    return vmi_ch4_window_of(win)->held_locks ? lock_all_in_place(assertions, win)
-                                              : MPIDIG_mpi_win_lock_all(assertions, win);
+    /* MPI_Win_unlock_all then sends its messages, by which alone we hear of it. */
+    MPIDIG_WIN(win, sync).assert_mode &= ~(uint32_t) MPI_MODE_NOCHECK;
+    if (!is_in_place)
+        return vmi_ch4_lock_all_acquire(win);
+    for (int rank = 0; checks && rank < win->comm_ptr->local_size; rank++)
+        vmi_ch4_window_acquire(win, rank, MPI_LOCK_SHARED);
+    return MPI_SUCCESS;
 }
 
 int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
@@ -86,7 +73,7 @@ int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
     /* Hand over hand, one lock must not go before the next has come. */
     int error = vmi_ch4_await_other_locks(far, rank);
     if (!error && far && far->locks[rank]) {
-        error = send_control(MPIDIG_WIN_UNLOCK, 0, rank, win);
+        error = vmi_ch4_window_send_control(MPIDIG_WIN_UNLOCK, 0, rank, win);
         for (MPIDI_VMI_wait_t wait = {{0}}; far->locks[rank] && !error;)
             error = vmi_ch4_wait_step(&wait);
     }

@@ -9,6 +9,7 @@
  *   SWAP         order    new, then compared       the old element
  *   ANSWER       an id    as above
  *   WRITES_DONE  a tally                           its key is vmi_ch4_tally_key
+ *   LOCK_QUEUED  a lock's                          the grant follows later; see lock_all.h
  *
  * Data that goes apart is a message of its own, whose tag is the order's id. */
 #ifndef VMI_NETMOD_CH4_RMA_MESSAGES_H
@@ -24,6 +25,7 @@ enum vmi_ch4_handler {
     VMI_CH4_SWAP,
     VMI_CH4_ANSWER,
     VMI_CH4_WRITES_DONE,
+    VMI_CH4_LOCK_QUEUED,
 };
 
 /* What the origin wants to hear. Only a write may do without an answer of its own. */
