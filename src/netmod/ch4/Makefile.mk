@@ -63,6 +63,7 @@ libglue_a_SOURCES = \
     src/netmod/ch4/process_manager.c \
     src/netmod/ch4/progress.c \
     src/netmod/ch4/rma/active.c src/netmod/ch4/rma/active.h \
+    src/netmod/ch4/rma/active_send.c src/netmod/ch4/rma/active_send.h \
     src/netmod/ch4/rma/arithmetic.c src/netmod/ch4/rma/arithmetic.h \
     src/netmod/ch4/rma/atomics.c \
     src/netmod/ch4/rma/attached.c src/netmod/ch4/rma/attached.h \

@@ -1,5 +1,6 @@
 #include "netmod/ch4/rma/lock_all.h"
 
+#include "netmod/ch4/rma/active_send.h"
 #include "netmod/ch4/rma/window.h"
 #include "util/memory.h"
 
@@ -13,7 +14,7 @@ struct vmi_ch4_claims {
 
 static void send_about_lock(int handler, int rank, MPIR_Win *win)
 {
-    vmi_ch4_must_succeed(vmi_ch4_window_send_control(handler, MPI_LOCK_SHARED, rank, win));
+    vmi_ch4_must_succeed(vmi_ch4_send_lock_message(handler, MPI_LOCK_SHARED, rank, win));
 }
 
 static void give_back_if_too_high(struct vmi_ch4_claims *claims, int rank, MPIR_Win *win)

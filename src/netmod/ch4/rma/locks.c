@@ -9,6 +9,7 @@
 #include "netmod/ch4/rma/window.h"
 
 #include "netmod/ch4/p2p/routes.h"
+#include "netmod/ch4/rma/active_send.h"
 #include "netmod/ch4/rma/lock_all.h"
 #include "util/memory.h"
 
@@ -46,7 +47,7 @@ int vmi_ch4_win_lock(int lock_type, int rank, int assertions, MPIR_Win *win)
     lock->thread = pthread_self();
     vmi_list_append(&vmi_ch4_ungranted_locks, &lock->node);
     vmi_ch4_routes_forget();
-    return vmi_ch4_window_send_control(MPIDIG_WIN_LOCK, lock_type, rank, win);
+    return vmi_ch4_send_lock_message(MPIDIG_WIN_LOCK, lock_type, rank, win);
 }
 
 int vmi_ch4_win_lock_all(int assertions, MPIR_Win *win)
@@ -73,7 +74,7 @@ int vmi_ch4_win_unlock(int rank, MPIR_Win *win)
     /* Hand over hand, one lock must not go before the next has come. */
     int error = vmi_ch4_await_other_locks(far, rank);
     if (!error && far && far->locks[rank]) {
-        error = vmi_ch4_window_send_control(MPIDIG_WIN_UNLOCK, 0, rank, win);
+        error = vmi_ch4_send_lock_message(MPIDIG_WIN_UNLOCK, 0, rank, win);
         for (MPIDI_VMI_wait_t wait = {{0}}; far->locks[rank] && !error;)
             error = vmi_ch4_wait_step(&wait);
     }

@@ -187,17 +187,6 @@ void vmi_ch4_window_release(MPIR_Win *win, int rank)
     *held = 0;
 }
 
-int vmi_ch4_window_send_control(int handler, int lock_type, int rank, MPIR_Win *win)
-{
-    MPIDIG_win_cntrl_msg_t message;
-    memset(&message, 0, sizeof message);
-    message.win_id = MPIDIG_WIN(win, win_id);
-    message.origin_rank = (uint32_t) win->comm_ptr->rank;
-    message.lock_type = (int16_t) lock_type;
-    return vmi_ch4_active_send(win->comm_ptr, rank, handler, &message, sizeof message, NULL, 0,
-                               MPI_BYTE, NULL);
-}
-
 bool vmi_ch4_window_unlock_in_place(int rank, const void *header)
 {
     MPIR_Win *win = vmi_ch4_window_named(((const MPIDIG_win_cntrl_msg_t *) header)->win_id);

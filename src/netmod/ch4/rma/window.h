@@ -92,8 +92,6 @@ int vmi_ch4_window_finished(int error, MPIR_Request **request);
 /* These two are for a window whose locks are in shared memory. */
 void vmi_ch4_window_acquire(MPIR_Win *win, int rank, int lock_type);
 void vmi_ch4_window_release(MPIR_Win *win, int rank);
-/* One of MPICH's active messages about a lock. */
-int vmi_ch4_window_send_control(int handler, int lock_type, int rank, MPIR_Win *win);
 /* Takes the place of MPICH's active message for MPI_Win_unlock_all, if it returns true. */
 bool vmi_ch4_window_unlock_in_place(int rank, const void *header);
 /* Takes MPICH's active message for MPI_Win_post. */
