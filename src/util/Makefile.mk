@@ -27,6 +27,7 @@ libutil_a_SOURCES = \
     src/util/options.c src/util/options.h \
     src/util/replay.h \
     src/util/shared/descriptor_service.c src/util/shared/descriptor_service.h \
+    src/util/shared/distance.c src/util/shared/distance.h \
     src/util/shared/shared_memory.c src/util/shared/shared_memory.h \
     src/util/signal_name.h \
     src/util/status.c src/util/status.h \

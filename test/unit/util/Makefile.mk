@@ -6,3 +6,5 @@ check_PROGRAMS += test/unit/util/config_test
 test_unit_util_config_test_LDADD = $(UTIL_LIBS) $(CMOCKA_LIBS)
 check_PROGRAMS += test/unit/util/strided_test
 test_unit_util_strided_test_LDADD = $(UTIL_LIBS) $(CMOCKA_LIBS)
+check_PROGRAMS += test/unit/util/distance_test
+test_unit_util_distance_test_LDADD = $(UTIL_LIBS) $(CMOCKA_LIBS)

@@ -215,7 +215,10 @@ static void write_record(struct vmi_ofi_endpoint *endpoint, struct vmi_ofi_buffe
     }
     while (left > 0) {
         size_t piece = VMI_MIN(left, buffer->room - buffer->size);
-        memcpy(records + buffer->size, body, piece);
+        if (buffer->room > ofi->usual_room)
+            vmi_distance_refill(&endpoint->distance, records + buffer->size, body, piece);
+        else
+            memcpy(records + buffer->size, body, piece);
         buffer->size += vmi_ofi_padded(piece);
         body += piece;
         left -= piece;

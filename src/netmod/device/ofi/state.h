@@ -17,6 +17,7 @@
 #include "netmod/device/registration/cache.h"
 #include "util/clock.h"
 #include "util/id_table.h"
+#include "util/shared/distance.h"
 
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
@@ -114,6 +115,7 @@ struct vmi_ofi_endpoint {
 
     struct vmi_list queue, puts; /* the buffers and copies that the provider has not taken yet */
     struct vmi_list in_ready;
+    struct vmi_distance distance;
     bool owes_greeting, owes_acknowledgement, owes_query;
     uint32_t next_sent, charge_sent, charge_returned, buffers;
     uint32_t sends, rma_calls; /* whose completions are still to come */

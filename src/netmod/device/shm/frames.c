@@ -39,6 +39,14 @@ static bool reserve_in_queue(struct vmi_shm_endpoint *endpoint, size_t size)
     return vmi_fifo_reserve_shared(&endpoint->queue, size);
 }
 
+static bool fetch_readers_position(void *context)
+{
+    struct vmi_fifo *fifo = context;
+    uint32_t known = fifo->consumed.slots;
+    vmi_fifo_refresh(fifo);
+    return fifo->consumed.slots != known;
+}
+
 /* Into the room just reserved. */
 static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_endpoint *endpoint,
                                                               struct vmi_fifo *fifo,
@@ -47,8 +55,11 @@ static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_end
 {
     if (size <= VMI_SLOT_BODY)
         vmi_copy_tiny(vmi_fifo_body(fifo, fifo->next, size), body, size);
-    else
+    else if (size < VMI_DISTANCE_MATTERS_FROM)
         memcpy(vmi_fifo_body(fifo, fifo->next, size), body, size);
+    else
+        vmi_distance_copy(&endpoint->distance, fetch_readers_position, fifo,
+                          vmi_fifo_body(fifo, fifo->next, size), body, size);
     vmi_fifo_commit(fifo, vmi_fifo_slot(fifo, fifo->next.slots - 1), endpoint->sent,
                     endpoint->own_index | (starts_lap ? VMI_SLOT_STARTS_LAP : 0), head, size);
     endpoint->sent++;

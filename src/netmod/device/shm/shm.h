@@ -10,12 +10,15 @@
 #include "netmod/device/drivers.h"
 #include "netmod/device/shm/doorbell.h"
 #include "netmod/device/shm/fifo.h"
+#include "util/shared/distance.h"
 #include "util/shared/shared_memory.h"
 
 #include <sys/types.h>
 
 enum { VMI_SHM_LEAST_RING_BYTES = 256 * 1024 };
 enum { VMI_SHM_RINGS = 32, VMI_SHM_CLAIMS = 256, VMI_SHM_RANK_LIMIT = 8192 };
+/* Below this, waiting for stores to pass the caches costs more than the reader saves. */
+enum { VMI_DISTANCE_MATTERS_FROM = 1024 + 1 };
 
 struct vmi_shm_header {
     uint32_t version;
@@ -42,6 +45,7 @@ struct vmi_shm_endpoint {
     uint16_t own_index;
     bool fenced;
     bool single_copy;
+    struct vmi_distance distance;
     uint32_t sends_until_ring; /* 0: we will not ask, or not again */
     struct vmi_shm *device;
     struct vmi_fifo queue;

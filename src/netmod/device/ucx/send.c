@@ -39,7 +39,9 @@ static size_t pack(void *state, size_t offset, void *destination, size_t room)
 {
     const struct vmi_ucx_send *send = state;
     size_t size = VMI_MIN(room, send->size - offset);
-    if (size > 0)
+    if (send->endpoint->endpoint.limits.local_piece > 0)
+        vmi_distance_refill(&send->endpoint->distance, destination, send->body + offset, size);
+    else if (size > 0)
         memcpy(destination, send->body + offset, size);
     return size;
 }

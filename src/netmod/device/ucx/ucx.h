@@ -12,6 +12,7 @@
 #include "netmod/device/registration/cache.h"
 #include "netmod/device/ucx/settings.h"
 #include "util/id_table.h"
+#include "util/shared/distance.h"
 
 #include <ucp/api/ucp.h>
 
@@ -70,6 +71,7 @@ struct vmi_ucx_endpoint {
     uint32_t next_sent, next_delivered;
     uint32_t waiting_sends; /* that UCP has queued */
     uint16_t credits, shorts_sent, shorts_returned, shorts_taken, shorts_reported;
+    struct vmi_distance distance;
     struct vmi_list held;    /* frames, by number */
     struct vmi_list holding; /* in the device's list while held has any */
 };

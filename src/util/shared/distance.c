@@ -1,0 +1,82 @@
+#include "util/shared/distance.h"
+
+#include "util/base.h"
+#include "util/clock.h"
+
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <emmintrin.h>
+
+enum { BODIES_PER_PROBE = 16, VOTES = 4 };
+/* A line comes from a core that shares our last cache in 20 to 70 ns, and from others in over
+ * 100. */
+enum { FAR_NANOSECONDS = 90 };
+
+static uint64_t fenced_now(void)
+{
+    uint64_t now = vmi_clock_now();
+    _mm_lfence();
+    return now;
+}
+
+static void measure(struct vmi_distance *distance, vmi_distance_probe *probe, void *context)
+{
+    uint64_t before = fenced_now(), start = fenced_now();
+    bool counts = probe(context);
+    uint64_t end = fenced_now();
+    if (!counts)
+        return;
+    if (end - start > start - before + FAR_NANOSECONDS)
+        distance->far_votes += distance->far_votes < VOTES;
+    else
+        distance->far_votes -= distance->far_votes > 0;
+    if (distance->far_votes % VOTES == 0)
+        distance->is_far = distance->far_votes == VOTES;
+}
+
+static void copy_past_caches(uint8_t *to, const uint8_t *from, size_t size)
+{
+    size_t head = VMI_MIN(-(uintptr_t) to % VMI_CACHE_LINE, size);
+    size_t end = size - (size - head) % VMI_CACHE_LINE;
+    memcpy(to, from, head);
+#pragma GCC unroll 4
+    for (size_t at = head; at < end; at += sizeof(__m128i))
+        _mm_stream_si128((__m128i *) (to + at), _mm_loadu_si128((const __m128i *) (from + at)));
+    memcpy(to + end, from + end, size - end);
+    /* Such stores would otherwise not be ordered before the one that announces them. */
+    _mm_sfence();
+}
+#endif
+
+void vmi_distance_copy(struct vmi_distance *distance VMI_UNUSED,
+                       vmi_distance_probe *probe VMI_UNUSED, void *context VMI_UNUSED, void *place,
+                       const void *body, size_t size)
+{
+#if defined(__x86_64__)
+    if (distance->bodies_until_probe-- == 0) {
+        distance->bodies_until_probe = BODIES_PER_PROBE;
+        measure(distance, probe, context);
+    }
+    if (distance->is_far) {
+        copy_past_caches(place, body, size);
+        return;
+    }
+#endif
+    memcpy(place, body, size);
+}
+
+static bool claim_line(void *line)
+{
+    __atomic_exchange_n((uint8_t *) line, 0, __ATOMIC_SEQ_CST);
+    return true;
+}
+
+void vmi_distance_refill(struct vmi_distance *distance, void *place, const void *body, size_t size)
+{
+    /* The first lines may have been fetched along with a header, or with the buffer before. */
+    if (size >= VMI_DISTANCE_REFILL_FROM)
+        vmi_distance_copy(distance, claim_line, (uint8_t *) place + size / 2, place, body, size);
+    else if (size > 0)
+        memcpy(place, body, size);
+}
