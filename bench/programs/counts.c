@@ -16,6 +16,7 @@
 #include "coll/hosts.h"
 
 #include "util/memory.h"
+#include "util/shared/distance.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -99,6 +100,13 @@ void *counted_memcpy(void *to, const void *from, size_t size)
     touch(from, size, false);
     touch(to, size, true);
     return memcpy(to, from, size);
+}
+
+/* The library's may choose stores that the compiler does not report. */
+void vmi_distance_refill(struct vmi_distance *distance, void *place, const void *body, size_t size)
+{
+    (void) distance;
+    counted_memcpy(place, body, size);
 }
 
 static void count_message(uint32_t from, uint32_t to)

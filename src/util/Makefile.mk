@@ -25,6 +25,7 @@ libutil_a_SOURCES = \
     src/util/memory.c src/util/memory.h \
     src/util/names.c src/util/names.h \
     src/util/options.c src/util/options.h \
+    src/util/processor.c src/util/processor.h \
     src/util/replay.h \
     src/util/shared/descriptor_service.c src/util/shared/descriptor_service.h \
     src/util/shared/distance.c src/util/shared/distance.h \

@@ -12,6 +12,7 @@
 
 #include "coll/shared/groups.h"
 #include "util/base.h"
+#include "util/shared/distance.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -51,6 +52,7 @@ struct vmi_shm_coll {
     uint64_t meetings, swaps, slots;
     uint64_t all_reached; /* our readers are known to be done with the slots before this one */
     uint64_t *last_for_rank, last_for_all; /* the latest of our slots that they read */
+    struct vmi_distance distance;          /* to the readers of our slots */
     struct {
         const _Atomic uint64_t *counter;
         uint64_t value;

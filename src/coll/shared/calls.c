@@ -93,10 +93,21 @@ static inline void reduce_parts(struct parts *parts, uint32_t count, uint64_t in
         vmi_coll_stream_write(call->output, output, parts->length, total);
 }
 
+static inline void fill_slot(struct vmi_shm_coll *area, char *place,
+                             const struct vmi_coll_stream *stream, uint64_t offset, uint64_t length)
+{
+    const char *bytes =
+        length >= VMI_DISTANCE_REFILL_FROM ? vmi_coll_stream_locate(stream, offset, length) : NULL;
+    if (bytes)
+        vmi_distance_refill(&area->distance, place, bytes, length);
+    else
+        vmi_coll_stream_read(stream, offset, length, place);
+}
+
 static inline void post(struct vmi_shm_coll *area, const struct vmi_coll_stream *stream,
                         uint64_t offset, uint64_t length)
 {
-    vmi_coll_stream_read(stream, offset, length, vmi_shm_coll_own_slot(area, length));
+    fill_slot(area, vmi_shm_coll_own_slot(area, length), stream, offset, length);
     vmi_shm_coll_post_slot(area, length);
 }
 
@@ -188,8 +199,8 @@ static void scatter(const struct vmi_shm_coll_call *call)
         return;
     }
     char *slot = vmi_shm_coll_own_slot(area, length);
-    vmi_coll_stream_read(call->input, 0, below, slot);
-    vmi_coll_stream_read(call->input, below + block, length - below, slot + below);
+    fill_slot(area, slot, call->input, 0, below);
+    fill_slot(area, slot + below, call->input, below + block, length - below);
     vmi_shm_coll_post_slot(area, length);
     vmi_shm_coll_expect_all(area);
     vmi_shm_coll_copy_own_block(call, below, 0, VMI_MIN(block, call->call->size));

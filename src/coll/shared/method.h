@@ -27,7 +27,7 @@ static inline char *vmi_shm_coll_workspace(const struct vmi_shm_coll *area, size
 
 static inline void vmi_shm_coll_post(struct vmi_shm_coll *area, const char *bytes, uint64_t length)
 {
-    memcpy(vmi_shm_coll_own_slot(area, length), bytes, length);
+    vmi_distance_refill(&area->distance, vmi_shm_coll_own_slot(area, length), bytes, length);
     vmi_shm_coll_post_slot(area, length);
 }
 

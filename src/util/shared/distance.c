@@ -2,6 +2,7 @@
 
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/processor.h"
 
 #include <string.h>
 
@@ -56,7 +57,8 @@ void vmi_distance_copy(struct vmi_distance *distance VMI_UNUSED,
 #if defined(__x86_64__)
     if (distance->bodies_until_probe-- == 0) {
         distance->bodies_until_probe = BODIES_PER_PROBE;
-        measure(distance, probe, context);
+        if (vmi_processor() == VMI_ZEN_3_OR_4)
+            measure(distance, probe, context);
     }
     if (distance->is_far) {
         copy_past_caches(place, body, size);

@@ -1,6 +1,7 @@
-/* Where two cores share no cache, as on different dies or sockets, a large body gets across sooner
- * through memory than from cache to cache. A virtual machine hides where its cores are, and moves
- * them, so the distance is measured now and then. It changes only how bytes are stored. */
+/* Where two cores of AMD's Zen 3 or 4 share no cache, as on different dies or sockets, a large body
+ * gets across several times sooner through memory than from cache to cache. On Zen 5 it does not.
+ * A virtual machine hides where its cores are, and moves them, so the distance is measured now and
+ * then. It changes only how bytes are stored. */
 #ifndef VMI_UTIL_SHARED_DISTANCE_H
 #define VMI_UTIL_SHARED_DISTANCE_H
 
@@ -20,7 +21,7 @@ typedef bool vmi_distance_probe(void *context);
 /* Copies a body into memory that another core will read. */
 void vmi_distance_copy(struct vmi_distance *distance, vmi_distance_probe *probe, void *context,
                        void *place, const void *body, size_t size);
-enum { VMI_DISTANCE_REFILL_FROM = 2048 }; /* a shorter body is simply copied */
+enum { VMI_DISTANCE_REFILL_FROM = 512 }; /* a shorter body is simply copied */
 /* The same, for a buffer of a ring, which its reader was the last to touch. It needs no probe. */
 void vmi_distance_refill(struct vmi_distance *distance, void *place, const void *body, size_t size);
 
