@@ -113,7 +113,6 @@ struct vmi_engine {
     struct vmi_list vcs;
     struct vmi_tally sent_on_closed[VMI_PATHS];
     uint32_t logged_tables[VMI_LINK_CLASSES]; /* a bit for each kind of device */
-    const void *last_large_source;
     uint8_t *scratch; /* VMI_SCRATCH_SIZE bytes, in use only between packing and sending */
 
     bool link_sleeper;
@@ -185,15 +184,6 @@ static inline const struct vmi_protocol_row *vmi_send_row(const struct vmi_send 
                              : send->flags & VMI_MESSAGE_NONBLOCKING ? VMI_NONBLOCKING
                                                                      : VMI_BLOCKING;
     return vmi_protocol_row(&send->vc->protocols, manner, size);
-}
-
-/* Whether the last large message came from here too, as when one buffer goes to several peers. It
- * is then in the cache, and costs less to copy than to send with zero copy. */
-static inline bool vmi_is_sent_again(struct vmi_engine *engine, const void *bytes)
-{
-    bool is_same = engine->last_large_source == bytes;
-    engine->last_large_source = bytes;
-    return is_same;
 }
 
 static inline enum vmi_path vmi_path_of(enum vmi_sent sent)

@@ -65,9 +65,8 @@ static struct vmi_transfer_out *plan_transfer(const struct vmi_send *send)
         !transfer->is_direct && !send->is_eager_size && may_send_unasked(vc, size);
     /* In a run of messages, one packet releases several. */
     size_t run = size * VMI_MIN(1 + vc->open_offers, VMI_LONGEST_COUNTED_RUN);
-    transfer->is_zero_copy = !transfer->data_follows &&
-                             vmi_send_row(send, run)->rendezvous == VMI_ZERO_COPY_STREAM &&
-                             !vmi_is_sent_again(vc->engine, send->data.bytes);
+    transfer->is_zero_copy =
+        !transfer->data_follows && vmi_send_row(send, run)->rendezvous == VMI_ZERO_COPY_STREAM;
     transfer->is_exposed =
         protocol == VMI_PUT_AND_GET &&
         vmi_link_expose(vc->link, send->data.bytes, size, false, &transfer->region) == VMI_OK;
