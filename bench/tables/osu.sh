@@ -67,16 +67,21 @@ run_osu() {
 }
 
 # run_at_distance TRANSPORT PROGRAM OPTION...: writes osu.out. Without -distance, a program's first
-# run sets the distance that its others wait for.
+# run sets the distance that its others wait for. The best of the peers would be whichever strayed
+# to near, so a run that strays is made again.
 run_at_distance() {
-    local seen status=0 abi=mpich folder=$OSU
+    local seen status tries abi=mpich folder=$OSU
     [[ $MPI != openmpi ]] || abi=openmpi folder=$OSU_OPENMPI
-    # shellcheck disable=SC2016 # for the rank's shell
-    launch_binary "$1" 2 env "BENCH_DISTANCE=$distance" sh -c 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"' \
-        "$BENCH_WORK/report_distance-$abi.so" "$folder/$2" "${@:3}" >osu.out || status=$?
-    seen=$(sed -n 's/^distance //p' osu.out | sort -u)
-    [[ $distance || $seen == far?near ]] || distance=$seen
-    [[ $seen == "$distance" ]] || echo "$MPI" >>astray
+    for ((tries = 4; tries > 0; tries--)); do
+        status=0
+        # shellcheck disable=SC2016 # for the rank's shell
+        launch_binary "$1" 2 env "BENCH_DISTANCE=$distance" sh -c 'LD_PRELOAD=$0:$LD_PRELOAD exec "$@"' \
+            "$BENCH_WORK/report_distance-$abi.so" "$folder/$2" "${@:3}" >osu.out || status=$?
+        seen=$(sed -n 's/^distance //p' osu.out | sort -u)
+        [[ $distance || $seen == far?near ]] || distance=$seen
+        [[ $seen && $seen != "$distance" ]] || return $status
+    done
+    echo "$MPI" >>astray
     return $status
 }
 
