@@ -97,7 +97,7 @@ static inline void fill_slot(struct vmi_shm_coll *area, char *place,
                              const struct vmi_coll_stream *stream, uint64_t offset, uint64_t length)
 {
     const char *bytes =
-        length >= VMI_DISTANCE_REFILL_FROM ? vmi_coll_stream_locate(stream, offset, length) : NULL;
+        length >= VMI_DISTANCE_MATTERS_FROM ? vmi_coll_stream_locate(stream, offset, length) : NULL;
     if (bytes)
         vmi_distance_refill(&area->distance, place, bytes, length);
     else

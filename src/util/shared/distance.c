@@ -77,7 +77,7 @@ static bool claim_line(void *line)
 void vmi_distance_refill(struct vmi_distance *distance, void *place, const void *body, size_t size)
 {
     /* The first lines may have been fetched along with a header, or with the buffer before. */
-    if (size >= VMI_DISTANCE_REFILL_FROM)
+    if (size >= VMI_DISTANCE_MATTERS_FROM)
         vmi_distance_copy(distance, claim_line, (uint8_t *) place + size / 2, place, body, size);
     else if (size > 0)
         memcpy(place, body, size);

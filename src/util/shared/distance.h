@@ -9,6 +9,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Below this, waiting for stores to pass the caches costs more than the reader saves. */
+enum { VMI_DISTANCE_MATTERS_FROM = 512 };
+
 /* All zeros at first. */
 struct vmi_distance {
     uint8_t bodies_until_probe, far_votes;
@@ -21,7 +24,6 @@ typedef bool vmi_distance_probe(void *context);
 /* Copies a body into memory that another core will read. */
 void vmi_distance_copy(struct vmi_distance *distance, vmi_distance_probe *probe, void *context,
                        void *place, const void *body, size_t size);
-enum { VMI_DISTANCE_REFILL_FROM = 512 }; /* a shorter body is simply copied */
 /* The same, for a buffer of a ring, which its reader was the last to touch. It needs no probe. */
 void vmi_distance_refill(struct vmi_distance *distance, void *place, const void *body, size_t size);
 

@@ -30,7 +30,7 @@ static void far_copy_changes_only_its_own_bytes_at_any_alignment(void **state VM
 /* Its probe writes into the buffer. */
 static void refill_changes_only_its_own_bytes_near_or_far(void **state VMI_UNUSED)
 {
-    enum { LONGEST = VMI_DISTANCE_REFILL_FROM + 2 * VMI_CACHE_LINE, UNTOUCHED = 0xff };
+    enum { LONGEST = VMI_DISTANCE_MATTERS_FROM + 2 * VMI_CACHE_LINE, UNTOUCHED = 0xff };
     uint8_t body[LONGEST], place[LONGEST + 1];
     for (size_t i = 0; i < sizeof body; i++)
         body[i] = (uint8_t) (1 + i % 251);

@@ -17,8 +17,6 @@
 
 enum { VMI_SHM_LEAST_RING_BYTES = 256 * 1024 };
 enum { VMI_SHM_RINGS = 32, VMI_SHM_CLAIMS = 256, VMI_SHM_RANK_LIMIT = 8192 };
-/* Below this, waiting for stores to pass the caches costs more than the reader saves. */
-enum { VMI_DISTANCE_MATTERS_FROM = 512 };
 
 struct vmi_shm_header {
     uint32_t version;
