@@ -242,6 +242,15 @@ static bool may_wait(const struct vmi_ofi_endpoint *endpoint, size_t bytes, unsi
            (flags & VMI_SEND_GATHER && endpoint->burst > BURST_BEFORE_GATHERING);
 }
 
+/* A long run of sends polls once now and then, to hear its receiver. That does not end it. */
+static void count_in_burst(struct vmi_ofi_endpoint *endpoint)
+{
+    uint64_t polls = endpoint->device->polls - endpoint->burst_poll;
+    bool goes_on = polls == 0 || (polls == 1 && endpoint->burst > BURST_BEFORE_GATHERING);
+    endpoint->burst = goes_on ? endpoint->burst + 1 : 1;
+    endpoint->burst_poll = endpoint->device->polls;
+}
+
 enum vmi_sent vmi_ofi_send(struct vmi_endpoint *generic, struct vmi_head head, const void *body,
                            size_t size, unsigned flags)
 {
@@ -250,8 +259,7 @@ enum vmi_sent vmi_ofi_send(struct vmi_endpoint *generic, struct vmi_head head, c
     if (VMI_UNLIKELY(endpoint->ended))
         return VMI_SENT_NOTHING;
     size_t bytes = sizeof(struct vmi_ofi_record) + vmi_ofi_padded(size);
-    endpoint->burst = endpoint->burst_poll == ofi->polls ? endpoint->burst + 1 : 1;
-    endpoint->burst_poll = ofi->polls;
+    count_in_burst(endpoint);
     struct vmi_ofi_buffer *buffer = find_room(endpoint, bytes, flags);
     if (VMI_UNLIKELY(!buffer))
         return VMI_SENT_NOTHING;
