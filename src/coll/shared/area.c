@@ -11,11 +11,12 @@ enum { RING_SLOTS = 128, RING_SHEETS = 8, PAGE = 4096, WORD_BITS = 64, QUICK_LOO
 enum { SPACED_LOOKS = 8, PAUSES_BETWEEN_LOOKS = 4, SLOTS_AHEAD = 4 };
 
 #define SLOT_FAILED (UINT64_C(1) << 63)
+#define SLOT_ASKS_TAKE_OVER (UINT64_C(1) << 62)
 
 /* Longer data lies on a sheet. */
 struct slot {
     char bytes[VMI_CACHE_LINE - 2 * sizeof(uint64_t)];
-    uint64_t length; /* and perhaps SLOT_FAILED */
+    uint64_t length; /* and the flags above */
     _Atomic uint64_t number;
 };
 
@@ -254,7 +255,8 @@ char *vmi_shm_coll_own_slot(struct vmi_shm_coll *area, uint64_t length)
 void vmi_shm_coll_post_slot(struct vmi_shm_coll *area, uint64_t length)
 {
     struct slot *slot = slot_of(area, area->rank, area->slots);
-    slot->length = length | (area->has_failed ? SLOT_FAILED : 0);
+    slot->length = length | (area->has_failed ? SLOT_FAILED : 0) |
+                   (vmi_distance_asks_take_over(&area->distance, length) ? SLOT_ASKS_TAKE_OVER : 0);
     announce(area, &slot->number, area->slots);
     claim_line(slot_of(area, area->rank, area->slots + SLOTS_AHEAD));
 }
@@ -262,7 +264,7 @@ void vmi_shm_coll_post_slot(struct vmi_shm_coll *area, uint64_t length)
 VMI_NOINLINE static void note_failure(struct vmi_shm_coll *area, const struct slot *slot)
 {
     if (!(slot->length & SLOT_FAILED))
-        area->misfit = slot->length;
+        area->misfit = slot->length & ~SLOT_ASKS_TAKE_OVER;
     area->has_failed = true;
 }
 
@@ -270,7 +272,15 @@ const char *vmi_shm_coll_slot(struct vmi_shm_coll *area, uint32_t rank, uint64_t
 {
     const struct slot *slot = slot_of(area, rank, area->slots);
     await(area, rank, &slot->number, area->slots);
-    if (VMI_UNLIKELY(slot->length != length))
+    if (VMI_UNLIKELY((slot->length & ~SLOT_ASKS_TAKE_OVER) != length))
         note_failure(area, slot);
     return bytes_of_slot(area, rank, length);
+}
+
+void vmi_shm_coll_take_over(struct vmi_shm_coll *area, uint32_t rank, uint64_t length,
+                            uint64_t part_offset, uint64_t part_length)
+{
+    /* A rank that is wrong about the length would spoil the part of another. */
+    if (slot_of(area, rank, area->slots)->length == (length | SLOT_ASKS_TAKE_OVER))
+        vmi_distance_take_over(bytes_of_slot(area, rank, length) + part_offset, part_length);
 }

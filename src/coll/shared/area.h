@@ -115,6 +115,9 @@ char *vmi_shm_coll_own_slot(struct vmi_shm_coll *area, uint64_t length);
 void vmi_shm_coll_post_slot(struct vmi_shm_coll *area, uint64_t length);
 /* Waits until it is posted. */
 const char *vmi_shm_coll_slot(struct vmi_shm_coll *area, uint32_t rank, uint64_t length);
+/* For a rank that has read a part of that slot which no other reads. */
+void vmi_shm_coll_take_over(struct vmi_shm_coll *area, uint32_t rank, uint64_t length,
+                            uint64_t part_offset, uint64_t part_length);
 
 /* Whoever posts a slot says in the same step who will read it, and later waits for no others. */
 static inline void vmi_shm_coll_expect_reader(struct vmi_shm_coll *area, uint32_t rank)

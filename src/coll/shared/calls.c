@@ -118,6 +118,14 @@ static inline void post_for_all(struct vmi_shm_coll *area, const struct vmi_coll
     vmi_shm_coll_expect_all(area);
 }
 
+/* For the only reader of the other ranks' slots. */
+static inline void take_over_slots(struct vmi_shm_coll *area, uint64_t length)
+{
+    for (uint32_t rank = 0; length >= VMI_TAKE_OVER_FROM && rank < area->size; rank++)
+        if (rank != area->rank)
+            vmi_shm_coll_take_over(area, rank, length, 0, length);
+}
+
 static inline bool has_levels(uint32_t ranks)
 {
     return ranks > VMI_GROUP_BRANCHES;
@@ -176,11 +184,13 @@ static void bcast(const struct vmi_shm_coll_call *call)
     for (uint64_t done = 0; done < size; done += VMI_SHM_COLL_SLOT_BYTES) {
         uint64_t length = VMI_MIN(VMI_SHM_COLL_SLOT_BYTES, size - done);
         vmi_shm_coll_begin_slots(area);
-        if (area->rank == root)
+        if (area->rank == root) {
             post_for_all(area, call->output, done, length);
-        else
-            vmi_coll_stream_write(call->output, done, length,
-                                  vmi_shm_coll_slot(area, root, length));
+            continue;
+        }
+        vmi_coll_stream_write(call->output, done, length, vmi_shm_coll_slot(area, root, length));
+        if (area->size == 2)
+            take_over_slots(area, length);
     }
 }
 
@@ -196,6 +206,7 @@ static void scatter(const struct vmi_shm_coll_call *call)
         uint64_t offset = (area->rank - (area->rank > root)) * block;
         vmi_coll_stream_write(call->output, 0, block,
                               vmi_shm_coll_slot(area, root, length) + offset);
+        vmi_shm_coll_take_over(area, root, length, offset, block);
         return;
     }
     char *slot = vmi_shm_coll_own_slot(area, length);
@@ -228,6 +239,7 @@ static void gather(const struct vmi_shm_coll_call *call)
     }
     vmi_shm_coll_copy_own_block(call, 0, area->rank * block, VMI_MIN(block, call->call->size));
     store_parts(&(struct parts){.call = call, .medium = SLOTS, .length = block}, 0);
+    take_over_slots(area, block);
 }
 
 /* Allgather and Alltoall. */
@@ -304,6 +316,8 @@ static void reduce_slots(const struct vmi_shm_coll_call *call)
             post_for_all(area, call->input, done, parts.length);
         if (count > 0)
             reduce_parts(&parts, count, done, done);
+        if (area->rank == last_reader && (has_root || area->size == 2))
+            take_over_slots(area, parts.length);
     }
 }
 
@@ -419,15 +433,26 @@ static vmi_shm_coll_method *in_cells(const struct vmi_coll_call *call, uint32_t 
     return if_within(call->element, vmi_shm_coll_cell_size(ranks) / 2, method);
 }
 
+/* MPICH lets any rank of an Allgather give less than its block, so that cannot change the method. */
+static void allgather_short_block(const struct vmi_shm_coll_call *call)
+{
+    struct vmi_coll_call whole = *call->call;
+    vmi_shm_coll_copy_own_block(call, 0, call->area->rank * whole.output.size, whole.size);
+    whole.in_place = true;
+    whole.size = whole.output.size;
+    vmi_shm_coll_method_for(&whole, call->area->size)(
+        &(struct vmi_shm_coll_call){call->area, &whole, call->output, call->output, NULL});
+}
+
 static vmi_shm_coll_method *for_blocks(const struct vmi_coll_call *call, uint32_t ranks)
 {
     uint64_t block = call->output.size;
-    bool sends_less = !call->in_place &&
-                      (call->collective == VMI_ALLTOALL ? call->input.size : call->size) < block;
-    if (call->output.starts || sends_less)
+    bool is_alltoall = call->collective == VMI_ALLTOALL;
+    bool sends_less = !call->in_place && (is_alltoall ? call->input.size : call->size) < block;
+    if (call->output.starts || (sends_less && is_alltoall))
         return NULL;
     uint64_t most = ranks == 2 ? UINT64_MAX : MOST_CELLS * vmi_shm_coll_cell_size(ranks);
-    return if_within(block, most, all_to_all);
+    return if_within(block, most, sends_less ? allgather_short_block : all_to_all);
 }
 
 /* NULL where a tree would save nothing. */
@@ -453,7 +478,7 @@ static vmi_shm_coll_method *tree_for(const struct vmi_coll_call *call, uint32_t 
                    ? if_within(blocks, VMI_SHM_COLL_SLOT_BYTES, vmi_shm_tree_gather)
                    : NULL;
     case VMI_ALLGATHER:
-        return for_blocks(call, ranks)
+        return for_blocks(call, ranks) == all_to_all
                    ? if_within(blocks, VMI_SHM_COLL_SLOT_BYTES, vmi_shm_tree_gather)
                    : NULL;
     default:

@@ -34,6 +34,7 @@ static void measure(struct vmi_distance *distance, vmi_distance_probe *probe, vo
         distance->far_votes -= distance->far_votes > 0;
     if (distance->far_votes % VOTES == 0)
         distance->is_far = distance->far_votes == VOTES;
+    distance->is_near = !distance->is_far;
 }
 
 static void copy_past_caches(uint8_t *to, const uint8_t *from, size_t size)
@@ -66,6 +67,14 @@ void vmi_distance_copy(struct vmi_distance *distance VMI_UNUSED,
     }
 #endif
     memcpy(place, body, size);
+}
+
+void vmi_distance_take_over(void *place, size_t size)
+{
+    /* A line that begins or ends outside may have another reader. */
+    for (size_t at = -(uintptr_t) place % VMI_CACHE_LINE; at + VMI_CACHE_LINE <= size;
+         at += VMI_CACHE_LINE)
+        ((volatile uint8_t *) place)[at] = 0;
 }
 
 static bool claim_line(void *line)

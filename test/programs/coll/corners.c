@@ -189,6 +189,23 @@ static void a_short_block_keeps_its_place_in_an_alltoall(enum form form)
         CHECK(in[rank][0] == rank && in[rank][1] == 0);
 }
 
+/* Often enough for the blocking calls to move to shared memory. */
+static void only_some_ranks_may_give_an_allgather_a_short_block(enum form form)
+{
+    const int counts[RANKS] = {2, 2, 2, 2}, starts[RANKS] = {0, 2, 4, 6};
+    for (int call = 1; call <= 40; call++) {
+        int own = world_rank(), out[2] = {own, call}, in[RANKS][2] = {{0}};
+        if (call % 2)
+            SUCCEEDS(Allgather, Iallgather, out, 1 + own % 2, MPI_INT, in, 2, MPI_INT,
+                     MPI_COMM_WORLD);
+        else
+            SUCCEEDS(Allgatherv, Iallgatherv, out, 1 + own % 2, MPI_INT, in, counts, starts,
+                     MPI_INT, MPI_COMM_WORLD);
+        for (int rank = 0; rank < RANKS; rank++)
+            CHECK(in[rank][0] == rank && (rank % 2 == 0 || in[rank][1] == call));
+    }
+}
+
 static void the_first_rank_of_an_exscan_needs_no_result(enum form form)
 {
     int before = -1;
@@ -258,6 +275,7 @@ int main(int argc, char **argv)
         unknown_roots_and_scans_between_groups_are_refused(both, form);
         only_blocking_reductions_within_a_group_test_equality(both, form);
         a_short_block_keeps_its_place_in_an_alltoall(form);
+        only_some_ranks_may_give_an_allgather_a_short_block(form);
         the_first_rank_of_an_exscan_needs_no_result(form);
         a_vector_may_run_backwards_within_a_group(MPI_COMM_WORLD, form, argc > 1);
         a_vector_may_run_backwards_within_a_group(both, form, argc > 1);

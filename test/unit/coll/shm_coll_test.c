@@ -81,6 +81,8 @@ static bool run_on_area(const struct scenario *scenario, uint64_t *digest)
         ranks[i] = (struct rank){
             .data = &data[i], .scenario = scenario, .reducer = symbol_reducer(scenario)};
         vmi_shm_coll_init(&ranks[i].area, &ops, memory, NULL, i, scenario->ranks);
+        /* So that readers spoil slots on any processor, even under the feet of another reader. */
+        ranks[i].area.distance.is_near = true;
         assert_int_equal(pthread_create(&ranks[i].thread, NULL, take_part, &ranks[i]), 0);
     }
     for (uint32_t i = 0; i < scenario->ranks; i++)

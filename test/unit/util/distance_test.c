@@ -43,11 +43,28 @@ static void refill_changes_only_its_own_bytes_near_or_far(void **state VMI_UNUSE
     }
 }
 
+static void take_over_writes_to_each_whole_line_and_to_no_other(void **state VMI_UNUSED)
+{
+    enum { LINES = 5, ROOM = LINES * VMI_CACHE_LINE, UNTOUCHED = 0xff };
+    _Alignas(VMI_CACHE_LINE) uint8_t room[ROOM];
+    uint8_t untouched[VMI_CACHE_LINE];
+    memset(untouched, UNTOUCHED, sizeof untouched);
+    for (size_t start = 0; start <= VMI_CACHE_LINE; start++)
+        for (size_t end = start; end <= ROOM; end++) {
+            memset(room, UNTOUCHED, sizeof room);
+            vmi_distance_take_over(room + start, end - start);
+            for (size_t line = 0; line < ROOM; line += VMI_CACHE_LINE)
+                assert_int_equal(memcmp(room + line, untouched, sizeof untouched) != 0,
+                                 line >= start && line + VMI_CACHE_LINE <= end);
+        }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(far_copy_changes_only_its_own_bytes_at_any_alignment),
         cmocka_unit_test(refill_changes_only_its_own_bytes_near_or_far),
+        cmocka_unit_test(take_over_writes_to_each_whole_line_and_to_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -158,6 +158,8 @@ static inline void describe_gather(struct vmi_ch4_arguments *arguments, struct d
     if (comm->rank != root)
         return;
     call->output = open_all(&arguments->output, all, comm);
+    if (call->collective == VMI_ALLGATHER)
+        call->output = even_if_equal(call->output, (uint32_t) comm->local_size);
     uint64_t room = vmi_blocks_size(&call->output, call->root);
     check_own_block(arguments, call->size, room);
     call->size = call->in_place ? room : call->size;

@@ -25,10 +25,11 @@ enum {
 struct vmi_slot_label {
     uint16_t stamp, sequence, sender, size;
     bool starts_lap; /* the body lies at the start of the byte ring, wherever the last one ended */
+    bool asks_take_over; /* see util/shared/distance.h */
 };
 
-/* In a label's word, starts_lap is this bit of the sender. */
-enum { VMI_SLOT_STARTS_LAP = 1 << 15 };
+/* In a label's word, the flags are these bits of the sender. */
+enum { VMI_SLOT_ASKS_TAKE_OVER = 1 << 14, VMI_SLOT_STARTS_LAP = 1 << 15 };
 
 struct vmi_slot {
     _Alignas(VMI_CACHE_LINE) _Atomic uint64_t label;
@@ -223,9 +224,12 @@ static inline bool vmi_fifo_peek(const struct vmi_fifo *fifo, struct vmi_slot_la
 {
     uint64_t word =
         atomic_load_explicit(&vmi_fifo_slot(fifo, fifo->next.slots)->label, memory_order_acquire);
-    *label = (struct vmi_slot_label){(uint16_t) word, (uint16_t) (word >> 16),
-                                     (word >> 32) & (VMI_SLOT_STARTS_LAP - 1),
-                                     (uint16_t) (word >> 48), (word >> 32) & VMI_SLOT_STARTS_LAP};
+    *label = (struct vmi_slot_label){.stamp = (uint16_t) word,
+                                     .sequence = (uint16_t) (word >> 16),
+                                     .sender = (word >> 32) & (VMI_SLOT_ASKS_TAKE_OVER - 1),
+                                     .size = (uint16_t) (word >> 48),
+                                     .starts_lap = (word >> 32) & VMI_SLOT_STARTS_LAP,
+                                     .asks_take_over = (word >> 32) & VMI_SLOT_ASKS_TAKE_OVER};
     return label->stamp == (uint16_t) (fifo->next.slots + 1);
 }
 

@@ -60,8 +60,11 @@ static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_end
     else
         vmi_distance_copy(&endpoint->distance, fetch_readers_position, fifo,
                           vmi_fifo_body(fifo, fifo->next, size), body, size);
+    uint16_t flags =
+        (starts_lap ? VMI_SLOT_STARTS_LAP : 0) |
+        (vmi_distance_asks_take_over(&endpoint->distance, size) ? VMI_SLOT_ASKS_TAKE_OVER : 0);
     vmi_fifo_commit(fifo, vmi_fifo_slot(fifo, fifo->next.slots - 1), endpoint->sent,
-                    endpoint->own_index | (starts_lap ? VMI_SLOT_STARTS_LAP : 0), head, size);
+                    endpoint->own_index | flags, head, size);
     endpoint->sent++;
     ring_doorbell(endpoint);
 }
@@ -138,8 +141,10 @@ VMI_NOINLINE static unsigned drain(struct vmi_shm *shm, struct vmi_fifo *fifo)
         if (label.size > VMI_SLOT_BODY)
             fifo->awaited_bytes = label.size <= VMI_FIFO_AWAITED_LIMIT ? label.size : 0;
         endpoint->received++;
-        shm->device.owner.deliver(endpoint->endpoint.receiver, head,
-                                  vmi_fifo_body(fifo, fifo->next, label.size), label.size);
+        uint8_t *body = vmi_fifo_body(fifo, fifo->next, label.size);
+        shm->device.owner.deliver(endpoint->endpoint.receiver, head, body, label.size);
+        if (label.asks_take_over)
+            vmi_distance_take_over(body, label.size);
         /* A writer that is short of slots would fetch the line back after each small frame. */
         if (label.size > VMI_SLOT_BODY)
             vmi_fifo_publish_consumed(fifo);

@@ -17,6 +17,7 @@
 
 enum { VMI_SHM_LEAST_RING_BYTES = 256 * 1024 };
 enum { VMI_SHM_RINGS = 32, VMI_SHM_CLAIMS = 256, VMI_SHM_RANK_LIMIT = 8192 };
+_Static_assert(VMI_SHM_RANK_LIMIT <= (int) VMI_SLOT_ASKS_TAKE_OVER, "a label names any sender");
 
 struct vmi_shm_header {
     uint32_t version;
