@@ -14,6 +14,7 @@
 #define VMI_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define VMI_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define VMI_NOINLINE __attribute__((noinline))
+#define VMI_ALWAYS_INLINE inline __attribute__((always_inline))
 #define VMI_UNUSED __attribute__((unused))
 
 #define VMI_KIB ((size_t) 1024)

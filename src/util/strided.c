@@ -32,8 +32,7 @@ bool vmi_strided_repeat(struct vmi_strided *strided, size_t count, ptrdiff_t str
     return true;
 }
 
-static inline __attribute__((always_inline)) void copy_block(uint8_t *to, const uint8_t *from,
-                                                             size_t size)
+static VMI_ALWAYS_INLINE void copy_block(uint8_t *to, const uint8_t *from, size_t size)
 {
     if (size <= VMI_TINY_COPY_LIMIT) {
         vmi_copy_tiny(to, from, size);
@@ -46,8 +45,8 @@ static inline __attribute__((always_inline)) void copy_block(uint8_t *to, const 
     }
 }
 
-static inline __attribute__((always_inline)) void
-copy_row(uint8_t *block, ptrdiff_t stride, uint8_t *stream, size_t size, size_t count, bool gathers)
+static VMI_ALWAYS_INLINE void copy_row(uint8_t *block, ptrdiff_t stride, uint8_t *stream,
+                                       size_t size, size_t count, bool gathers)
 {
     for (; count > 0; count--, block += stride, stream += size) {
         /* The processor's own prefetching stops at each page. */
@@ -72,8 +71,8 @@ static void step(struct vmi_strided *strided, size_t count)
     }
 }
 
-static inline __attribute__((always_inline)) void copy(struct vmi_strided *strided, uint8_t *stream,
-                                                       size_t left, bool gathers)
+static VMI_ALWAYS_INLINE void copy(struct vmi_strided *strided, uint8_t *stream, size_t left,
+                                   bool gathers)
 {
     const size_t size = strided->block_size;
     const struct vmi_strided_level *row = &strided->levels[0];

@@ -17,7 +17,7 @@ enum { WINDOW_ROUNDS = 64, ROUND_TAGS = (1 << VMI_EXECUTION_TAG_BITS) / VMI_CHAN
 /* A round under way. */
 struct vmi_flight {
     struct vmi_list node, ready_node;
-    struct vmi_round round;
+    struct vmi_round *round, own_round;
     uint64_t index;
     struct vmi_coll_stream scratch;
     uint64_t scratch_capacity, memory_size; /* the latter, with what the carrier may stage */
@@ -31,7 +31,7 @@ static size_t spare_bytes;
 static size_t footprint(const struct vmi_flight *flight)
 {
     return sizeof *flight + flight->scratch_capacity +
-           flight->round.step_capacity * sizeof(struct vmi_step);
+           flight->own_round.step_capacity * sizeof(struct vmi_step);
 }
 
 static struct vmi_flight *take_flight(void)
@@ -46,7 +46,7 @@ static struct vmi_flight *take_flight(void)
 
 static void free_flight(struct vmi_flight *flight)
 {
-    vmi_round_free(&flight->round);
+    vmi_round_free(&flight->own_round);
     free(flight->scratch.base);
     free(flight->ready);
     free(flight);
@@ -72,13 +72,13 @@ void vmi_execution_drop_spares(void)
 
 static void make_room(struct vmi_flight *flight)
 {
-    if (flight->scratch_capacity < flight->round.scratch_size) {
+    if (flight->scratch_capacity < flight->round->scratch_size) {
         free(flight->scratch.base);
-        flight->scratch_capacity = flight->round.scratch_size;
+        flight->scratch_capacity = flight->round->scratch_size;
         flight->scratch.base = vmi_allocate(flight->scratch_capacity);
     }
-    if (flight->ready_capacity < flight->round.step_count) {
-        flight->ready_capacity = flight->round.step_capacity;
+    if (flight->ready_capacity < flight->round->step_count) {
+        flight->ready_capacity = flight->round->step_capacity;
         flight->ready = vmi_reallocate(flight->ready, flight->ready_capacity, sizeof(uint32_t));
     }
 }
@@ -95,21 +95,31 @@ static uint64_t scattered_bytes(const struct vmi_execution *execution, const str
                                                                                     : 0;
 }
 
+static void plan_round(const struct vmi_execution *execution, struct vmi_flight *flight)
+{
+    bool is_kept = execution->kept_round && execution->plan.round_count == 1;
+    flight->round = is_kept ? execution->kept_round : &flight->own_round;
+    if (is_kept && flight->round->step_count > 0)
+        vmi_round_rewind(flight->round);
+    else
+        vmi_plan_round(&execution->plan, flight->index, flight->round);
+}
+
 static void open_round(struct vmi_execution *execution)
 {
     struct vmi_flight *flight = take_flight();
     flight->index = execution->next_round++;
-    vmi_plan_round(&execution->plan, flight->index, &flight->round);
-    if (flight->round.step_count == 0) {
+    plan_round(execution, flight);
+    if (flight->round->step_count == 0) {
         give_back(flight);
         return;
     }
     make_room(flight);
     flight->ready_count = flight->run_count = flight->finished_count = 0;
-    flight->memory_size = flight->round.scratch_size;
-    for (uint32_t step = 0; step < flight->round.step_count; step++) {
-        flight->memory_size += scattered_bytes(execution, &flight->round.steps[step]);
-        if (flight->round.steps[step].waits == 0)
+    flight->memory_size = flight->round->scratch_size;
+    for (uint32_t step = 0; step < flight->round->step_count; step++) {
+        flight->memory_size += scattered_bytes(execution, &flight->round->steps[step]);
+        if (flight->round->steps[step].waits == 0)
             flight->ready[flight->ready_count++] = step;
     }
     vmi_list_append(&execution->flights, &flight->node);
@@ -134,14 +144,15 @@ static bool may_open_round(const struct vmi_execution *execution)
         return true;
     const struct vmi_flight *oldest =
         VMI_CONTAINER_OF(execution->flights.next, struct vmi_flight, node);
-    return execution->flight_count < WINDOW_ROUNDS * execution->plan.layout->site_count &&
+    return execution->flight_count <
+               (uint64_t) WINDOW_ROUNDS * execution->plan.layout->site_count &&
            execution->scratch_size < WINDOW_SCRATCH &&
            execution->next_round - oldest->index < ROUND_TAGS;
 }
 
 static void finish_step(struct vmi_flight *flight, uint32_t step)
 {
-    struct vmi_round *round = &flight->round;
+    struct vmi_round *round = flight->round;
     flight->finished_count++;
     for (uint32_t edge = round->steps[step].first_edge; edge != VMI_NO_STEP;
          edge = round->edges[edge].next)
@@ -160,7 +171,8 @@ void vmi_execution_arrived(const struct vmi_task *task)
         vmi_list_append(&task->execution->ready, &task->flight->ready_node);
 }
 
-/* A region, found. */
+/* A region, found. These and the like are passed by address, or to what is inlined: copying a
+ * struct that was just written waits for all earlier stores, a message's to its peer among them. */
 struct bytes {
     const struct vmi_coll_stream *stream;
     uint64_t offset, length;
@@ -174,15 +186,18 @@ static const struct vmi_coll_stream *stream_of(const struct vmi_task *task, enum
     return space == VMI_INPUT ? task->execution->input : task->execution->output;
 }
 
-static struct bytes find(const struct vmi_task *task, struct vmi_coll_region region)
+static VMI_ALWAYS_INLINE struct bytes find(const struct vmi_task *task,
+                                           const struct vmi_coll_region *region)
 {
-    const struct vmi_coll_stream *stream = stream_of(task, region.space);
-    return (struct bytes){stream, region.offset, region.length,
-                          vmi_coll_stream_locate(stream, region.offset, region.length)};
+    const struct vmi_coll_stream *stream = stream_of(task, region->space);
+    return (struct bytes){stream, region->offset, region->length,
+                          vmi_coll_stream_locate(stream, region->offset, region->length)};
 }
 
-static void copy(struct bytes from, struct bytes to)
+static void copy(const struct vmi_task *task, const struct vmi_coll_region *source,
+                 const struct vmi_coll_region *destination)
 {
+    const struct bytes from = find(task, source), to = find(task, destination);
     if (from.memory) {
         vmi_coll_stream_write(to.stream, to.offset, to.length, from.memory);
     } else if (to.memory) {
@@ -198,7 +213,7 @@ static void copy(struct bytes from, struct bytes to)
     }
 }
 
-static const char *in_one_piece(struct bytes bytes, char *room)
+static VMI_ALWAYS_INLINE const char *in_one_piece(struct bytes bytes, char *room)
 {
     if (bytes.memory)
         return bytes.memory;
@@ -206,9 +221,11 @@ static const char *in_one_piece(struct bytes bytes, char *room)
     return room;
 }
 
-static void reduce(const struct vmi_reducer *reducer, struct bytes left, struct bytes right,
-                   struct bytes target)
+static void reduce(const struct vmi_task *task, const struct vmi_step *step)
 {
+    const struct vmi_reducer *reducer = task->execution->reducer;
+    const struct bytes left = find(task, &step->source), right = find(task, &step->operand),
+                       target = find(task, &step->target);
     if (left.memory && right.memory && target.memory) {
         reducer->apply(reducer, left.memory, right.memory, target.memory, target.length);
         return;
@@ -231,24 +248,23 @@ static void start_message(const struct vmi_task *task, const struct vmi_step *st
         .stream = stream_of(task, region->space),
         .offset = region->offset,
         .length = region->length,
-        .task = *task,
+        .task = {task->execution, task->flight, task->step},
     });
 }
 
 static void run_step(const struct vmi_task *task)
 {
-    const struct vmi_step *step = &task->flight->round.steps[task->step];
+    const struct vmi_step *step = &task->flight->round->steps[task->step];
     switch (step->kind) {
     case VMI_STEP_SEND:
     case VMI_STEP_RECEIVE:
         start_message(task, step);
         return;
     case VMI_STEP_COPY:
-        copy(find(task, step->source), find(task, step->target));
+        copy(task, &step->source, &step->target);
         break;
     case VMI_STEP_REDUCE:
-        reduce(task->execution->reducer, find(task, step->source), find(task, step->operand),
-               find(task, step->target));
+        reduce(task, step);
         break;
     case VMI_STEP_JOIN:
         break;
@@ -262,19 +278,19 @@ static void run_ready_steps(struct vmi_execution *execution, struct vmi_flight *
     while (flight->run_count < flight->ready_count)
         run_step(&(struct vmi_task){execution, flight, flight->ready[flight->run_count++]});
     vmi_list_remove(&flight->ready_node);
-    if (flight->finished_count == flight->round.step_count)
+    if (flight->finished_count == flight->round->step_count)
         close_round(execution, flight);
 }
 
 static void start_direct_message(const struct vmi_task *task, bool sends, uint32_t peer,
-                                 struct vmi_coll_region region)
+                                 const struct vmi_coll_region *region)
 {
-    if (region.length == 0)
+    if (region->length == 0)
         return;
     task->execution->direct_messages++;
-    task->execution->carry(&(struct vmi_step_message){sends, peer, VMI_CHANNEL_ACROSS,
-                                                      stream_of(task, region.space), region.offset,
-                                                      region.length, *task});
+    task->execution->carry(&(struct vmi_step_message){
+        sends, peer, VMI_CHANNEL_ACROSS, stream_of(task, region->space), region->offset,
+        region->length, .task.execution = task->execution});
 }
 
 /* Its steps need not be written down, since none waits for another. */
@@ -282,14 +298,18 @@ static void start_direct_round(struct vmi_execution *execution)
 {
     const struct vmi_task task = {execution, NULL, 0};
     execution->next_round++;
-    for (uint32_t distance = 1; distance < execution->plan.layout->size; distance++) {
-        struct vmi_direct_turn turn = vmi_plan_direct_turn(&execution->plan, distance);
-        start_direct_message(&task, true, turn.to, turn.source);
-        start_direct_message(&task, false, turn.from, turn.target);
+    struct vmi_span distances = vmi_plan_direct_distances(&execution->plan);
+    struct vmi_direct_turn turn;
+    for (uint32_t distance = VMI_MAX(distances.first, 1); distance < distances.end; distance++) {
+        vmi_plan_direct_turn(&execution->plan, distance, &turn);
+        start_direct_message(&task, true, turn.to, &turn.source);
+        start_direct_message(&task, false, turn.from, &turn.target);
     }
-    struct vmi_direct_turn own = vmi_plan_direct_turn(&execution->plan, 0);
-    if (own.source.length > 0)
-        copy(find(&task, own.source), find(&task, own.target));
+    if (distances.first > 0)
+        return;
+    vmi_plan_direct_turn(&execution->plan, 0, &turn);
+    if (turn.source.length > 0)
+        copy(&task, &turn.source, &turn.target);
 }
 
 void vmi_execution_start(struct vmi_execution *execution)
@@ -331,7 +351,7 @@ bool vmi_execution_will_read(const struct vmi_execution *execution, enum vmi_spa
     if (execution->next_round < execution->plan.round_count)
         return true;
     vmi_list_for_each (node, &execution->flights) {
-        const struct vmi_round *round = &VMI_CONTAINER_OF(node, struct vmi_flight, node)->round;
+        const struct vmi_round *round = VMI_CONTAINER_OF(node, struct vmi_flight, node)->round;
         for (uint32_t i = 0; i < round->step_count; i++) {
             const struct vmi_step *step = &round->steps[i];
             if (step->waits > 0 && (reads(&step->source, space) || reads(&step->operand, space)))

@@ -33,12 +33,14 @@ struct vmi_execution {
     const struct vmi_coll_stream *input, *output;
     const struct vmi_reducer *reducer;
     void (*carry)(const struct vmi_step_message *message);
+    /* NULL, or an empty round. It spares a plan of one round its planning at each later start. */
+    struct vmi_round *kept_round;
 
     struct vmi_list flights; /* the rounds under way, oldest first */
     struct vmi_list ready;   /* those with steps ready to run */
     uint64_t next_round, scratch_size;
-    uint32_t flight_count;
-    uint32_t direct_messages; /* under way */
+    /* Whole words, since a load of two halves at once would wait for all earlier stores. */
+    uint64_t flight_count, direct_messages; /* under way */
     bool advancing;
 };
 

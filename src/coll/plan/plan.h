@@ -117,6 +117,9 @@ struct vmi_direct_turn {
 };
 
 bool vmi_plan_is_direct(const struct vmi_plan *plan);
-struct vmi_direct_turn vmi_plan_direct_turn(const struct vmi_plan *plan, uint32_t distance);
+/* The turns at other distances are empty. */
+struct vmi_span vmi_plan_direct_distances(const struct vmi_plan *plan);
+void vmi_plan_direct_turn(const struct vmi_plan *plan, uint32_t distance,
+                          struct vmi_direct_turn *turn);
 
 #endif

@@ -12,6 +12,12 @@ void vmi_round_reset(struct vmi_round *round, bool output_overwrites_input)
     round->output_overwrites_input = output_overwrites_input;
 }
 
+void vmi_round_rewind(struct vmi_round *round)
+{
+    for (uint32_t edge = 0; edge < round->edge_count; edge++)
+        round->steps[round->edges[edge].step].waits++;
+}
+
 void vmi_round_free(struct vmi_round *round)
 {
     free(round->steps);
@@ -33,15 +39,34 @@ static void order(struct vmi_round *round, uint32_t earlier, uint32_t later)
     round->steps[later].waits++;
 }
 
-static uint32_t add(struct vmi_round *round, struct vmi_step step)
+/* The caller fills the step in where it lies, which is much faster than a copy. */
+static struct vmi_step *add(struct vmi_round *round, enum vmi_step_kind kind)
 {
     if (round->step_count == round->step_capacity) {
         round->step_capacity = VMI_MAX(8, 2 * round->step_capacity);
         round->steps = vmi_reallocate(round->steps, round->step_capacity, sizeof *round->steps);
     }
-    step.first_edge = VMI_NO_STEP;
-    round->steps[round->step_count] = step;
-    return round->step_count++;
+    struct vmi_step *step = &round->steps[round->step_count++];
+    step->kind = kind;
+    step->channel = 0;
+    step->peer = step->waits = 0;
+    step->first_edge = VMI_NO_STEP;
+    step->source = step->operand = step->target = (struct vmi_coll_region){0};
+    return step;
+}
+
+static uint32_t latest(const struct vmi_round *round)
+{
+    return round->step_count - 1;
+}
+
+static struct vmi_step *add_message(struct vmi_round *round, enum vmi_step_kind kind, uint32_t peer,
+                                    enum vmi_coll_channel channel)
+{
+    struct vmi_step *step = add(round, kind);
+    step->peer = peer;
+    step->channel = channel;
+    return step;
 }
 
 static uint64_t padded(uint64_t length)
@@ -69,39 +94,38 @@ static bool is_spare(const struct vmi_round *round, struct vmi_value value)
 void vmi_round_send(struct vmi_round *round, struct vmi_value value, uint32_t peer,
                     enum vmi_coll_channel channel)
 {
-    struct vmi_step send = {VMI_STEP_SEND, channel, peer, .source = value.region};
-    order(round, value.producer, add(round, send));
+    add_message(round, VMI_STEP_SEND, peer, channel)->source = value.region;
+    order(round, value.producer, latest(round));
 }
 
 struct vmi_value vmi_round_receive(struct vmi_round *round, uint64_t length, uint32_t peer,
                                    enum vmi_coll_channel channel)
 {
-    struct vmi_step receive = {VMI_STEP_RECEIVE, channel, peer,
-                               .target = take_scratch(round, length)};
-    return (struct vmi_value){receive.target, add(round, receive)};
+    uint64_t offset = take_scratch(round, length).offset;
+    add_message(round, VMI_STEP_RECEIVE, peer, channel)->target =
+        (struct vmi_coll_region){VMI_SCRATCH, offset, length};
+    return (struct vmi_value){{VMI_SCRATCH, offset, length}, latest(round)};
 }
 
 struct vmi_value vmi_round_receive_over(struct vmi_round *round, struct vmi_value spent,
                                         uint32_t peer, enum vmi_coll_channel channel)
 {
-    uint32_t receive =
-        add(round, (struct vmi_step){VMI_STEP_RECEIVE, channel, peer, .target = spent.region});
-    order(round, spent.producer, receive);
-    return (struct vmi_value){spent.region, receive};
+    add_message(round, VMI_STEP_RECEIVE, peer, channel)->target = spent.region;
+    order(round, spent.producer, latest(round));
+    return (struct vmi_value){spent.region, latest(round)};
 }
 
-static struct vmi_value reduce(struct vmi_round *round, struct vmi_value left,
-                               struct vmi_value right, struct vmi_coll_region target)
+static VMI_ALWAYS_INLINE struct vmi_value reduce(struct vmi_round *round, struct vmi_value left,
+                                                 struct vmi_value right,
+                                                 struct vmi_coll_region target)
 {
-    uint32_t step = add(round, (struct vmi_step){
-                                   .kind = target.length ? VMI_STEP_REDUCE : VMI_STEP_JOIN,
-                                   .source = left.region,
-                                   .operand = right.region,
-                                   .target = target,
-                               });
-    order(round, left.producer, step);
-    order(round, right.producer, step);
-    return (struct vmi_value){target, step};
+    struct vmi_step *step = add(round, target.length ? VMI_STEP_REDUCE : VMI_STEP_JOIN);
+    step->source = left.region;
+    step->operand = right.region;
+    step->target = target;
+    order(round, left.producer, latest(round));
+    order(round, right.producer, latest(round));
+    return (struct vmi_value){{target.space, target.offset, target.length}, latest(round)};
 }
 
 struct vmi_value vmi_round_combine_keeping(struct vmi_round *round, struct vmi_value left,
@@ -124,10 +148,11 @@ struct vmi_value vmi_round_combine(struct vmi_round *round, struct vmi_value lef
 static uint32_t move(struct vmi_round *round, struct vmi_value value, struct vmi_coll_region target)
 {
     if (!is_spare(round, value)) {
-        uint32_t copy =
-            add(round, (struct vmi_step){VMI_STEP_COPY, .source = value.region, .target = target});
-        order(round, value.producer, copy);
-        return copy;
+        struct vmi_step *copy = add(round, VMI_STEP_COPY);
+        copy->source = value.region;
+        copy->target = target;
+        order(round, value.producer, latest(round));
+        return latest(round);
     }
     struct vmi_step *producer = &round->steps[value.producer];
     if (producer->kind == VMI_STEP_RECEIVE &&
@@ -164,8 +189,8 @@ struct vmi_value vmi_round_store(struct vmi_round *round, struct vmi_value value
 
 struct vmi_value vmi_round_assembly(struct vmi_round *round, uint64_t length)
 {
-    return (struct vmi_value){take_scratch(round, length),
-                              add(round, (struct vmi_step){.kind = VMI_STEP_JOIN})};
+    add(round, VMI_STEP_JOIN);
+    return (struct vmi_value){take_scratch(round, length), latest(round)};
 }
 
 void vmi_round_put(struct vmi_round *round, struct vmi_value assembly, uint64_t offset,

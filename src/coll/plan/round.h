@@ -64,6 +64,8 @@ struct vmi_value {
 
 /* Empties the round, but keeps its memory. */
 void vmi_round_reset(struct vmi_round *round, bool output_overwrites_input);
+/* For a round whose steps have all run, and so wait for nothing. They then wait as at first. */
+void vmi_round_rewind(struct vmi_round *round);
 void vmi_round_free(struct vmi_round *round);
 
 /* Bytes that are there from the start. */

@@ -433,7 +433,8 @@ static vmi_shm_coll_method *in_cells(const struct vmi_coll_call *call, uint32_t 
     return if_within(call->element, vmi_shm_coll_cell_size(ranks) / 2, method);
 }
 
-/* MPICH lets any rank of an Allgather give less than its block, so that cannot change the method. */
+/* MPICH lets any rank of an Allgather give less than its block, so that cannot change the method.
+ */
 static void allgather_short_block(const struct vmi_shm_coll_call *call)
 {
     struct vmi_coll_call whole = *call->call;
@@ -441,7 +442,7 @@ static void allgather_short_block(const struct vmi_shm_coll_call *call)
     whole.in_place = true;
     whole.size = whole.output.size;
     vmi_shm_coll_method_for(&whole, call->area->size)(
-        &(struct vmi_shm_coll_call){call->area, &whole, call->output, call->output, NULL});
+        &(struct vmi_shm_coll_call){call->area, &whole, call->output, call->output, call->reducer});
 }
 
 static vmi_shm_coll_method *for_blocks(const struct vmi_coll_call *call, uint32_t ranks)

@@ -343,9 +343,9 @@ static inline int start(struct vmi_fi_context *context, const struct iovec *piec
 }
 
 /* flags have FI_MSG or FI_TAGGED. */
-static inline __attribute__((always_inline)) ssize_t
-post(struct fid_ep *handle, const struct iovec *pieces, size_t count, fi_addr_t source,
-     uint64_t tag, uint64_t ignore, void *user_context, uint64_t flags)
+static VMI_ALWAYS_INLINE ssize_t post(struct fid_ep *handle, const struct iovec *pieces,
+                                      size_t count, fi_addr_t source, uint64_t tag, uint64_t ignore,
+                                      void *user_context, uint64_t flags)
 {
     struct vmi_fi_context *context = VMI_FI_OBJECT(context, handle);
     int result =

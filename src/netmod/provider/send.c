@@ -56,9 +56,9 @@ VMI_NOINLINE static int submit(struct vmi_fi_context *context, struct vmi_fi_pee
 }
 
 /* flags have FI_MSG or FI_TAGGED. */
-static inline __attribute__((always_inline)) ssize_t
-post(struct fid_ep *handle, const struct iovec *pieces, size_t count, fi_addr_t address,
-     uint64_t tag, uint64_t data, void *user_context, uint64_t flags)
+static VMI_ALWAYS_INLINE ssize_t post(struct fid_ep *handle, const struct iovec *pieces,
+                                      size_t count, fi_addr_t address, uint64_t tag, uint64_t data,
+                                      void *user_context, uint64_t flags)
 {
     struct vmi_fi_context *context = VMI_FI_OBJECT(context, handle);
     size_t size = count == 1 ? pieces->iov_len : vmi_fi_size_of(pieces, count);

@@ -143,7 +143,8 @@ static bool is_one_piece(const struct vmi_ch4_buffer *buffer, char **base)
 }
 
 struct vmi_blocks vmi_ch4_buffer_open_blocks(struct vmi_ch4_buffer *buffer, const void *address,
-                                             uint32_t block_count, struct vmi_ch4_block_list list)
+                                             uint32_t block_count,
+                                             const struct vmi_ch4_block_list *list)
 {
     buffer->block_count = block_count;
     buffer->starts = vmi_allocate(((size_t) block_count + 1) * sizeof *buffer->starts +
@@ -151,9 +152,9 @@ struct vmi_blocks vmi_ch4_buffer_open_blocks(struct vmi_ch4_buffer *buffer, cons
     buffer->blocks = (struct vmi_ch4_block *) (buffer->starts + block_count + 1);
     buffer->starts[0] = 0;
     MPI_Aint elements = 0;
-    for (uint32_t i = 0; i < block_count; elements += list.counts[i++]) {
+    for (uint32_t i = 0; i < block_count; elements += list->counts[i++]) {
         uint64_t size;
-        buffer->blocks[i] = find_block(address, &list, i, elements, &size);
+        buffer->blocks[i] = find_block(address, list, i, elements, &size);
         buffer->starts[i + 1] = buffer->starts[i] + size;
     }
     if (!is_one_piece(buffer, &buffer->stream.base)) {
@@ -169,7 +170,7 @@ uint64_t vmi_ch4_buffer_open_derived(struct vmi_ch4_buffer *buffer, const void *
                                      MPI_Aint count, MPI_Datatype datatype)
 {
     struct vmi_ch4_block_list list = {.counts = &count, .datatype = datatype};
-    return vmi_ch4_buffer_open_blocks(buffer, address, 1, list).starts[1];
+    return vmi_ch4_buffer_open_blocks(buffer, address, 1, &list).starts[1];
 }
 
 void vmi_ch4_buffer_release(struct vmi_ch4_buffer *buffer)

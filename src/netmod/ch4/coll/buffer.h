@@ -33,7 +33,8 @@ struct vmi_ch4_block_list {
 uint64_t vmi_ch4_buffer_open_derived(struct vmi_ch4_buffer *buffer, const void *address,
                                      MPI_Aint count, MPI_Datatype datatype);
 struct vmi_blocks vmi_ch4_buffer_open_blocks(struct vmi_ch4_buffer *buffer, const void *address,
-                                             uint32_t block_count, struct vmi_ch4_block_list list);
+                                             uint32_t block_count,
+                                             const struct vmi_ch4_block_list *list);
 void vmi_ch4_buffer_release(struct vmi_ch4_buffer *buffer);
 
 /* Whether these bytes of a scattered stream are whole elements of one block, and if so which. */

@@ -160,7 +160,7 @@ int vmi_ch4_gather_with_context_id(void *table, int size, MPIR_Comm *comm, bool 
     struct vmi_ch4_arguments arguments;
     vmi_ch4_arguments_init(&arguments, VMI_ALLGATHER);
     describe_gather(&arguments, (struct data){MPI_IN_PLACE, 0, MPI_BYTE},
-                    (struct all_blocks){.data = {table, size, MPI_BYTE}}, comm->rank, comm);
+                    &(struct all_blocks){.data = {table, size, MPI_BYTE}}, comm->rank, comm);
     MPIR_Request *request;
     int error = vmi_ch4_start_within_blocking(&arguments, comm, &request);
     if (error)

@@ -18,15 +18,15 @@ static inline uint64_t open_data(struct vmi_ch4_buffer *buffer, struct data data
 }
 
 /* data gives the count of each block. */
-static inline struct vmi_blocks open_even_blocks(struct vmi_ch4_buffer *buffer, struct data data,
-                                                 MPIR_Comm *comm)
+static VMI_ALWAYS_INLINE struct vmi_blocks open_even_blocks(struct vmi_ch4_buffer *buffer,
+                                                            struct data data, MPIR_Comm *comm)
 {
     data.count *= comm->local_size;
     return (struct vmi_blocks){open_data(buffer, data) / (uint64_t) comm->local_size, NULL};
 }
 
 static inline struct vmi_blocks open_blocks(struct vmi_ch4_buffer *buffer, const void *address,
-                                            struct vmi_ch4_block_list list, MPIR_Comm *comm)
+                                            const struct vmi_ch4_block_list *list, MPIR_Comm *comm)
 {
     return vmi_ch4_buffer_open_blocks(buffer, address, (uint32_t) comm->local_size, list);
 }
@@ -52,14 +52,16 @@ static inline void check_own_block(struct vmi_ch4_arguments *arguments, uint64_t
             MPI_ERR_TRUNCATE, "this rank's own block is larger than the room that it gives it");
 }
 
-static inline void describe_bcast(struct vmi_ch4_arguments *arguments, struct data data, int root)
+static VMI_ALWAYS_INLINE void describe_bcast(struct vmi_ch4_arguments *arguments, struct data data,
+                                             int root)
 {
     arguments->call.root = (uint32_t) root;
     arguments->call.size = open_data(&arguments->output, data);
 }
 
-static inline void describe_reduction(struct vmi_ch4_arguments *arguments, struct data send,
-                                      void *result, MPI_Op op, bool has_result)
+static VMI_ALWAYS_INLINE void describe_reduction(struct vmi_ch4_arguments *arguments,
+                                                 struct data send, void *result, MPI_Op op,
+                                                 bool has_result)
 {
     arguments->input_is_output = arguments->call.in_place = send.address == MPI_IN_PLACE;
     if (!arguments->call.in_place)
@@ -75,8 +77,8 @@ static inline void describe_reduction(struct vmi_ch4_arguments *arguments, struc
         arguments->call.element = arguments->call.size;
 }
 
-static inline void describe_reduce(struct vmi_ch4_arguments *arguments, struct data send,
-                                   void *result, MPI_Op op, int root, MPIR_Comm *comm)
+static VMI_ALWAYS_INLINE void describe_reduce(struct vmi_ch4_arguments *arguments, struct data send,
+                                              void *result, MPI_Op op, int root, MPIR_Comm *comm)
 {
     arguments->call.root = (uint32_t) root;
     describe_reduction(arguments, send, result, op, comm->rank == root);
@@ -109,14 +111,15 @@ static inline struct vmi_blocks even_if_equal(struct vmi_blocks blocks, uint32_t
 
 /* counts is NULL where all are own.count. In place, the result would overwrite input that other
  * ranks still need. */
-static inline void describe_reduce_scatter(struct vmi_ch4_arguments *arguments, const void *send,
-                                           struct data own, const MPI_Aint *counts, MPI_Op op,
-                                           MPIR_Comm *comm)
+static VMI_ALWAYS_INLINE void describe_reduce_scatter(struct vmi_ch4_arguments *arguments,
+                                                      const void *send, struct data own,
+                                                      const MPI_Aint *counts, MPI_Op op,
+                                                      MPIR_Comm *comm)
 {
     struct vmi_coll_call *call = &arguments->call;
     struct data all = {send == MPI_IN_PLACE ? own.address : send, own.count, own.datatype};
     struct vmi_ch4_block_list list = {.counts = counts, .datatype = own.datatype};
-    call->input = counts ? open_blocks(&arguments->input, all.address, list, comm)
+    call->input = counts ? open_blocks(&arguments->input, all.address, &list, comm)
                          : open_even_blocks(&arguments->input, all, comm);
     call->input = even_if_equal(call->input, (uint32_t) comm->local_size);
     call->size = vmi_blocks_size(&call->input, (uint32_t) comm->rank);
@@ -139,16 +142,17 @@ struct all_blocks {
     struct vmi_ch4_block_list list;
 };
 
-static inline struct vmi_blocks open_all(struct vmi_ch4_buffer *buffer, struct all_blocks all,
-                                         MPIR_Comm *comm)
+static VMI_ALWAYS_INLINE struct vmi_blocks open_all(struct vmi_ch4_buffer *buffer,
+                                                    const struct all_blocks *all, MPIR_Comm *comm)
 {
-    return all.list.counts ? open_blocks(buffer, all.data.address, all.list, comm)
-                           : open_even_blocks(buffer, all.data, comm);
+    return all->list.counts ? open_blocks(buffer, all->data.address, &all->list, comm)
+                            : open_even_blocks(buffer, all->data, comm);
 }
 
 /* Allgather passes its own rank as the root. */
-static inline void describe_gather(struct vmi_ch4_arguments *arguments, struct data own,
-                                   struct all_blocks all, int root, MPIR_Comm *comm)
+static VMI_ALWAYS_INLINE void describe_gather(struct vmi_ch4_arguments *arguments, struct data own,
+                                              const struct all_blocks *all, int root,
+                                              MPIR_Comm *comm)
 {
     struct vmi_coll_call *call = &arguments->call;
     call->root = (uint32_t) root;
@@ -165,8 +169,9 @@ static inline void describe_gather(struct vmi_ch4_arguments *arguments, struct d
     call->size = call->in_place ? room : call->size;
 }
 
-static inline void describe_scatter(struct vmi_ch4_arguments *arguments, struct all_blocks all,
-                                    struct data own, int root, MPIR_Comm *comm)
+static VMI_ALWAYS_INLINE void describe_scatter(struct vmi_ch4_arguments *arguments,
+                                               const struct all_blocks *all, struct data own,
+                                               int root, MPIR_Comm *comm)
 {
     struct vmi_coll_call *call = &arguments->call;
     call->root = (uint32_t) root;
@@ -180,11 +185,12 @@ static inline void describe_scatter(struct vmi_ch4_arguments *arguments, struct 
         check_own_block(arguments, vmi_blocks_size(&call->input, call->root), call->size);
 }
 
-static inline void describe_alltoall(struct vmi_ch4_arguments *arguments, struct all_blocks send,
-                                     struct all_blocks receive, MPIR_Comm *comm)
+static VMI_ALWAYS_INLINE void describe_alltoall(struct vmi_ch4_arguments *arguments,
+                                                const struct all_blocks *send,
+                                                const struct all_blocks *receive, MPIR_Comm *comm)
 {
     struct vmi_coll_call *call = &arguments->call;
-    arguments->input_is_output = call->in_place = send.data.address == MPI_IN_PLACE;
+    arguments->input_is_output = call->in_place = send->data.address == MPI_IN_PLACE;
     call->output = open_all(&arguments->output, receive, comm);
     call->input = call->in_place ? call->output : open_all(&arguments->input, send, comm);
     check_own_block(arguments, vmi_blocks_size(&call->input, (uint32_t) comm->rank),

@@ -132,9 +132,9 @@ static int refuse_negative_extent(MPI_Aint count, MPI_Datatype datatype)
          vmi_ch4_run_persistent(arguments, comm_ptr, request))
 
 #define DATA(address, count, datatype) ((struct data){address, count, datatype})
-#define EVEN(address, count, datatype) ((struct all_blocks){{address, count, datatype}, {0}})
+#define EVEN(address, count, datatype) (&(struct all_blocks){{address, count, datatype}, {0}})
 #define UNEVEN(address, counts, displacements, datatype, datatypes) \
-    ((struct all_blocks){{address, 0, datatype}, {counts, displacements, datatype, datatypes}})
+    (&(struct all_blocks){{address, 0, datatype}, {counts, displacements, datatype, datatypes}})
 
 #define SEND const void *sendbuf, MPI_Aint sendcount, MPI_Datatype sendtype
 #define SEND_NAMES sendbuf, sendcount, sendtype

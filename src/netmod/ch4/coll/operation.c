@@ -26,6 +26,7 @@ struct operation {
 struct lasting_operation {
     struct operation operation;
     struct vmi_ch4_arguments arguments;
+    struct vmi_round kept_round; /* used if it is persistent */
 };
 
 static struct vmi_progress_hook advancer;
@@ -72,6 +73,7 @@ static void prepare(struct operation *operation, struct vmi_ch4_arguments *argum
     struct vmi_execution *execution = &operation->traffic.execution;
     execution->reducer = reducer_of(arguments);
     execution->carry = vmi_ch4_traffic_carry;
+    execution->kept_round = NULL;
     if (VMI_LIKELY(collectives->layout)) {
         vmi_plan_init(&execution->plan, &arguments->call, collectives->layout, &vmi_plan_defaults,
                       (uint32_t) comm->rank);
@@ -93,6 +95,8 @@ static void close_operation(struct operation *operation)
 static void free_operation(struct operation *operation)
 {
     close_operation(operation);
+    if (operation->traffic.execution.kept_round)
+        vmi_round_free(operation->traffic.execution.kept_round);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a blocking call never gets here */
     free(VMI_CONTAINER_OF(operation, struct lasting_operation, operation));
 }
@@ -237,6 +241,10 @@ static struct operation *prepare_lasting(const struct vmi_ch4_arguments *argumen
     struct lasting_operation *lasting = vmi_allocate(sizeof *lasting);
     lasting->arguments = *arguments;
     prepare(&lasting->operation, &lasting->arguments, comm, form);
+    if (form == VMI_CH4_PERSISTENT) {
+        lasting->kept_round = (struct vmi_round){0};
+        lasting->operation.traffic.execution.kept_round = &lasting->kept_round;
+    }
     return &lasting->operation;
 }
 

@@ -79,7 +79,7 @@ void *vmi_ch4_copy_blocks(const void **address, int blocks, const MPI_Aint **cou
     struct vmi_ch4_block_list list = {*counts, *displacements, datatype ? *datatype : MPI_BYTE,
                                       datatypes ? *datatypes : NULL};
     struct vmi_blocks sizes =
-        vmi_ch4_buffer_open_blocks(&buffer, *address, (uint32_t) blocks, list);
+        vmi_ch4_buffer_open_blocks(&buffer, *address, (uint32_t) blocks, &list);
     uint64_t largest = vmi_blocks_largest(&sizes, (uint32_t) blocks);
     struct packed_blocks packed = {0};
     if (largest > 0 && largest <= vmi_ch4_small_input()) {

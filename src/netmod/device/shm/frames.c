@@ -48,10 +48,9 @@ static bool fetch_readers_position(void *context)
 }
 
 /* Into the room just reserved. */
-static inline __attribute__((always_inline)) void write_frame(struct vmi_shm_endpoint *endpoint,
-                                                              struct vmi_fifo *fifo,
-                                                              bool starts_lap, struct vmi_head head,
-                                                              const void *body, size_t size)
+static VMI_ALWAYS_INLINE void write_frame(struct vmi_shm_endpoint *endpoint, struct vmi_fifo *fifo,
+                                          bool starts_lap, struct vmi_head head, const void *body,
+                                          size_t size)
 {
     if (size <= VMI_SLOT_BODY)
         vmi_copy_tiny(vmi_fifo_body(fifo, fifo->next, size), body, size);
