@@ -438,7 +438,9 @@ static vmi_shm_coll_method *in_cells(const struct vmi_coll_call *call, uint32_t 
 static void allgather_short_block(const struct vmi_shm_coll_call *call)
 {
     struct vmi_coll_call whole = *call->call;
-    vmi_shm_coll_copy_own_block(call, 0, call->area->rank * whole.output.size, whole.size);
+    for (uint64_t done = 0; done < whole.size; done += VMI_SHM_COLL_SLOT_BYTES)
+        vmi_shm_coll_copy_own_block(call, done, call->area->rank * whole.output.size + done,
+                                    VMI_MIN(VMI_SHM_COLL_SLOT_BYTES, whole.size - done));
     whole.in_place = true;
     whole.size = whole.output.size;
     vmi_shm_coll_method_for(&whole, call->area->size)(

@@ -206,6 +206,25 @@ static void only_some_ranks_may_give_an_allgather_a_short_block(enum form form)
     }
 }
 
+/* Two ranks use shared memory at any size. */
+static void a_short_block_may_be_large_and_scattered(void)
+{
+    enum { BLOCK = 1 << 18, GIVEN = BLOCK / 2 };
+    static int out[2 * GIVEN], in[2][BLOCK];
+    for (int i = 0; i < 2 * GIVEN; i++)
+        out[i] = i;
+    MPI_Comm pair;
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank() / 2, 0, &pair);
+    MPI_Datatype every_other;
+    MPI_Type_vector(GIVEN, 1, 2, MPI_INT, &every_other);
+    MPI_Type_commit(&every_other);
+    CHECK(MPI_Allgather(out, 1, every_other, in, BLOCK, MPI_INT, pair) == MPI_SUCCESS);
+    for (int i = 0; i < GIVEN; i++)
+        CHECK(in[0][i] == 2 * i && in[1][i] == 2 * i);
+    MPI_Type_free(&every_other);
+    MPI_Comm_free(&pair);
+}
+
 static void the_first_rank_of_an_exscan_needs_no_result(enum form form)
 {
     int before = -1;
@@ -280,6 +299,7 @@ int main(int argc, char **argv)
         a_vector_may_run_backwards_within_a_group(MPI_COMM_WORLD, form, argc > 1);
         a_vector_may_run_backwards_within_a_group(both, form, argc > 1);
     }
+    a_short_block_may_be_large_and_scattered();
     MPI_Comm fresh;
     MPI_Comm_dup(MPI_COMM_WORLD, &fresh);
     ranks_may_order_blocking_and_nonblocking_calls_differently(fresh);

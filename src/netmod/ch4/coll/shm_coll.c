@@ -140,7 +140,9 @@ void vmi_ch4_shm_coll_count_use(MPIR_Comm *comm, const struct vmi_coll_call *cal
 {
     struct vmi_ch4_collectives *collectives = vmi_ch4_collectives_of(comm);
     bool scatters = call->collective == VMI_SCATTER;
-    uint64_t size = scatters ? call->input.size : VMI_MAX(call->size, call->output.size);
+    /* All ranks must count alike, even if one gives a block that does not fit. */
+    uint64_t block = scatters ? call->input.size : call->output.size;
+    uint64_t size = block > 0 ? block : call->size;
     collectives->use_before_area -= VMI_MIN(1 + size / BYTES_PER_USE, collectives->use_before_area);
     if (collectives->use_before_area > 0)
         return;

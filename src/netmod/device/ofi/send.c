@@ -171,7 +171,8 @@ static struct vmi_ofi_buffer *add_packets(struct vmi_ofi_endpoint *endpoint, siz
 static size_t room_for(const struct vmi_ofi_endpoint *endpoint, size_t bytes, unsigned flags)
 {
     const struct vmi_ofi *ofi = endpoint->device;
-    bool is_in_run = flags & VMI_SEND_GATHER && (endpoint->burst > 1 || endpoint->buffers > 0);
+    bool is_in_run = flags & VMI_SEND_GATHER &&
+                     (endpoint->burst > 1 || endpoint->burst_goes_on || endpoint->buffers > 0);
     return bytes > 2 * ofi->usual_room && is_in_run && ofi->reads_at_once ? ofi->room
                                                                           : ofi->usual_room;
 }
@@ -239,15 +240,19 @@ static bool may_wait(const struct vmi_ofi_endpoint *endpoint, size_t bytes, unsi
     if (last->size + bytes > last->room)
         return false; /* another like it would not fit */
     return endpoint->device->is_polling || flags & VMI_SEND_JOINED ||
-           (flags & VMI_SEND_GATHER && endpoint->burst > BURST_BEFORE_GATHERING);
+           (flags & VMI_SEND_GATHER &&
+            (endpoint->burst > BURST_BEFORE_GATHERING || endpoint->burst_goes_on));
 }
 
 /* A long run of sends polls once now and then, to hear its receiver. That does not end it. */
 static void count_in_burst(struct vmi_ofi_endpoint *endpoint)
 {
     uint64_t polls = endpoint->device->polls - endpoint->burst_poll;
-    bool goes_on = polls == 0 || (polls == 1 && endpoint->burst > BURST_BEFORE_GATHERING);
-    endpoint->burst = goes_on ? endpoint->burst + 1 : 1;
+    if (polls > 0) {
+        endpoint->burst_goes_on = polls == 1 && endpoint->burst > BURST_BEFORE_GATHERING;
+        endpoint->burst = 0;
+    }
+    endpoint->burst++;
     endpoint->burst_poll = endpoint->device->polls;
 }
 

@@ -122,6 +122,7 @@ struct vmi_ofi_endpoint {
     struct vmi_ofi_patience with_packets, with_puts;
     uint16_t credits, shorts_sent, shorts_returned, puts_marked;
     uint64_t burst_poll, burst; /* how many frames it has taken since that poll */
+    bool burst_goes_on;         /* from just before that poll */
 
     struct vmi_list held; /* packets, by number */
     struct vmi_list in_holding;

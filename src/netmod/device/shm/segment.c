@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    LAYOUT_VERSION = 4,
+    LAYOUT_VERSION = 5,
     QUEUE_SLOTS = 1024,
     QUEUE_BYTES = 512 * 1024,
     SPARE_SLOTS = 64, /* beyond the credits, to keep the writer away from lines just read */
