@@ -109,6 +109,14 @@ void vmi_distance_refill(struct vmi_distance *distance, void *place, const void 
     counted_memcpy(place, body, size);
 }
 
+/* No distance is measured here, so no writer asks for it. */
+void vmi_distance_take_over(void *place, size_t size)
+{
+    (void) place;
+    (void) size;
+    abort();
+}
+
 static void count_message(uint32_t from, uint32_t to)
 {
     counted.messages[from] += hosts.repeat >= LAP;
