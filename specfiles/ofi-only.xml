@@ -4,6 +4,7 @@
 <specfile version="1">
   <link class="host">
     <device type="ofi"/>
+    <tunable name="rdmapipeline" value="16"/>
   </link>
   <link class="site">
     <device type="ofi"/>

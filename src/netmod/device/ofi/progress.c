@@ -43,6 +43,8 @@ static void complete(struct vmi_ofi *ofi, struct vmi_ofi_operation *operation, s
         break;
     case VMI_OFI_COPYING:
         operation->endpoint->rma_calls--;
+        if (!vmi_list_is_empty(&operation->endpoint->puts))
+            vmi_ofi_enlist(&ofi->ready, &operation->endpoint->in_ready);
         vmi_ofi_move_copies(vmi_ofi_copy_at(node), status, &ofi->finished_copies);
         break;
     }

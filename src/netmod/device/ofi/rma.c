@@ -86,10 +86,17 @@ static size_t chain_puts(struct vmi_ofi_endpoint *endpoint)
     return count;
 }
 
+/* A call that is complete once the socket has it needs no other beside it. More would hold up the
+ * frames that report its chunks, so the receiver would ask for none until all had arrived. */
+static bool must_await_completion(const struct vmi_ofi_endpoint *endpoint)
+{
+    return endpoint->rma_calls > 0 && completion_for_puts(endpoint->device) == FI_REMOTE_CQ_DATA;
+}
+
 bool vmi_ofi_push_puts(struct vmi_ofi_endpoint *endpoint, bool expects_more)
 {
     struct vmi_ofi *ofi = endpoint->device;
-    while (!vmi_list_is_empty(&endpoint->puts)) {
+    while (!vmi_list_is_empty(&endpoint->puts) && !must_await_completion(endpoint)) {
         struct vmi_ofi_copy *first = vmi_ofi_copy_at(endpoint->puts.next);
         if (chain_puts(endpoint) < ofi->puts_together && expects_more)
             return false;
