@@ -2,6 +2,8 @@
  * MPI's rules. */
 #include "check.h"
 
+#include <string.h>
+
 enum { ROUNDS = 3 };
 
 static int class_of(int error)
@@ -125,6 +127,106 @@ static void tiny_messages_match_in_order(int peer)
     }
 }
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows no persistent requests */
+
+/* Every kind of request takes each place in turn. The requests outlive their communicator. */
+static void persistent_requests_carry_new_data_at_each_start(int peer)
+{
+    enum { PLAIN, SYNCHRONOUS, LONG, DERIVED, NOWHERE, KINDS, LONG_COUNT = 50000 };
+    enum { COUNT = 2 * KINDS };
+    static int out[KINDS][LONG_COUNT], in[KINDS][LONG_COUNT];
+    MPI_Request requests[COUNT], turned[COUNT];
+    MPI_Status statuses[COUNT];
+    MPI_Comm comm;
+    MPI_Datatype derived;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    MPI_Type_contiguous(1, MPI_INT, &derived);
+    MPI_Type_commit(&derived);
+    for (int kind = 0; kind < KINDS; kind++) {
+        int count = kind == LONG ? LONG_COUNT : 1, rank = kind == NOWHERE ? MPI_PROC_NULL : peer;
+        MPI_Datatype type = kind == DERIVED ? derived : MPI_INT;
+        MPI_Recv_init(in[kind], count, type, rank, kind, comm, &requests[kind]);
+        (kind == SYNCHRONOUS ? MPI_Ssend_init : MPI_Send_init)(out[kind], count, type, rank, kind,
+                                                               comm, &requests[KINDS + kind]);
+    }
+    MPI_Type_free(&derived);
+    MPI_Comm_free(&comm);
+    for (int turn = 0; turn < ROUNDS * COUNT; turn++) {
+        for (int kind = 0; kind < KINDS; kind++)
+            out[kind][0] = out[kind][LONG_COUNT - 1] = turn + kind;
+        for (int i = 0; i < COUNT; i++)
+            turned[(i + turn) % COUNT] = requests[i];
+        CHECK(MPI_Startall(COUNT, turned) == MPI_SUCCESS);
+        CHECK(MPI_Waitall(COUNT, turned, statuses) == MPI_SUCCESS);
+        for (int i = 0; i < COUNT; i++)
+            CHECK(turned[(i + turn) % COUNT] == requests[i]);
+        for (int kind = 0; kind < NOWHERE; kind++) {
+            const MPI_Status *status = &statuses[(kind + turn) % COUNT];
+            CHECK(in[kind][0] == turn + kind);
+            CHECK(status->MPI_SOURCE == peer && status->MPI_TAG == kind);
+        }
+        CHECK(in[LONG][LONG_COUNT - 1] == turn + LONG);
+        CHECK(statuses[(NOWHERE + turn) % COUNT].MPI_SOURCE == MPI_PROC_NULL);
+    }
+    for (int i = 0; i < COUNT; i++)
+        MPI_Request_free(&requests[i]);
+}
+
+static void a_persistent_receive_survives_every_outcome(int peer)
+{
+    int sent[2] = {7, 8}, received = 0, flag;
+    MPI_Request requests[2], *send = &requests[0], *receive = &requests[1];
+    MPI_Status status;
+    MPI_Send_init(sent, 1, MPI_INT, peer, 3, MPI_COMM_WORLD, send);
+    MPI_Recv_init(&received, 1, MPI_INT, peer, 3, MPI_COMM_WORLD, receive);
+
+    MPI_Start(receive);
+    CHECK(class_of(MPI_Start(receive)) == MPI_ERR_REQUEST);
+    CHECK(class_of(MPI_Startall(2, requests)) == MPI_ERR_REQUEST);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Cancel(receive);
+    MPI_Wait(receive, &status);
+    MPI_Test_cancelled(&status, &flag);
+    CHECK(flag && received == 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+
+    MPI_Start(receive);
+    MPI_Send(sent, 2, MPI_INT, peer, 3, MPI_COMM_WORLD);
+    CHECK(class_of(MPI_Wait(receive, &status)) == MPI_ERR_TRUNCATE);
+
+    received = 0;
+    CHECK(MPI_Startall(2, requests) == MPI_SUCCESS);
+    CHECK(MPI_Wait(receive, &status) == MPI_SUCCESS);
+    MPI_Test_cancelled(&status, &flag);
+    CHECK(!flag && received == sent[0]);
+    CHECK(MPI_Wait(receive, &status) == MPI_SUCCESS && status.MPI_TAG == MPI_ANY_TAG);
+    CHECK(MPI_Test(send, &flag, &status) == MPI_SUCCESS && flag);
+    MPI_Request_free(send);
+    MPI_Request_free(receive);
+}
+
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
+
+/* On some processors, a reader overwrites what it has read of such a run. */
+static void a_long_run_of_small_messages_arrives_whole(int peer)
+{
+    enum { MESSAGES = 3000, LONGEST = 2100 };
+    for (int message = 0; message < MESSAGES; message++) {
+        unsigned char bytes[LONGEST];
+        int size = message % 2 ? message % 41 : message % LONGEST, wrong = 0;
+        memset(bytes, world_rank() == 0 ? message % 255 + 1 : 0, sizeof bytes);
+        MPI_Request request;
+        if (world_rank() == 0)
+            MPI_Isend(bytes, size, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &request);
+        else
+            MPI_Irecv(bytes, size, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        for (int i = 0; i < size; i++)
+            wrong += bytes[i] != message % 255 + 1;
+        CHECK(wrong == 0);
+    }
+}
+
 static void a_rank_alone_holds_its_own_small_message(int round)
 {
     int echo = -1;
@@ -148,6 +250,9 @@ int main(int argc, char **argv)
         truncation_is_reported(peer);
         a_cancelled_request_serves_again(peer);
         a_collective_ends_amid_round_trips(peer);
+        persistent_requests_carry_new_data_at_each_start(peer);
+        a_persistent_receive_survives_every_outcome(peer);
+        a_long_run_of_small_messages_arrives_whole(peer);
     }
     return finish();
 }

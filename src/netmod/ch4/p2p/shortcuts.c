@@ -151,30 +151,40 @@ VMI_NOINLINE static int irecv_by_mpich(void *buffer, int count, MPI_Datatype dat
     return PMPI_Irecv(buffer, count, datatype, rank, tag, comm, request);
 }
 
-SHORTCUT int MPI_Irecv(void *buf, int count, MPI_Datatype datatype, int source, int tag,
-                       MPI_Comm comm, MPI_Request *request)
+/* NULL if it is for MPICH to start. */
+static inline MPIR_Request *receive_in_spare(void *buffer, int count, MPI_Datatype datatype,
+                                             int rank, int tag, MPI_Comm comm)
 {
-    const struct vmi_ch4_route *route = vmi_ch4_route_find(VMI_CH4_IN, comm, source);
+    const struct vmi_ch4_route *route = vmi_ch4_route_find(VMI_CH4_IN, comm, rank);
     MPIR_Request *spare = spare_requests;
-    if (VMI_UNLIKELY(!route || !spare || !request ||
-                     !are_plain(buf, count, datatype, tag, MPI_ANY_TAG)))
-        return irecv_by_mpich(buf, count, datatype, source, tag, comm, request);
+    if (VMI_UNLIKELY(!route || !spare || !are_plain(buffer, count, datatype, tag, MPI_ANY_TAG)))
+        return NULL;
     spare_requests = spare->next;
     spare_count--;
     MPIR_Object_set_ref(spare, 2);
     MPIR_cc_set(&spare->cc, 1);
     spare->comm = route->comm;
     MPIR_Comm_add_ref(spare->comm);
-    *request = spare->handle;
 
     struct vmi_receive *receive = vmi_ch4_storage(spare);
     receive->done = on_plain_received;
-    if (start_receive(route, buf, count, datatype, tag, receive) == VMI_OK)
+    if (start_receive(route, buffer, count, datatype, tag, receive) == VMI_OK)
         on_plain_received(receive);
+    return spare;
+}
+
+SHORTCUT int MPI_Irecv(void *buf, int count, MPI_Datatype datatype, int source, int tag,
+                       MPI_Comm comm, MPI_Request *request)
+{
+    const MPIR_Request *started =
+        VMI_LIKELY(request) ? receive_in_spare(buf, count, datatype, source, tag, comm) : NULL;
+    if (VMI_UNLIKELY(!started))
+        return irecv_by_mpich(buf, count, datatype, source, tag, comm, request);
+    *request = started->handle;
     return MPI_SUCCESS;
 }
 
-/* NULL unless the handle is that of a send or a receive, from MPICH's first pool. */
+/* NULL unless the handle is that of a request from MPICH's first pool. */
 static inline MPIR_Request *find_request(MPI_Request handle)
 {
     const unsigned of_requests = MPIR_REQUEST << HANDLE_MPI_KIND_SHIFT;
@@ -185,10 +195,69 @@ static inline MPIR_Request *find_request(MPI_Request handle)
         first = MPIR_Request_mem[0].indirect[block];
     else if (kinds != ((unsigned) HANDLE_KIND_DIRECT << HANDLE_KIND_SHIFT | of_requests))
         return NULL;
-    MPIR_Request *request = first + (handle & REQUEST_OBJECT_MASK);
-    bool is_message =
-        request->kind == MPIR_REQUEST_KIND__RECV || request->kind == MPIR_REQUEST_KIND__SEND;
-    return is_message ? request : NULL;
+    return first + (handle & REQUEST_OBJECT_MASK);
+}
+
+static inline bool is_persistent_message(const MPIR_Request *request)
+{
+    return request->kind == MPIR_REQUEST_KIND__PREQUEST_RECV ||
+           request->kind == MPIR_REQUEST_KIND__PREQUEST_SEND;
+}
+
+/* NULL unless the handle is that of an inactive persistent send or receive. */
+static inline MPIR_Request *find_startable(MPI_Request handle)
+{
+    MPIR_Request *request = find_request(handle);
+    return request && is_persistent_message(request) && !request->u.persist.real_request ? request
+                                                                                         : NULL;
+}
+
+/* False, with the request as it was, if it is for MPICH to start. */
+static inline bool start_persistent(MPI_Request handle)
+{
+    MPIR_Request *request = find_startable(handle), *message = NULL;
+    if (VMI_UNLIKELY(!request || MPIDI_PREQUEST(request, count) > INT_MAX))
+        return false;
+    void *buffer = MPIDI_PREQUEST(request, buffer);
+    int count = (int) MPIDI_PREQUEST(request, count);
+    MPI_Datatype datatype = MPIDI_PREQUEST(request, datatype);
+    int rank = MPIDI_PREQUEST(request, rank), tag = MPIDI_PREQUEST(request, tag);
+    MPI_Comm comm = request->comm->handle;
+    bool receives = MPIDI_PREQUEST(request, p_type) == MPIDI_PTYPE_RECV;
+    if (receives)
+        message = receive_in_spare(buffer, count, datatype, rank, tag, comm);
+    else if (MPIDI_PREQUEST(request, p_type) == MPIDI_PTYPE_SEND &&
+             send_now(buffer, count, datatype, rank, tag, comm, VMI_MESSAGE_NONBLOCKING))
+        message = MPIR_Request_create_complete(MPIR_REQUEST_KIND__SEND);
+    if (VMI_UNLIKELY(!message)) {
+        vmi_ch4_route_learn(receives ? VMI_CH4_IN : VMI_CH4_OUT, comm, rank);
+        return false;
+    }
+    request->u.persist.real_request = message;
+    request->status.MPI_ERROR = MPI_SUCCESS;
+    request->cc_ptr = &message->cc;
+    return true;
+}
+
+SHORTCUT int MPI_Start(MPI_Request *request)
+{
+    if (VMI_LIKELY(vmi_ch4_is_single_threaded() && request && start_persistent(*request)))
+        return MPI_SUCCESS;
+    return PMPI_Start(request);
+}
+
+SHORTCUT int MPI_Startall(int count, MPI_Request array_of_requests[])
+{
+    MPI_Request *request = array_of_requests;
+    if (VMI_UNLIKELY(!vmi_ch4_is_single_threaded() || count < 0 || !request))
+        return PMPI_Startall(count, request);
+    /* A call that is refused starts none. */
+    for (int i = 0; i < count; i++)
+        if (!find_startable(request[i]))
+            return PMPI_Startall(count, request);
+    while (count > 0 && start_persistent(*request))
+        count--, request++;
+    return count > 0 ? PMPI_Startall(count, request) : MPI_SUCCESS;
 }
 
 VMI_NOINLINE static bool await(MPIR_Request *request, unsigned patience)
@@ -228,24 +297,47 @@ void vmi_ch4_shortcuts_stop(void)
     vmi_ch4_routes_forget();
 }
 
-/* False, with the request as it was, if it is for MPICH to finish. */
+/* These three return false, with the request as it was, if it is for MPICH to finish. */
+static inline bool finish_message(MPIR_Request *request, MPI_Status *status, unsigned patience)
+{
+    bool receives = request->kind == MPIR_REQUEST_KIND__RECV;
+    if (VMI_UNLIKELY((!receives && request->kind != MPIR_REQUEST_KIND__SEND) ||
+                     (!MPIR_Request_is_complete(request) && !await(request, patience)) ||
+                     request->status.MPI_ERROR != MPI_SUCCESS))
+        return false;
+    if (VMI_LIKELY(receives)) {
+        MPIR_Request_extract_status(request, status);
+        retire_receive(request);
+    } else {
+        MPIR_Status_set_cancel_bit(status, MPIR_STATUS_GET_CANCEL_BIT(request->status));
+        if (request->handle != MPIR_REQUEST_COMPLETE_SEND)
+            free_request(request);
+    }
+    return true;
+}
+
+/* A buffered send, and a request for MPI_PROC_NULL, do not complete with their message. */
+static inline bool finish_persistent(MPIR_Request *request, MPI_Status *status, unsigned patience)
+{
+    MPIR_Request *message = request->u.persist.real_request;
+    if (!message || request->cc_ptr != &message->cc || !finish_message(message, status, patience))
+        return false;
+    request->u.persist.real_request = NULL;
+    request->cc_ptr = &request->cc;
+    MPIR_cc_set(&request->cc, 0);
+    return true;
+}
+
 static inline bool finish(MPI_Request *handle, MPI_Status *status, unsigned patience)
 {
     if (*handle == MPIR_REQUEST_COMPLETE_SEND) {
         MPIR_Status_set_cancel_bit(status, FALSE);
     } else {
         MPIR_Request *request = find_request(*handle);
-        if (VMI_UNLIKELY(!request ||
-                         (!MPIR_Request_is_complete(request) && !await(request, patience)) ||
-                         request->status.MPI_ERROR != MPI_SUCCESS))
+        if (VMI_UNLIKELY(request && is_persistent_message(request)))
+            return finish_persistent(request, status, patience);
+        if (VMI_UNLIKELY(!request || !finish_message(request, status, patience)))
             return false;
-        if (VMI_LIKELY(request->kind == MPIR_REQUEST_KIND__RECV)) {
-            MPIR_Request_extract_status(request, status);
-            retire_receive(request);
-        } else {
-            MPIR_Status_set_cancel_bit(status, MPIR_STATUS_GET_CANCEL_BIT(request->status));
-            free_request(request);
-        }
     }
     *handle = MPI_REQUEST_NULL;
     return true;
