@@ -4,6 +4,8 @@
  *   far    they share no cache, as on different dies. The writer stores past the caches.
  *   near   the reader takes the lines over, by writing to each after it has read them.
  *
+ * Bodies that are too small for either are taken over when many follow each other.
+ *
  * A virtual machine hides where its cores are, and moves them, so the distance is measured now and
  * then. It changes only how bytes are stored. */
 #ifndef VMI_UTIL_SHARED_DISTANCE_H

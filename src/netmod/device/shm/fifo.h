@@ -6,6 +6,7 @@
 
 #include "netmod/device/frame.h"
 #include "util/base.h"
+#include "util/shared/distance.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -238,6 +239,14 @@ static inline void vmi_fifo_pass(struct vmi_fifo *fifo, struct vmi_slot_label la
 {
     fifo->next = vmi_fifo_after(
         fifo, label.starts_lap ? vmi_fifo_next_lap(fifo, fifo->next) : fifo->next, label.size);
+}
+
+/* For the slot that was passed last, and its body; see util/shared/distance.h. It spoils both. */
+static inline void vmi_fifo_take_over(const struct vmi_fifo *fifo, size_t size)
+{
+    ((volatile uint8_t *) vmi_fifo_slot(fifo, fifo->next.slots - 1)->body)[0] = 0;
+    if (size > VMI_SLOT_BODY)
+        vmi_distance_take_over(vmi_fifo_body(fifo, fifo->next, size), vmi_fifo_body_span(size));
 }
 
 /* A body that is fetched only after its label costs a second wait for the writer's cache. */

@@ -3,6 +3,7 @@
 
 #include "util/copy.h"
 #include "util/log.h"
+#include "util/processor.h"
 
 static inline void ring_doorbell(struct vmi_shm_endpoint *endpoint)
 {
@@ -47,10 +48,24 @@ static bool fetch_readers_position(void *context)
     return fifo->consumed.slots != known;
 }
 
+/* Counts a frame. The lines of small ones hold up only a writer of many in a row. Otherwise, a
+ * reader that took them over would just delay what it sends next. */
+static inline bool burst_needs_take_over(struct vmi_shm_endpoint *endpoint, unsigned flags)
+{
+    enum { SHORTEST_BURST = 8 };
+    if (!(flags & VMI_SEND_GATHER))
+        return false;
+    if (atomic_load_explicit(&endpoint->device->burst_to, memory_order_relaxed) != endpoint) {
+        atomic_store_explicit(&endpoint->device->burst_to, endpoint, memory_order_relaxed);
+        endpoint->burst /= 2; /* long bursts tend to recur */
+    }
+    return ++endpoint->burst >= SHORTEST_BURST && vmi_processor() == VMI_ZEN_3_OR_4;
+}
+
 /* Into the room just reserved. */
 static VMI_ALWAYS_INLINE void write_frame(struct vmi_shm_endpoint *endpoint, struct vmi_fifo *fifo,
                                           bool starts_lap, struct vmi_head head, const void *body,
-                                          size_t size)
+                                          size_t size, unsigned flags)
 {
     if (size <= VMI_SLOT_BODY)
         vmi_copy_tiny(vmi_fifo_body(fifo, fifo->next, size), body, size);
@@ -59,22 +74,24 @@ static VMI_ALWAYS_INLINE void write_frame(struct vmi_shm_endpoint *endpoint, str
     else
         vmi_distance_copy(&endpoint->distance, fetch_readers_position, fifo,
                           vmi_fifo_body(fifo, fifo->next, size), body, size);
-    uint16_t flags =
-        (starts_lap ? VMI_SLOT_STARTS_LAP : 0) |
-        (vmi_distance_asks_take_over(&endpoint->distance, size) ? VMI_SLOT_ASKS_TAKE_OVER : 0);
+    bool asks_take_over = size < VMI_TAKE_OVER_FROM
+                              ? burst_needs_take_over(endpoint, flags)
+                              : vmi_distance_asks_take_over(&endpoint->distance, size);
+    uint16_t marks =
+        (starts_lap ? VMI_SLOT_STARTS_LAP : 0) | (asks_take_over ? VMI_SLOT_ASKS_TAKE_OVER : 0);
     vmi_fifo_commit(fifo, vmi_fifo_slot(fifo, fifo->next.slots - 1), endpoint->sent,
-                    endpoint->own_index | flags, head, size);
+                    endpoint->own_index | marks, head, size);
     endpoint->sent++;
     ring_doorbell(endpoint);
 }
 
 static enum vmi_sent send_in_queue(struct vmi_shm_endpoint *endpoint, struct vmi_head head,
-                                   const void *body, size_t size)
+                                   const void *body, size_t size, unsigned flags)
 {
     bool starts_lap = vmi_fifo_reserve_at_start(&endpoint->queue, size, true);
     if (!starts_lap && !reserve_in_queue(endpoint, size))
         return VMI_SENT_NOTHING;
-    write_frame(endpoint, &endpoint->queue, starts_lap, head, body, size);
+    write_frame(endpoint, &endpoint->queue, starts_lap, head, body, size, flags);
     return VMI_SENT_EAGER;
 }
 
@@ -86,11 +103,11 @@ VMI_NOINLINE static enum vmi_sent send_any(struct vmi_shm_endpoint *endpoint, st
             take_ring(endpoint);
         bool starts_lap = vmi_fifo_reserve_at_start(&endpoint->ring, size, false);
         if (starts_lap || (endpoint->ring.memory && vmi_fifo_reserve(&endpoint->ring, size))) {
-            write_frame(endpoint, &endpoint->ring, starts_lap, head, body, size);
+            write_frame(endpoint, &endpoint->ring, starts_lap, head, body, size, flags);
             return VMI_SENT_SHORT;
         }
     }
-    return send_in_queue(endpoint, head, body, size);
+    return send_in_queue(endpoint, head, body, size, flags);
 }
 
 enum vmi_sent vmi_local_send(struct vmi_endpoint *endpoint, struct vmi_head head, const void *body,
@@ -102,9 +119,10 @@ enum vmi_sent vmi_local_send(struct vmi_endpoint *endpoint, struct vmi_head head
     if (VMI_UNLIKELY(!(flags & VMI_SEND_SHORT) || size > VMI_SLOT_BODY ||
                      ring->next.slots - ring->consumed.slots >= ring->credits))
         return send_any(own, head, body, size, flags);
+    uint16_t marks = burst_needs_take_over(own, flags) ? VMI_SLOT_ASKS_TAKE_OVER : 0;
     struct vmi_slot *slot = vmi_fifo_slot(ring, ring->next.slots++);
     vmi_copy_tiny(slot->body, body, size);
-    vmi_fifo_commit(ring, slot, own->sent++, own->own_index, head, size);
+    vmi_fifo_commit(ring, slot, own->sent++, own->own_index | marks, head, size);
     ring_doorbell(own);
     return VMI_SENT_SHORT;
 }
@@ -143,7 +161,7 @@ VMI_NOINLINE static unsigned drain(struct vmi_shm *shm, struct vmi_fifo *fifo)
         uint8_t *body = vmi_fifo_body(fifo, fifo->next, label.size);
         shm->device.owner.deliver(endpoint->endpoint.receiver, head, body, label.size);
         if (label.asks_take_over)
-            vmi_distance_take_over(body, label.size);
+            vmi_fifo_take_over(fifo, label.size);
         /* A writer that is short of slots would fetch the line back after each small frame. */
         if (label.size > VMI_SLOT_BODY)
             vmi_fifo_publish_consumed(fifo);
@@ -181,6 +199,8 @@ static unsigned drain_ring(struct vmi_shm *shm, struct vmi_fifo *fifo, uint16_t 
         fifo->next.slots++;
         endpoint->received++;
         shm->device.owner.deliver(endpoint->endpoint.receiver, slot->head, slot->body, label >> 48);
+        if (label >> 32 & VMI_SLOT_ASKS_TAKE_OVER)
+            vmi_fifo_take_over(fifo, 0);
     }
 }
 
@@ -209,6 +229,7 @@ bool vmi_local_watch(struct vmi_endpoint *endpoint, struct vmi_frame *frame)
 void vmi_local_discard(struct vmi_endpoint *endpoint)
 {
     struct vmi_shm_endpoint *own = vmi_shm_endpoint_of(endpoint);
+    atomic_store_explicit(&own->device->burst_to, NULL, memory_order_relaxed);
     own->inbound->next.slots++;
     own->received++;
     vmi_fifo_publish_consumed(own->inbound);
@@ -237,6 +258,7 @@ VMI_NOINLINE static void watch_new_rings(struct vmi_shm *shm, uint32_t taken)
 unsigned vmi_shm_poll(struct vmi_device *device)
 {
     struct vmi_shm *shm = vmi_shm_of(device);
+    atomic_store_explicit(&shm->burst_to, NULL, memory_order_relaxed);
     uint32_t taken = atomic_load_explicit(&shm->header->rings_taken, memory_order_relaxed);
     if (VMI_UNLIKELY(taken != shm->ring_count && shm->ring_count < VMI_SHM_RINGS))
         watch_new_rings(shm, taken);
