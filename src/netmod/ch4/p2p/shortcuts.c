@@ -251,7 +251,7 @@ SHORTCUT int MPI_Startall(int count, MPI_Request array_of_requests[])
     MPI_Request *request = array_of_requests;
     if (VMI_UNLIKELY(!vmi_ch4_is_single_threaded() || count < 0 || !request))
         return PMPI_Startall(count, request);
-    /* A call that is refused starts none. */
+    /* As in MPICH, a bad request among them starts none. */
     for (int i = 0; i < count; i++)
         if (!find_startable(request[i]))
             return PMPI_Startall(count, request);

@@ -284,7 +284,7 @@ bool vmi_ofi_review_endpoints(struct vmi_ofi *ofi);
 /* In one call, with those that are chained to it. VMI_PENDING: they are in the device's copies. */
 vmi_status vmi_ofi_start_copies(struct vmi_ofi_copy *first, bool puts);
 void vmi_ofi_move_copies(struct vmi_ofi_copy *first, vmi_status status, struct vmi_list *list);
-/* False if it must be called again, although no call completes. */
+/* True if the queue is empty, or a completion will bring the next push. */
 bool vmi_ofi_push_puts(struct vmi_ofi_endpoint *endpoint, bool expects_more);
 
 /* send.c */

@@ -45,7 +45,7 @@ struct vmi_shm_endpoint {
     bool fenced;
     bool single_copy;
     struct vmi_distance distance;
-    uint32_t burst;            /* nonblocking sends in a row, and half the last burst's count */
+    uint32_t burst;            /* frames in this burst, and half the last burst's count */
     uint32_t sends_until_ring; /* 0: we will not ask, or not again */
     struct vmi_shm *device;
     struct vmi_fifo queue;
@@ -61,8 +61,8 @@ struct vmi_shm {
     struct vmi_shm_header *header;
     struct vmi_shm_endpoint **endpoints;
     uint32_t ring_count;
-    /* Of the last nonblocking send, unless we have polled or received since. The link thread sends
-     * too. */
+    /* Of the last frame that more may follow, unless we have polled or received since. The link
+     * thread sends too. */
     _Atomic(const struct vmi_shm_endpoint *) burst_to;
     struct vmi_fifo queue;
     struct vmi_fifo rings[VMI_SHM_RINGS];
