@@ -1,7 +1,8 @@
 /* Micro-benchmarks, in the manner of OSU's. The cases:
  *
  *   latency/SIZE     half a round trip of MPI_Send and MPI_Recv, between the first and last ranks
- *   strided/SIZE     the same, for 64-byte blocks that lie 128 bytes apart
+ *   rewritten/SIZE   the same, where each rank fills its buffer anew before it sends
+ *   strided/SIZE     latency, for 64-byte blocks that lie 128 bytes apart
  *   rate/SIZE        messages a second, in windows of 64 nonblocking sends from one buffer
  *   bandwidth/SIZE   the same, in bytes
  *   buffers/SIZE     bandwidth, with a separate buffer for each message of the window
@@ -32,6 +33,18 @@ static void ping_pong(void *context, long iterations)
         if (!x->leads)
             MPI_Send(x->out, x->count, x->type, x->peer, 0, MPI_COMM_WORLD);
     }
+}
+
+static void ping_pong_rewritten(void *context, long iterations)
+{
+    const struct exchange *x = context;
+    for (long i = 0; i < 2 * iterations; i++)
+        if (x->leads == (i % 2 == 0)) {
+            memset(x->out, SENT, (size_t) x->count);
+            MPI_Send(x->out, x->count, x->type, x->peer, 0, MPI_COMM_WORLD);
+        } else {
+            MPI_Recv(x->in, x->count, x->type, x->peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
 }
 
 static void stream(void *context, long iterations)
@@ -136,6 +149,8 @@ static void run_case(const char *name)
     if (bench_case_is(name, "latency") || bench_case_is(name, "strided") ||
         bench_case_is(name, "first"))
         bench_report(name, time_exchange(name, ping_pong) / 2 * 1e6, "us");
+    else if (bench_case_is(name, "rewritten"))
+        bench_report(name, time_exchange(name, ping_pong_rewritten) / 2 * 1e6, "us");
     else if (bench_case_is(name, "rate"))
         bench_report(name, WINDOW / time_exchange(name, stream) / 1e6, "M/s");
     else if (bench_case_is(name, "bandwidth") || bench_case_is(name, "buffers"))

@@ -6,8 +6,9 @@ table() { in_bed netns -- rows; }
 rows() {
     local micro=bench/programs/micro.c ranks size
     compare_over shm
-    measure shm 'latency/8 latency/1k latency/16k latency/256k rate/8 bandwidth/64k bandwidth/4M
-        buffers/64k buffers/4M allreduce/8 allreduce/1M' launch shm 2 $micro
+    measure shm 'latency/8 latency/1k latency/16k latency/256k rewritten/256k rewritten/1M rate/8
+        bandwidth/64k bandwidth/4M buffers/64k buffers/4M allreduce/8 allreduce/1M' \
+        launch shm 2 $micro
     for size in 512 2k; do
         measure shm first/$size launch shm 2 $micro
     done
