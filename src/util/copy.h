@@ -1,13 +1,19 @@
-/* memcpy for a size that is often tiny, where the call costs more than the copy. */
+/* Copies for the cases in which memcpy is not the fastest. */
 #ifndef VMI_UTIL_COPY_H
 #define VMI_UTIL_COPY_H
+
+#include "util/base.h"
 
 #include <stdint.h>
 #include <string.h>
 
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
+
 enum { VMI_TINY_COPY_LIMIT = 48 };
 
-/* Two or three pieces of a fixed size, which may overlap. */
+/* Two or three pieces of a fixed size, which may overlap. A call would cost more. */
 static inline void vmi_copy_tiny(void *target, const void *source, size_t size)
 {
     uint8_t *to = target;
@@ -39,5 +45,20 @@ static inline void vmi_copy(void *to, const void *from, size_t size)
     else
         memcpy(to, from, size);
 }
+
+#ifdef __x86_64__
+static inline void vmi_copy_past_caches(uint8_t *to, const uint8_t *from, size_t size)
+{
+    size_t head = VMI_MIN(-(uintptr_t) to % VMI_CACHE_LINE, size);
+    size_t end = size - (size - head) % VMI_CACHE_LINE;
+    memcpy(to, from, head);
+#pragma GCC unroll 4
+    for (size_t at = head; at < end; at += sizeof(__m128i))
+        _mm_stream_si128((__m128i *) (to + at), _mm_loadu_si128((const __m128i *) (from + at)));
+    memcpy(to + end, from + end, size - end);
+    /* Such stores would otherwise not be ordered before the one that announces them. */
+    _mm_sfence();
+}
+#endif
 
 #endif

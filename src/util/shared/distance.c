@@ -2,6 +2,7 @@
 
 #include "util/base.h"
 #include "util/clock.h"
+#include "util/copy.h"
 #include "util/processor.h"
 
 #include <string.h>
@@ -36,19 +37,6 @@ static void measure(struct vmi_distance *distance, vmi_distance_probe *probe, vo
         distance->is_far = distance->far_votes == VOTES;
     distance->is_near = !distance->is_far;
 }
-
-static void copy_past_caches(uint8_t *to, const uint8_t *from, size_t size)
-{
-    size_t head = VMI_MIN(-(uintptr_t) to % VMI_CACHE_LINE, size);
-    size_t end = size - (size - head) % VMI_CACHE_LINE;
-    memcpy(to, from, head);
-#pragma GCC unroll 4
-    for (size_t at = head; at < end; at += sizeof(__m128i))
-        _mm_stream_si128((__m128i *) (to + at), _mm_loadu_si128((const __m128i *) (from + at)));
-    memcpy(to + end, from + end, size - end);
-    /* Such stores would otherwise not be ordered before the one that announces them. */
-    _mm_sfence();
-}
 #endif
 
 void vmi_distance_copy(struct vmi_distance *distance VMI_UNUSED,
@@ -62,7 +50,7 @@ void vmi_distance_copy(struct vmi_distance *distance VMI_UNUSED,
             measure(distance, probe, context);
     }
     if (distance->is_far) {
-        copy_past_caches(place, body, size);
+        vmi_copy_past_caches(place, body, size);
         return;
     }
 #endif

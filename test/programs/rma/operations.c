@@ -331,6 +331,28 @@ static void an_access_may_span_attached_regions(void)
     close_window(&window);
 }
 
+/* More than a cache holds, in pieces that begin and end inside cache lines. */
+static void a_long_run_of_pieces_arrives_whole(void)
+{
+    enum { PIECE = 100003, RUN = 27 * PIECE };
+    struct window window = open_window(ALLOCATED, RUN + 1, MPI_COMM_WORLD);
+    int *cells = zeroed((RUN + 1) * sizeof *cells);
+    MPI_Win_fence(0, window.win);
+    for (int at = 0; at < RUN; at += PIECE)
+        MPI_Get(&cells[at], PIECE, MPI_INT, partner(), at * (MPI_Aint) sizeof(int), PIECE, MPI_INT,
+                window.win);
+    MPI_Win_fence(0, window.win);
+    CHECK(is_numbered(cells, RUN, first_cell(partner())) && cells[RUN] == 0);
+    for (int at = 0; at < RUN; at += PIECE)
+        MPI_Put(&cells[at + 1], PIECE, MPI_INT, partner(), at * (MPI_Aint) sizeof(int), PIECE,
+                MPI_INT, window.win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window.win);
+    CHECK(is_numbered(window.cells, RUN - 1, first_cell(world_rank()) + 1));
+    CHECK(window.cells[RUN - 1] == 0 && window.cells[RUN] == first_cell(world_rank()) + RUN);
+    free(cells);
+    close_window(&window);
+}
+
 int main(int argc, char **argv)
 {
     const struct test_case cases[] = {
@@ -344,6 +366,7 @@ int main(int argc, char **argv)
         CASE(a_contiguous_target_keeps_its_offset),
         CASE(each_operation_computes_what_a_reduction_does),
         CASE(an_access_may_span_attached_regions),
+        CASE(a_long_run_of_pieces_arrives_whole),
     };
     return run_cases(argc, argv, cases, LENGTH(cases));
 }
