@@ -30,6 +30,8 @@ struct lasting_operation {
 };
 
 static struct vmi_progress_hook advancer;
+/* The last that finished. Allocating one can take a tenth of a small call's time. */
+static struct lasting_operation *spare;
 
 static const struct vmi_coll_stream *input_of(const struct vmi_ch4_arguments *arguments)
 {
@@ -97,8 +99,8 @@ static void free_operation(struct operation *operation)
     close_operation(operation);
     if (operation->traffic.execution.kept_round)
         vmi_round_free(operation->traffic.execution.kept_round);
-    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a blocking call never gets here */
-    free(VMI_CONTAINER_OF(operation, struct lasting_operation, operation));
+    free(spare);
+    spare = VMI_CONTAINER_OF(operation, struct lasting_operation, operation);
 }
 
 static void let_go(struct operation *operation)
@@ -238,7 +240,8 @@ int vmi_ch4_run_blocking(struct vmi_ch4_arguments *arguments, MPIR_Comm *comm)
 static struct operation *prepare_lasting(const struct vmi_ch4_arguments *arguments, MPIR_Comm *comm,
                                          enum vmi_ch4_form form)
 {
-    struct lasting_operation *lasting = vmi_allocate(sizeof *lasting);
+    struct lasting_operation *lasting = spare ? spare : vmi_allocate(sizeof *lasting);
+    spare = NULL;
     lasting->arguments = *arguments;
     prepare(&lasting->operation, &lasting->arguments, comm, form);
     if (form == VMI_CH4_PERSISTENT) {
@@ -348,4 +351,6 @@ void vmi_ch4_operations_start(void)
 void vmi_ch4_operations_stop(void)
 {
     vmi_execution_drop_spares();
+    free(spare);
+    spare = NULL;
 }
