@@ -370,7 +370,7 @@ struct vmi_tcp_endpoint *vmi_tcp_plain_create(const struct vmi_tcp_endpoint *com
     plain->endpoint.manner = &plain_manner;
     plain->endpoint.endpoint.limits = (struct vmi_limits){
         .body_limit = VMI_TCP_PLAIN_BODY_LIMIT,
-        .eagerlen = VMI_TCP_EAGERLEN,
+        .eagerlen = VMI_TCP_EAGERLEN - 1, /* at that size, a run already gains from being lent */
         .blocking_eagerlen = vmi_blocking_eagerlen_on_sockets(common->tcp->context.roster),
         .envelope_ahead_from = SCRATCH_SIZE / 2,
         .zero_copy_from = SMALLEST_ZERO_COPY_MESSAGE,
