@@ -18,8 +18,8 @@ rows() {
         measure "shm-$ranks-ranks" start-up time_empty_job $ranks
     done
     compare_over tcp
-    measure tcp 'latency/8 latency/32k latency/256k rate/8 bandwidth/64k bandwidth/4M buffers/64k
-        buffers/4M allreduce/1M' launch tcp 2 $micro
+    measure tcp 'latency/8 latency/32k latency/256k rate/8 bandwidth/32k bandwidth/64k bandwidth/4M
+        buffers/64k buffers/4M allreduce/1M' launch tcp 2 $micro
     CONTENDERS=(vmi)
     measure tls 'latency/8 rate/8 bandwidth/4M' launch tls 2 $micro
     measure tls cipher-alone time_cipher
