@@ -34,7 +34,7 @@ test_eagerlen_is_the_largest_message_without_a_handshake() {
 test_tcp_has_its_own_eagerlen_which_is_larger_for_a_lone_message() {
     MANNER=untested burst 5 65535 -specfile tcp-only
     assert_paths 0 5 0
-    MANNER=untested burst 5 65536 -specfile tcp-only -eagerlen auto
+    MANNER=untested burst 5 65537 -specfile tcp-only -eagerlen auto
     assert_paths 0 1 4
     burst 2 524288 -specfile tcp-only
     assert_paths 0 2 0

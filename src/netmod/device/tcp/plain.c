@@ -6,6 +6,7 @@
 #include "net/path_mtu.h"
 #include "util/log.h"
 #include "util/memory.h"
+#include "util/processor.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -370,7 +371,8 @@ struct vmi_tcp_endpoint *vmi_tcp_plain_create(const struct vmi_tcp_endpoint *com
     plain->endpoint.manner = &plain_manner;
     plain->endpoint.endpoint.limits = (struct vmi_limits){
         .body_limit = VMI_TCP_PLAIN_BODY_LIMIT,
-        .eagerlen = VMI_TCP_EAGERLEN - 1, /* at that size, a run already gains from being lent */
+        /* There the kernel's copies are so slow that a run of this very size is better lent. */
+        .eagerlen = VMI_TCP_EAGERLEN - (vmi_processor() == VMI_ZEN_3_OR_4),
         .blocking_eagerlen = vmi_blocking_eagerlen_on_sockets(common->tcp->context.roster),
         .envelope_ahead_from = SCRATCH_SIZE / 2,
         .zero_copy_from = SMALLEST_ZERO_COPY_MESSAGE,
