@@ -83,7 +83,7 @@ take_sample() {
         ((status != 0)) || status=1
     done
     ((status != 0)) || return 0
-    say "$contender failed in $group with status $status: $(tail -n 3 sample.err | cut -c1-200)"
+    say "$contender failed in $group with status $status: $(tail -n 3 sample.err | tr -d '\0' | cut -c1-200)"
     [[ $MPI != vmi* ]] || touch failed
     return 1
 }
