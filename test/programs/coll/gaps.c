@@ -1,16 +1,7 @@
 /* Collectives on large datatypes with gaps need little memory beyond the caller's buffers. */
-#include "netmod/check.h"
-
-#include <sys/resource.h>
+#include "netmod/footprint.h"
 
 enum { WORDS = 1 << 24, ALLOWED_GROWTH_MIB = 24 };
-
-static long peak_mebibytes(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss >> 10;
-}
 
 static int *make_buffer(int first)
 {

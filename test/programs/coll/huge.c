@@ -1,12 +1,11 @@
 /* usage: huge gather|reduce|bcast|allreduce...
  * Each has a total of over 2 GiB, and no rank may need much memory beyond its own buffers. What is
  * sent is zeros but for a mark in each MiB, so that it takes next to no memory. */
-#include "netmod/check.h"
+#include "netmod/footprint.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 enum { MEBIBYTES = 2112, WORDS_PER_MIB = 1 << 17, ALLOWED_GROWTH_MIB = 128, BCAST_ROOT = 1 };
 static const size_t total_bytes = (size_t) MEBIBYTES << 20;
@@ -18,13 +17,6 @@ static uint64_t *map_total(int advice)
     CHECK(memory != MAP_FAILED);
     madvise(memory, total_bytes, advice);
     return memory;
-}
-
-static long peak_mebibytes(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss >> 10;
 }
 
 static void run(const char *kind, const uint64_t *input, uint64_t *output)

@@ -1,10 +1,7 @@
 /* usage: many_communicators COUNT
  * Holds that many communicators, each used enough to ask for shared memory. What the collectives
  * keep for them must stay small. */
-#include "netmod/check.h"
-
-#include <dirent.h>
-#include <sys/resource.h>
+#include "netmod/footprint.h"
 
 enum { BOARDS = 32, WORDS = 1 << 15, ALLOWED_BYTES_EACH = 256, ALLOWED_MIB = 48 };
 
@@ -17,24 +14,6 @@ static long mappings(void)
         count += next == '\n';
     fclose(maps);
     return count;
-}
-
-static long descriptors(void)
-{
-    DIR *folder = opendir("/proc/self/fd");
-    CHECK(folder);
-    long count = 0;
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
-static long peak_bytes(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss * 1024;
 }
 
 /* One long call counts as many short ones. */
@@ -57,13 +36,14 @@ int main(int argc, char **argv)
         MPI_Comm_dup(i % 2 ? reversed : MPI_COMM_WORLD, &comms[i]);
     use(MPI_COMM_WORLD, 1, WORDS);
 
-    long first_mappings = mappings(), first_descriptors = descriptors(), first_bytes = peak_bytes();
+    long first_mappings = mappings(), first_descriptors = count_descriptors(),
+         first_bytes = peak_bytes();
     for (int i = 0; i < count; i++) {
         use(comms[i], i, i % 16 == 0 ? WORDS : 1);
         use(comms[i], i, 1);
     }
     CHECK(mappings() - first_mappings < 3L * BOARDS);
-    CHECK(descriptors() - first_descriptors < BOARDS);
+    CHECK(count_descriptors() - first_descriptors < BOARDS);
     CHECK(peak_bytes() - first_bytes <
           (long) count * ALLOWED_BYTES_EACH + ((long) ALLOWED_MIB << 20));
 

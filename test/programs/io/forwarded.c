@@ -1,94 +1,8 @@
 /* usage: forwarded CASE
- * For a job whose sites each work in a folder of their own, inside one that they share. The last
- * rank is not at rank 0's site. */
-#include "io/calls.h"
+ * Calls on a forwarded file give the same results as on a shared one. */
+#include "io/forwarded.h"
 
-#include <dirent.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
-
-enum { MIB = 1 << 20, NEW = MPI_MODE_CREATE | MPI_MODE_RDWR };
-
-static bool is_last(void)
-{
-    return world_rank() == world_size() - 1;
-}
-
-static bool is_forwarded(MPI_File file)
-{
-    MPI_Info info;
-    char type[MPI_MAX_INFO_VAL];
-    int found = 0;
-    MPI_File_get_info(file, &info);
-    MPI_Info_get_string(info, "romio_filesystem_type", &(int){sizeof type}, type, &found);
-    MPI_Info_free(&info);
-    return found && strstr(type, "FORWARDED");
-}
-
-static MPI_File open_forwarded(const char *name, int mode, MPI_Info info)
-{
-    MPI_File file = open_file(MPI_COMM_WORLD, name, mode, info);
-    CHECK(world_rank() > 0 || !is_forwarded(file));
-    CHECK(!is_last() || is_forwarded(file));
-    return file;
-}
-
-static void close_file(MPI_File file)
-{
-    CHECK(MPI_File_close(&file) == MPI_SUCCESS);
-}
-
-static int *make_numbers(int count, int first, int step)
-{
-    int *numbers = zeroed(count * sizeof(int));
-    for (int i = 0; i < count; i++)
-        numbers[i] = first + i * step;
-    return numbers;
-}
-
-static void check_numbers(const int *numbers, int count, int first, int step)
-{
-    for (int i = 0; i < count; i++)
-        CHECK(numbers[i] == first + i * step);
-}
-
-static void move_numbers(MPI_File file, enum way way, MPI_Offset offset, int *numbers, int count,
-                         bool writes)
-{
-    CHECK(make_access((struct access){file, way, offset, numbers, count, MPI_INT}, writes) ==
-          count * (MPI_Count) sizeof(int));
-}
-
-/* The file holds 0, 1, 2 and so on. Only rank 0 looks, since the others may be many. */
-static void check_counts_up(const char *name, int count)
-{
-    MPI_Barrier(MPI_COMM_WORLD);
-    if (world_rank() == 0) {
-        FILE *stream = fopen(name, "rb");
-        int found = 0;
-        CHECK(stream);
-        for (int number; fread(&number, sizeof number, 1, stream) == 1; found++)
-            CHECK(number == found);
-        CHECK(found == count);
-        fclose(stream);
-    }
-    MPI_Barrier(MPI_COMM_WORLD);
-}
-
-/* So many ranks take turns, one number each. */
-static void interleave(MPI_File file, int turn, int ranks)
-{
-    MPI_Datatype tile = make_tile(1, ranks, MPI_INT);
-    set_view(file, turn * (MPI_Offset) sizeof(int), MPI_INT, tile, "native");
-    MPI_Type_free(&tile);
-}
-
-static MPI_Offset size_of(MPI_File file)
-{
-    MPI_Offset size = -1;
-    CHECK(MPI_File_get_size(file, &size) == MPI_SUCCESS);
-    return size;
-}
 
 static void meet_outside_mpi(const char *flag)
 {
@@ -231,54 +145,6 @@ static void many_stripes(void)
     free(numbers);
 }
 
-static long bytes_read(void)
-{
-    char line[64] = "";
-    FILE *stream = fopen("/proc/self/io", "r");
-    CHECK(stream && fgets(line, sizeof line, stream) && strncmp(line, "rchar:", 6) == 0);
-    fclose(stream);
-    return number(line + 6);
-}
-
-/* Rank 0 is alone at its site. The other's numbers leave no holes once they are joined, so the
- * server need read nothing. */
-static void gathers_first(void)
-{
-    int turn = world_rank() - 1, ranks = world_size() - 1, count = 3 * MIB / ranks;
-    int *numbers = make_numbers(count, turn, ranks);
-    for (int gathers = 0; gathers < 2; gathers++) {
-        MPI_Info info;
-        MPI_Info_create(&info);
-        MPI_Info_set(info, "romio_cb_write", gathers ? "automatic" : "disable");
-        MPI_File file = open_forwarded("data", NEW | MPI_MODE_DELETE_ON_CLOSE, info);
-        interleave(file, turn < 0 ? 0 : turn, ranks);
-        long before = bytes_read();
-        MPI_Barrier(MPI_COMM_WORLD);
-        move_numbers(file, AT_ALL, 0, numbers, turn < 0 ? 0 : count, true);
-        CHECK(turn >= 0 || (bytes_read() - before < MIB) == gathers);
-        check_counts_up("data", count * ranks);
-        close_file(file);
-        MPI_Info_free(&info);
-    }
-    free(numbers);
-}
-
-/* Rank 0 is alone at its site, and all others read the whole file. */
-static void reads_once(void)
-{
-    bool serves = world_rank() == 0;
-    int *numbers = make_numbers(MIB, 0, serves);
-    MPI_File file = open_forwarded("data", NEW, MPI_INFO_NULL);
-    move_numbers(file, AT_ALL, 0, numbers, serves ? MIB : 0, true);
-    long before = bytes_read();
-    MPI_Barrier(MPI_COMM_WORLD);
-    move_numbers(file, AT_ALL, 0, numbers, serves ? 0 : MIB, false);
-    check_numbers(numbers, MIB, 0, 1);
-    close_file(file);
-    CHECK(!serves || (bytes_read() - before) / MIB == 4);
-    free(numbers);
-}
-
 static void shared_pointer(void)
 {
     enum { ROUNDS = 20 };
@@ -393,49 +259,6 @@ static void names(void)
     }
 }
 
-static int count_entries(const char *path)
-{
-    int count = 0;
-    DIR *folder = opendir(path);
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
-static bool has_thread(const char *wanted)
-{
-    bool found = false;
-    DIR *folder = opendir("/proc/self/task");
-    CHECK(folder);
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        char path[300], name[32] = "";
-        snprintf(path, sizeof path, "/proc/self/task/%s/comm", entry->d_name);
-        FILE *stream = fopen(path, "r");
-        found |= stream && fgets(name, sizeof name, stream) && strstr(name, wanted);
-        if (stream)
-            fclose(stream);
-    }
-    closedir(folder);
-    return found;
-}
-
-static void costs(void)
-{
-    MPI_File file = open_scratch(MPI_COMM_WORLD, "../shared");
-    CHECK(!is_forwarded(file) && !has_thread("vmi progress") && !has_thread("vmi file"));
-    close_file(file);
-    int descriptors = 0;
-    for (int round = 0; round < 20; round++) {
-        file = open_forwarded("data", NEW, MPI_INFO_NULL);
-        CHECK(has_thread("vmi progress") == (world_rank() == 0));
-        close_file(file);
-        descriptors = round == 0 ? count_entries("/proc/self/fd") : descriptors;
-    }
-    CHECK(count_entries("/proc/self/fd") == descriptors);
-}
-
 /* Each rank is rank 0 of one file, and all are open at once. */
 static void every_rank_serves(void)
 {
@@ -522,40 +345,6 @@ static void with_another_job(void)
     MPI_Comm_disconnect(&other);
 }
 
-static long peak_memory(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss * 1024;
-}
-
-/* Rank 0 locks the file for a while, so that the server can take nothing off the others' hands. */
-static void flood(void)
-{
-    enum { BLOCK = 16384, TOTAL = 320 * MIB };
-    int rank = world_rank(), ranks = world_size(), count = TOTAL / 4 / ranks / BLOCK * BLOCK;
-    MPI_File file = open_forwarded("data", NEW | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL);
-    MPI_Datatype tile = make_tile(BLOCK, (MPI_Count) BLOCK * ranks, MPI_INT);
-    int *numbers = make_numbers(count, rank, 0);
-    int descriptor = rank == 0 ? open("data", O_RDWR) : -1;
-    CHECK(rank > 0 || lockf(descriptor, F_LOCK, 0) == 0);
-    long before = peak_memory();
-    set_view(file, (MPI_Offset) rank * BLOCK * 4, MPI_INT, tile, "native");
-    if (rank == 0) {
-        sleep(3);
-        CHECK(size_of(file) == 0);
-        close(descriptor);
-    }
-    move_numbers(file, AT, 0, numbers, count, true);
-    memset(numbers, 0xff, count * sizeof(int));
-    move_numbers(file, AT, 0, numbers, count, false);
-    check_numbers(numbers, count, rank, 0);
-    close_file(file);
-    CHECK(rank > 0 || peak_memory() - before < 128 * MIB);
-    MPI_Type_free(&tile);
-    free(numbers);
-}
-
 static void huge(void)
 {
     int count = is_last() ? 513 * MIB : 0;
@@ -595,17 +384,13 @@ int main(int argc, char **argv)
                                       TEST_CASE(atomic_mode),
                                       TEST_CASE(inside_finalize),
                                       TEST_CASE(interleaved_writes),
-                                      TEST_CASE(gathers_first),
                                       TEST_CASE(many_stripes),
-                                      TEST_CASE(reads_once),
                                       TEST_CASE(shared_pointer),
                                       TEST_CASE(sizes),
                                       TEST_CASE(names),
-                                      TEST_CASE(costs),
                                       TEST_CASE(every_rank_serves),
                                       TEST_CASE(hints),
                                       TEST_CASE(with_another_job),
-                                      TEST_CASE(flood),
                                       TEST_CASE(huge),
                                       TEST_CASE(small_disk),
                                       {NULL, NULL}};

@@ -2,8 +2,7 @@
  * Reads and writes of more than INT_MAX items. */
 #include "datatype/periodic.h"
 #include "io/calls.h"
-
-#include <sys/resource.h>
+#include "netmod/footprint.h"
 
 static const MPI_Count PAST_INT = (1LL << 31) + 16, PAST_UNSIGNED = (1LL << 32) + 16;
 
@@ -106,8 +105,7 @@ static void through_single_bytes(void)
     set_view(file, 0, MPI_BYTE, tile, "native");
     struct access access = {file, OWN_ALL, 0, map_periodic(count, true), count, MPI_BYTE};
     CHECK(make_access(access, true) == count);
-    struct rusage usage;
-    CHECK(getrusage(RUSAGE_SELF, &usage) == 0 && usage.ru_maxrss < 1 << 20);
+    CHECK(peak_kib() < 1 << 20);
     MPI_File_close(&file);
     MPI_Type_free(&tile);
 }

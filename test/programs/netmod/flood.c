@@ -1,17 +1,8 @@
 /* A million blocking 1 KiB sends, to a receiver that first polls 3 s for another tag. Checks how
  * much the receiver grows. */
-#include "check.h"
-
-#include <sys/resource.h>
+#include "footprint.h"
 
 enum { MESSAGES = 1000000, SIZE = 1024, ALLOWED_GROWTH_KIB = 32 * 1024 };
-
-static long peak_kib(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss;
-}
 
 int main(int argc, char **argv)
 {

@@ -1,18 +1,9 @@
 /* usage: out_of_turn COUNT SIZE
  * Rank 1 sends COUNT blocks to rank 0, which first waits a second for rank 2. Rank 1 has to be held
  * back, so that rank 0 does not store them all. */
-#include "check.h"
-
-#include <sys/resource.h>
+#include "footprint.h"
 
 enum { MOST_GROWTH_KIB = 40 * 1024 };
-
-static long peak_kib(void)
-{
-    struct rusage usage;
-    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
-    return usage.ru_maxrss;
-}
 
 int main(int argc, char **argv)
 {

@@ -11,11 +11,11 @@ holds() {
     assert_equal '' "$(find site2 -type f)"
 }
 
-# holds_at_scale SIZES CASE
+# holds_at_scale SIZES PROGRAM CASE
 holds_at_scale() {
     long_only
     time_limit 900
-    holds "$1" forwarded "$2"
+    holds "$@"
 }
 
 test_random_views_give_the_right_file() {
@@ -45,12 +45,12 @@ test_nonblocking_writes_go_on_while_all_ranks_compute() { holds 1,1 forwarded in
 test_atomic_mode_never_mixes_writes() { holds 2,3 forwarded atomic_mode; }
 test_a_file_may_be_used_inside_finalize() { holds 1,2 forwarded inside_finalize; }
 test_sieving_writes_keep_each_others_data() { holds 2,3 forwarded interleaved_writes; }
-test_collective_writes_are_joined_before_they_cross() { holds 1,3 forwarded gathers_first; }
-test_what_a_site_reads_together_crosses_once() { holds 1,3 forwarded reads_once; }
+test_collective_writes_are_joined_before_they_cross() { holds 1,3 forwarding_costs gathers_first; }
+test_what_a_site_reads_together_crosses_once() { holds 1,3 forwarding_costs reads_once; }
 test_collective_access_spans_many_stripes() { holds 2,3 forwarded many_stripes; }
 test_the_shared_pointer_gives_each_place_once() { holds 2,2,1 forwarded shared_pointer; }
 test_sizes_and_far_offsets_agree_at_all_sites() { holds 1,2 forwarded sizes; }
-test_only_a_forwarded_file_starts_threads() { holds 1,2 forwarded costs; }
+test_only_a_forwarded_file_starts_threads() { holds 1,2 forwarding_costs threads_and_descriptors; }
 test_each_rank_may_serve_a_file_at_once() { holds 2,2 forwarded every_rank_serves; }
 test_romios_hints_do_no_harm() { holds 2,2 forwarded hints; }
 
@@ -71,11 +71,11 @@ test_a_name_means_the_file_of_rank_0() {
     assert_count stderr 'rank 0 opens data.0, and rank 2 a file of another name' 1
 }
 
-test_64_ranks_a_site_write_atomically() { holds_at_scale 64,64 atomic_mode; }
-test_64_ranks_a_site_interleave_their_writes() { holds_at_scale 64,64 interleaved_writes; }
-test_64_ranks_a_site_span_many_stripes() { holds_at_scale 64,64 many_stripes; }
-test_64_ranks_a_site_share_a_pointer() { holds_at_scale 64,64 shared_pointer; }
-test_64_ranks_cannot_flood_the_servers_memory() { holds_at_scale 1,64 flood; }
+test_64_ranks_a_site_write_atomically() { holds_at_scale 64,64 forwarded atomic_mode; }
+test_64_ranks_a_site_interleave_their_writes() { holds_at_scale 64,64 forwarded interleaved_writes; }
+test_64_ranks_a_site_span_many_stripes() { holds_at_scale 64,64 forwarded many_stripes; }
+test_64_ranks_a_site_share_a_pointer() { holds_at_scale 64,64 forwarded shared_pointer; }
+test_64_ranks_cannot_flood_the_servers_memory() { holds_at_scale 1,64 forwarding_costs flood; }
 
 test_a_write_with_holes_keeps_what_others_put_there() {
     long_only
