@@ -24,7 +24,7 @@ rows() {
 }
 
 time_petsc() {
-    local script=$BENCH_TOP/test/programs/compatibility/petsc_cube.py iterations=5000
+    local script=$BENCH_TOP/test/programs/compatibility/petsc_cube.py iterations=6500
     [[ $1 != lab ]] || iterations=500
     if [[ $MPI == openmpi ]]; then
         launch "$1" "$2" "$PETSC_FOR_OPENMPI/bin/python" "$script" 64 $iterations
