@@ -17,7 +17,7 @@ test_no_bytes_on_a_connection_break_the_frame_parser() {
     { printf '\1\5' && words 32 1 0 0 8 1 2 3 24 0 0 0 0 1 0 0 2 2 8; } >corpus/session
     fuzz frames 10000 net/{address,bbr,in_flight,key,path_mtu,race,session,socket,tls}.c \
         netmod/base/{link_thread,peers}.c netmod/process/{file_limit,own_process}.c \
-        netmod/connect/{contact,handshake,listener,manager,proof,search}.c util/id_table.c \
+        netmod/connect/{contact,handshake,listener,manager,proof,search}.c util/{id_table,processor}.c \
         netmod/device/tcp/{connection,endpoint,pipe,plain,poll,resume,session,stream,tcp}.c
 }
 
