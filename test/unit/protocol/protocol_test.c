@@ -57,7 +57,7 @@ static struct vmi_active_sink *take_active(struct vmi_peer *sender, unsigned han
         return NULL;
     }
     assert_int_equal(handler, pair.received);
-    assert_string_equal(header.bytes, "head");
+    assert_string_equal((const char *) header.bytes, "head");
     if (!data) {
         assert_int_equal(size, LARGE);
         return &sink;
