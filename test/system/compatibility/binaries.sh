@@ -98,7 +98,7 @@ FORTRAN
     for name in mvapich mpi4py; do
         conda=$(fetch_software $name)
         gfortran -I"$conda/include" sum.f90 -L"$conda/lib" -lmpifort -lmpi -o sum \
-            -Wl,--disable-new-dtags,-rpath,"$conda/lib",-rpath-link,"$conda/lib"
+            -Wl,--disable-new-dtags,-rpath,"$conda/lib" -Wl,-rpath-link,"$conda/lib"
         assert_succeeds mpirun -np 2 -preload ./sum
         assert_count stdout '^size 2$' 2
     done
