@@ -148,6 +148,8 @@ test_a_full_disk_is_named_and_leaves_no_part() {
     assert_contains stderr 'staging to site "west" failed: cannot write big: No space left on device'
     assert_equal '' "$(on s3h1 ls -A "$PWD/job")"
     assert test ! -e disks/east/ran
+    # The copy to east may have been stopped when the one to west failed.
+    cp job/big disks/east
     on s1h1 mount -t tmpfs -o size=1M small job
     assert_fails at_front -collect big -collect small sh -c 'echo >small'
     assert_matches stderr 'collecting from site "east" failed: cannot write big: No space'
